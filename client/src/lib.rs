@@ -1,0 +1,7 @@
+//! Attaches a compiler to shmbisect.
+
+mod action;
+mod record;
+
+pub use action::{Action, JobId, Kind, MODULE_UNIT, ModuleId, ModuleInfo, Pass, Unit};
+pub use record::{Entry, Outcome, Record};

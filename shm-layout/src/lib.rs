@@ -1,0 +1,1 @@
+//! The format of the region and its lock-free structures.

@@ -1,0 +1,1 @@
+//! Finds the optimisation step that breaks a program. `docs/architecture.md` is the map.

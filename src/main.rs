@@ -1,0 +1,3 @@
+//! The `shmbisect` command.
+
+fn main() {}
