@@ -1,0 +1,125 @@
+//! The part of a plan that one module obeys.
+
+use std::ops::RangeInclusive;
+
+use super::{Decision, Plan, PlanError, Rule, Window, binary, index::Index, window::Progress};
+use crate::{ModuleInfo, Pass, Unit};
+
+/// A plan narrowed to one compilation of one module, ready for quick decisions.
+#[derive(Clone, Debug)]
+pub struct ModulePlan {
+    default: Decision,
+    index: Index,
+    window: Option<Progress>,
+    digest: u64,
+}
+
+impl Plan {
+    /// The shortest form of this plan for one module, with rules that name no module.
+    pub fn narrowed(&self, module: &ModuleInfo) -> Plan {
+        let rules = self.rules.iter().filter(|r| r.matches_module(module));
+        let mut plan = Plan {
+            default: self.default,
+            rules: Vec::new(),
+            window: self.window.clone(),
+        };
+        for rule in rules.cloned().map(Rule::within_module) {
+            let repeats_default = plan.rules.is_empty() && rule.decision == plan.default;
+            if rule == Rule::all(rule.decision) {
+                plan.default = rule.decision;
+                plan.rules.clear();
+            } else if !repeats_default {
+                plan.rules.push(rule);
+            }
+        }
+        if plan.default == Decision::Skip && plan.rules.is_empty() {
+            return Plan::off();
+        }
+        plan
+    }
+}
+
+impl ModulePlan {
+    /// Narrows `plan` to `module`.
+    pub fn new(plan: &Plan, module: &ModuleInfo) -> Self {
+        let plan = plan.narrowed(module);
+        Self {
+            digest: plan.digest(),
+            default: plan.default,
+            index: Index::new(plan.rules),
+            window: (plan.window != Window::default()).then(|| Progress::new(plan.window)),
+        }
+    }
+
+    /// Reads from [`Plan::encode`]'s bytes only the general rules and those of `module`.
+    pub fn decode(bytes: &[u8], module: &ModuleInfo) -> Result<Self, PlanError> {
+        Ok(Self::new(&binary::decode(bytes, Some(module.id))?, module))
+    }
+
+    /// Equal for two plans whose rules for this module are equal, so that it need not be rebuilt.
+    pub fn digest(&self) -> u64 {
+        self.digest
+    }
+
+    /// The decision for every action, if the module is wholly on or wholly off.
+    pub fn uniform(&self) -> Option<Decision> {
+        (self.index.rules().is_empty() && self.window.is_none()).then_some(self.default)
+    }
+
+    /// Decides an action. A window moves with the calls, so ask about each action once, in order.
+    pub fn decide(&mut self, pass: &Pass, unit: &Unit, instance: u32) -> Decision {
+        if let Some(window) = &mut self.window
+            && !window.admit(pass, unit, instance)
+        {
+            return Decision::Skip;
+        }
+        self.decide_by_rules(pass, unit, instance)
+    }
+
+    /// Whether [`ModulePlan::decide`] can differ from [`ModulePlan::decide_by_rules`].
+    pub fn has_window(&self) -> bool {
+        self.window.is_some()
+    }
+
+    /// Decides an action that is inside the window.
+    pub fn decide_by_rules(&self, pass: &Pass, unit: &Unit, instance: u32) -> Decision {
+        let rule = self.index.deciding(pass, unit, instance);
+        rule.map_or(self.default, |rule| rule.decision)
+    }
+
+    /// The transformations to leave out of an action that runs: ascending, disjoint, from 1.
+    pub fn skipped_transformations(
+        &self,
+        pass: &Pass,
+        unit: &Unit,
+        instance: u32,
+    ) -> Vec<RangeInclusive<u32>> {
+        let mut skipped = Vec::new();
+        for rule in self.index.matching(pass, unit, instance) {
+            match &rule.transformations {
+                // The last match wins here too, and this rule is about the whole action.
+                None => skipped.clear(),
+                Some(range) if range.is_empty() => {}
+                Some(range) => {
+                    skipped = skipped.iter().flat_map(|r| without(r, range)).collect();
+                    if rule.decision == Decision::Skip {
+                        skipped.push(range.clone());
+                    }
+                }
+            }
+        }
+        skipped.sort_unstable_by_key(|range| *range.start());
+        skipped
+    }
+}
+
+/// What is left of `range` on either side of `hole`.
+fn without(
+    range: &RangeInclusive<u32>,
+    hole: &RangeInclusive<u32>,
+) -> impl Iterator<Item = RangeInclusive<u32>> + use<> {
+    let (start, end) = (*range.start(), *range.end());
+    let below = hole.start().checked_sub(1).map(|top| start..=end.min(top));
+    let above = hole.end().checked_add(1).map(|low| start.max(low)..=end);
+    below.into_iter().chain(above).filter(|r| !r.is_empty())
+}
