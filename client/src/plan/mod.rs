@@ -7,6 +7,7 @@ mod binary;
 mod error;
 mod index;
 mod module_plan;
+mod name_set;
 mod pattern;
 mod rule;
 mod text;

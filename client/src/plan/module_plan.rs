@@ -6,11 +6,11 @@ use super::{Decision, Plan, PlanError, Rule, Window, binary, index::Index, windo
 use crate::{ModuleInfo, Pass, Unit};
 
 /// A plan narrowed to one compilation of one module, ready for quick decisions.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct ModulePlan {
     default: Decision,
     index: Index,
-    window: Option<Progress>,
+    window: Option<Box<Progress>>,
     digest: u64,
 }
 
@@ -47,7 +47,8 @@ impl ModulePlan {
             digest: plan.digest(),
             default: plan.default,
             index: Index::new(plan.rules),
-            window: (plan.window != Window::default()).then(|| Progress::new(plan.window)),
+            window: (plan.window != Window::default())
+                .then(|| Box::new(Progress::new(plan.window))),
         }
     }
 
@@ -66,23 +67,13 @@ impl ModulePlan {
         (self.index.rules().is_empty() && self.window.is_none()).then_some(self.default)
     }
 
-    /// Decides an action. A window moves with the calls, so ask about each action once, in order.
-    pub fn decide(&mut self, pass: &Pass, unit: &Unit, instance: u32) -> Decision {
-        if let Some(window) = &mut self.window
+    /// Decides an action. A window moves with the calls, so ask in the order of the pipeline.
+    pub fn decide(&self, pass: &Pass, unit: &Unit, instance: u32) -> Decision {
+        if let Some(window) = &self.window
             && !window.admit(pass, unit, instance)
         {
             return Decision::Skip;
         }
-        self.decide_by_rules(pass, unit, instance)
-    }
-
-    /// Whether [`ModulePlan::decide`] can differ from [`ModulePlan::decide_by_rules`].
-    pub fn has_window(&self) -> bool {
-        self.window.is_some()
-    }
-
-    /// Decides an action that is inside the window.
-    pub fn decide_by_rules(&self, pass: &Pass, unit: &Unit, instance: u32) -> Decision {
         let rule = self.index.deciding(pass, unit, instance);
         rule.map_or(self.default, |rule| rule.decision)
     }

@@ -1,8 +1,8 @@
 //! A window over the optional passes of each function, like `llc -start-after` and its kin.
 
-use std::{collections::HashSet, str::FromStr};
+use std::str::FromStr;
 
-use super::{Pattern, PlanError, error::malformed};
+use super::{Pattern, PlanError, error::malformed, name_set::NameSet};
 use crate::{Kind, MODULE_UNIT, Pass, Unit};
 
 /// The stretch of each function's pipeline in which actions may run.
@@ -62,7 +62,7 @@ impl FromStr for Bound {
 }
 
 /// Follows the functions of one compilation through a window.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Progress {
     start: Option<Edge>,
     stop: Option<Edge>,
@@ -77,24 +77,24 @@ impl Progress {
     }
 
     /// Whether the next action is inside the window.
-    pub(super) fn admit(&mut self, pass: &Pass, unit: &Unit, instance: u32) -> bool {
+    pub(super) fn admit(&self, pass: &Pass, unit: &Unit, instance: u32) -> bool {
         // A call site is part of its inliner's action, which was admitted.
         if pass.kind == Kind::Inline {
             return true;
         }
-        let cross = |edge: &mut Edge| edge.cross(pass, unit, instance);
-        let started = self.start.as_mut().is_none_or(cross);
-        let stopped = self.stop.as_mut().is_some_and(cross);
+        let cross = |edge: &Edge| edge.cross(pass, unit, instance);
+        let started = self.start.as_ref().is_none_or(cross);
+        let stopped = self.stop.as_ref().is_some_and(cross);
         started && !stopped
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 struct Edge {
     side: Side,
     bound: Bound,
     /// The functions that have met the bound, or `MODULE_UNIT` if a module pass is the bound.
-    crossed: HashSet<String>,
+    crossed: NameSet,
 }
 
 impl Edge {
@@ -102,13 +102,13 @@ impl Edge {
         Self {
             side,
             bound,
-            crossed: HashSet::new(),
+            crossed: NameSet::default(),
         }
     }
 
     /// Whether the next action is beyond this edge. A module pass takes every function across,
     /// and is itself beyond the edge as soon as one function is.
-    fn cross(&mut self, pass: &Pass, unit: &Unit, instance: u32) -> bool {
+    fn cross(&self, pass: &Pass, unit: &Unit, instance: u32) -> bool {
         let owner = unit.function.as_deref().unwrap_or(&unit.name);
         let beyond = match owner {
             MODULE_UNIT => !self.crossed.is_empty(),
@@ -116,7 +116,7 @@ impl Edge {
         };
         let met = instance == self.bound.instance && self.bound.pass.names(pass);
         if met {
-            self.crossed.insert(owner.to_owned());
+            self.crossed.insert(owner);
         }
         beyond || (met && self.side == Side::Before)
     }
