@@ -1,1 +1,3 @@
 //! Finds the optimisation step that breaks a program. `docs/architecture.md` is the map.
+
+pub mod search;

@@ -1,0 +1,164 @@
+//! What the search asks of the outside world, and what it tells it.
+
+use std::{fmt, sync::Arc};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use shmbisect_client::{ModuleId, ModuleInfo, Record, plan::Plan};
+
+use super::{Culprit, Flakiness};
+
+/// Builds and tests for the search. Its errors end the search, and reach the caller untouched.
+pub trait Runner {
+    /// Builds under `plan`, and tests.
+    fn trial(&mut self, plan: &Plan, care: Care) -> Result<Trial>;
+
+    /// Every module in the tree as of `trial`, sorted by name, stage and id.
+    fn modules(&mut self, trial: &Trial) -> Result<Vec<ModuleSummary>>;
+
+    /// A module's record as `trial` had it. The module is among that trial's [`Runner::modules`].
+    fn record(&mut self, trial: &Trial, module: ModuleId) -> Result<Arc<Record>>;
+
+    /// Reports progress.
+    fn notify(&mut self, event: Event);
+}
+
+/// Which shortcuts a trial may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Care {
+    /// It may resume from bitcode, and reuse the verdict of a trial with identical outputs.
+    Any,
+    /// The test really runs.
+    Rerun,
+    /// The user's own compile commands and the test really run.
+    Confirm,
+}
+
+/// One build and test.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trial {
+    /// Its place in the session's log.
+    pub number: u32,
+    /// How it ended.
+    pub verdict: Verdict,
+    /// What failed, if anything did. An untestable trial has none after exit 125 or `skip`.
+    pub failure: Option<Failure>,
+    /// The verdict was copied from a trial with identical outputs, so it is no new evidence.
+    pub reused: bool,
+}
+
+/// How a trial ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// It built, and the test passed.
+    Good,
+    /// It failed as the first failing trial did.
+    Bad,
+    /// It failed in another way, or the test could not tell.
+    Untestable,
+}
+
+/// What failed in a trial.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    /// Which command failed.
+    pub phase: Phase,
+    /// How it failed.
+    pub way: Way,
+    /// The modules of the jobs that failed, if any did.
+    pub modules: Vec<ModuleId>,
+}
+
+/// The two commands of a trial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    /// The build.
+    Build,
+    /// The test.
+    Test,
+}
+
+/// The ways in which a command fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Way {
+    /// It exited with an error status.
+    Exit,
+    /// A signal killed it.
+    Signal,
+    /// It ran out of time.
+    Hang,
+}
+
+/// A module, and the size of its record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModuleSummary {
+    /// The module.
+    pub info: ModuleInfo,
+    /// How many actions it asked about.
+    pub actions: u32,
+    /// How many of them may have changed something.
+    pub changed: u32,
+}
+
+/// News from the search.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// The trials that follow serve this task.
+    Task(Task),
+    /// About this many trials remain in the current task.
+    TrialsLeft(u32),
+    /// A culprit was confirmed. Its chain and workaround are not known yet.
+    Culprit(Box<Culprit>),
+    /// The test contradicted itself. From here on, trials are repeated.
+    Flaky(Flakiness),
+}
+
+/// What the search is busy with. It displays as a title.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Task {
+    /// Seeing the failure in the user's own build.
+    Reproduce,
+    /// Finding what must stay on for the build to be testable.
+    Floor,
+    /// Finding the modules that the failure needs.
+    Modules,
+    /// Finding the functions that it needs, in a large module.
+    Functions,
+    /// Finding the action.
+    Action,
+    /// Following an inlined function into the other modules that hold it.
+    Copies,
+    /// Finding the transformation inside the action.
+    Transformation,
+    /// Confirming both sides of a culprit.
+    Confirm,
+    /// Measuring how often a flaky test fails.
+    Flakiness,
+    /// Shrinking the failing plan to a chain.
+    Chain,
+    /// Finding the fewest actions to skip.
+    Workaround,
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Reproduce => "Reproducing the failure",
+            Self::Floor => "Finding what must stay optimised",
+            Self::Modules => "Finding the module",
+            Self::Functions => "Finding the function",
+            Self::Action => "Finding the action",
+            Self::Copies => "Following copies of a function",
+            Self::Transformation => "Finding the transformation",
+            Self::Confirm => "Confirming",
+            Self::Flakiness => "Measuring flakiness",
+            Self::Chain => "Finding the chain",
+            Self::Workaround => "Finding a workaround",
+        })
+    }
+}
