@@ -1,0 +1,120 @@
+//! What an investigation learnt about each culprit, beyond what the search knows.
+
+use serde::{Deserialize, Serialize};
+
+use super::model::Step;
+
+/// The result of [`investigate`](super::investigate). The default holds nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// In the order of the finding's culprits.
+    pub(super) culprits: Vec<Facts>,
+}
+
+/// The evidence about one culprit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    /// The first line of the tool's `--version`.
+    pub compiler: Option<String>,
+    /// The job's flags that steer optimisation and code generation.
+    pub flags: Vec<String>,
+    /// Where in the source the action worked, if the module has debug information.
+    pub source: Option<Source>,
+    /// What each step of the chain did to the IR.
+    pub changes: Vec<Change>,
+    /// Stock flags tried on the optimised build, in order. Only the last can have passed.
+    pub cures: Vec<Experiment>,
+    /// Changes to the back end tried on the failing plan, in order. Only the last can have passed.
+    pub back_end: Vec<Experiment>,
+    /// A reproducer that was run, and worked.
+    pub reproducer: Option<Reproducer>,
+    /// Why something that is usually here is missing.
+    pub gaps: Vec<String>,
+}
+
+/// A place in the source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    /// The file of the function.
+    pub file: String,
+    /// The line where the function begins.
+    pub line: u32,
+    /// The lines of that file whose instructions the action changed.
+    pub changed_lines: Vec<u32>,
+}
+
+/// What one action did to its module.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// The action.
+    pub action: Step,
+    /// A unified diff, a line at a time. `None`: the compiler died in the action.
+    pub diff: Option<Vec<String>>,
+}
+
+/// One real build and test with flags added to the culprit's job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Experiment {
+    /// What the flags do.
+    pub idea: Idea,
+    /// The flags, as the user would pass them.
+    pub flags: Vec<String>,
+    /// How it went.
+    pub verdict: crate::search::Verdict,
+}
+
+/// What an experiment's flags do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Idea {
+    /// Turn one pass off.
+    Flag,
+    /// Stand in for an attribute in the source.
+    Attribute {
+        /// As it is written in the source.
+        attribute: String,
+        /// The mangled name of the function that gets it.
+        function: String,
+    },
+    /// Lower the optimisation level.
+    Level,
+    /// Select instructions in another way, from the same IR.
+    Selector,
+    /// Turn off SelectionDAG's combiner, with the same IR.
+    Combiner,
+    /// Take target features away.
+    Features,
+}
+
+/// Files that show the bug with stock tools.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reproducer {
+    /// The stock command, as run in the culprit's folder.
+    pub command: String,
+    /// What the script was seen to show.
+    pub shows: Shows,
+    /// How many earlier steps of the chain the command runs, since the pass alone was not enough.
+    pub earlier_steps: usize,
+    /// The text of `before.ll`, if it is short enough for an issue.
+    pub input: Option<String>,
+    /// Whether there is a test for `llvm-reduce`, which accepted `before.ll`.
+    pub reducible: bool,
+}
+
+/// What a reproducer shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shows {
+    /// The tool crashes.
+    Crash,
+    /// The tool does not finish.
+    Hang,
+    /// The input runs and exits 0 under `lli`, and the output does not.
+    WrongResult,
+    /// `opt` makes the change that the build made.
+    Change,
+    /// `llc` runs the culprit pass, which changes the function.
+    MachineChange,
+    /// `llc` compiles the IR that the back end got.
+    Assembly,
+}

@@ -1,0 +1,48 @@
+//! What an investigation asks of the session.
+
+use std::{ffi::OsString, path::PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use shmbisect_client::{ModuleId, plan::Plan};
+
+use crate::search::Verdict;
+
+/// Runs experiments on the user's build. Each one is a real build, so they are few.
+pub trait Lab {
+    /// The command that compiles a module, if a launcher saw it.
+    fn job(&self, module: ModuleId) -> Option<JobCommand>;
+
+    /// Builds under `plan`, with `flags` added at the end of the command of the module's job, and
+    /// tests. The test really runs.
+    fn try_flags(&mut self, plan: &Plan, module: ModuleId, flags: &[String]) -> Result<Verdict>;
+
+    /// Compiles the module's job under `plan`, and returns the folder of its snapshots, also when
+    /// the compiler crashed or hung.
+    fn snapshots(&mut self, plan: &Plan, module: ModuleId) -> Result<PathBuf>;
+}
+
+/// One run of a compiler or linker, as the user's build gives it.
+#[derive(Clone, Debug)]
+pub struct JobCommand {
+    /// Which tool it is.
+    pub tool: Tool,
+    /// The executable.
+    pub program: PathBuf,
+    /// Its arguments.
+    pub args: Vec<OsString>,
+    /// The folder it runs in.
+    pub cwd: PathBuf,
+}
+
+/// The tools that run LLVM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tool {
+    /// clang.
+    Clang,
+    /// lld, for link-time optimisation.
+    Lld,
+    /// rustc.
+    Rustc,
+}

@@ -1,0 +1,101 @@
+//! The report as GitHub's Markdown, to paste into an LLVM issue.
+
+use std::path::Path;
+
+use super::{
+    Report,
+    prose::{Block, Fact, Line},
+};
+
+impl Report {
+    /// The text of `report.md`.
+    pub fn markdown(&self) -> String {
+        let story = self.story(Path::new(""));
+        let mut parts = Vec::new();
+        for chapter in &story.chapters {
+            parts.push(format!("## {}", inline(&chapter.title)));
+            parts.extend(chapter.facts.iter().map(fact));
+            if let Some(input) = chapter.input {
+                parts.push(details("The reproducer's input", &fenced("llvm", input)));
+            }
+            let changes = (1..)
+                .zip(&chapter.changes)
+                .map(|(number, (title, change))| {
+                    let diff = match change.diff.as_deref() {
+                        None => "The compiler died here.".to_owned(),
+                        Some([]) => "It left the IR as it was.".to_owned(),
+                        Some(lines) => fenced("diff", &lines.join("\n")),
+                    };
+                    format!("Step {number}: {}\n\n{diff}", inline(title))
+                });
+            let changes = changes.collect::<Vec<_>>().join("\n\n");
+            if !changes.is_empty() {
+                parts.push(details("What each step changed", &changes));
+            }
+        }
+        parts.push("## About this search".to_owned());
+        parts.extend(story.closing.iter().map(fact));
+        parts.push(format!(
+            "Bisected with shmbisect {}.\n",
+            env!("CARGO_PKG_VERSION")
+        ));
+        parts.join("\n\n")
+    }
+}
+
+fn fact(fact: &Fact) -> String {
+    let mut text = format!("**{}.**", fact.label);
+    for (position, block) in fact.blocks.iter().enumerate() {
+        let runs_on = position == 0 && matches!(block, Block::Text(_));
+        text += if runs_on { " " } else { "\n\n" };
+        text += &match block {
+            Block::Text(line) => inline(line),
+            Block::Command(command) => fenced("sh", command),
+            Block::List(items) => {
+                let items = (1..)
+                    .zip(items)
+                    .map(|(n, item)| format!("{n}. {}", inline(item)));
+                items.collect::<Vec<_>>().join("\n")
+            }
+        };
+    }
+    text
+}
+
+fn details(summary: &str, body: &str) -> String {
+    format!("<details>\n<summary>{summary}</summary>\n\n{body}\n\n</details>")
+}
+
+fn inline(line: &Line) -> String {
+    line.render(escape, |code| {
+        let ticks = ticks(code, 1);
+        let pad = if code.contains('`') { " " } else { "" };
+        format!("{ticks}{pad}{code}{pad}{ticks}")
+    })
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        match c {
+            // GitHub links `#2` to an issue and `@x` to a person, even after a backslash.
+            '#' | '@' => escaped.extend([c, '\u{2060}']),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '&' | '|' | '~' | '$' => {
+                escaped.extend(['\\', c]);
+            }
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+fn fenced(language: &str, text: &str) -> String {
+    let fence = ticks(text, 3);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
+}
+
+/// A run of backticks that `text` cannot close.
+fn ticks(text: &str, least: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest + 1))
+}

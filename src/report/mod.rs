@@ -1,0 +1,138 @@
+//! Turns a finding into something that can be trusted and filed.
+//!
+//! [`investigate`] gathers [`Evidence`] with a few more builds and runs of stock tools. A
+//! [`Report`] is the data of `report.json`. `story` says once, in words, what that data means,
+//! and the terminal, Markdown and HTML forms only lay those words out.
+
+mod evidence;
+mod html;
+mod lab;
+mod markdown;
+mod model;
+mod picture;
+mod prose;
+mod story;
+mod terminal;
+
+use std::{io::ErrorKind, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use fs_err as fs;
+use serde::Deserialize;
+
+pub use evidence::Evidence;
+pub use lab::{JobCommand, Lab, Tool};
+pub use model::{Cost, Report, Run, TrialLine};
+pub use terminal::announce;
+
+/// Gathers the evidence.
+pub fn investigate(
+    _lab: &mut impl Lab,
+    _finding: &crate::search::Finding,
+    _out: &Path,
+) -> Result<Evidence> {
+    Ok(Evidence::default())
+}
+
+const FORMAT: u32 = 1;
+const JSON: &str = "report.json";
+const MARKDOWN: &str = "report.md";
+const HTML: &str = "report.html";
+
+/// The names of the files in a culprit's folder.
+mod file {
+    pub const GOOD: &str = "good.plan";
+    pub const BAD: &str = "bad.plan";
+    pub const CHAIN: &str = "chain.plan";
+    pub const WORKAROUND: &str = "workaround.plan";
+    pub const BEFORE: &str = "before.ll";
+    pub const AFTER: &str = "after.ll";
+    pub const REPRODUCE: &str = "reproduce.sh";
+    pub const INTERESTING: &str = "interesting.sh";
+    pub const REDUCE: &str = "reduce.sh";
+
+    pub const ALL: [&str; 9] = [
+        GOOD,
+        BAD,
+        CHAIN,
+        WORKAROUND,
+        BEFORE,
+        AFTER,
+        REPRODUCE,
+        INTERESTING,
+        REDUCE,
+    ];
+
+    /// The folder of the culprit at `index`, inside the output folder.
+    pub fn folder(index: usize) -> String {
+        format!("culprit-{}", index + 1)
+    }
+}
+
+impl Report {
+    /// Writes the reports and each culprit's plans into `out`, in place of an earlier run's.
+    pub fn write(&self, out: &Path) -> Result<()> {
+        fs::create_dir_all(out)?;
+        self.remove_stale_files(out)?;
+        for culprit in &self.culprits {
+            let folder = out.join(&culprit.folder);
+            fs::create_dir_all(&folder)?;
+            for (name, text) in &culprit.plans {
+                fs::write(folder.join(name), text)?;
+            }
+        }
+        fs::write(out.join(MARKDOWN), self.markdown())?;
+        fs::write(out.join(HTML), self.html())?;
+        fs::write(out.join(JSON), self.json())?;
+        Ok(())
+    }
+
+    /// Reads the report that [`Report::write`] left in `out`.
+    pub fn load(out: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+        let path = out.join(JSON);
+        let text = fs::read_to_string(&path)
+            .context("no report to show; `shmbisect run` writes one, and --out names its folder")?;
+        let damaged = || format!("{} is not a shmbisect report", path.display());
+        let Version { format } = serde_json::from_str(&text).with_context(damaged)?;
+        ensure!(
+            format == FORMAT,
+            "{} has format {format}, and this shmbisect reads format {FORMAT}",
+            path.display()
+        );
+        serde_json::from_str(&text).with_context(damaged)
+    }
+
+    /// The text of `report.json`.
+    pub fn json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a report has only string keys") + "\n"
+    }
+
+    /// An earlier run's plan or reproducer would pass for this one's. The user's own files stay.
+    fn remove_stale_files(&self, out: &Path) -> Result<()> {
+        let folders = (0..).map(|index| out.join(file::folder(index)));
+        for (index, folder) in folders.take_while(|folder| folder.is_dir()).enumerate() {
+            let current = self.culprits.get(index).map_or(&[][..], |c| &c.files);
+            for name in file::ALL {
+                if !current.iter().any(|file| file == name) {
+                    unless(ErrorKind::NotFound, fs::remove_file(folder.join(name)))?;
+                }
+            }
+            unless(ErrorKind::DirectoryNotEmpty, fs::remove_dir(folder))?;
+        }
+        Ok(())
+    }
+}
+
+fn unless(harmless: ErrorKind, result: std::io::Result<()>) -> std::io::Result<()> {
+    result.or_else(|error| {
+        if error.kind() == harmless {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
+}

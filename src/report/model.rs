@@ -1,0 +1,261 @@
+//! The data of `report.json`. `docs/reports.md` describes it.
+
+use std::{collections::BTreeSet, fmt::Write};
+
+use serde::{Deserialize, Serialize};
+use shmbisect_client::{Action, Kind, ModuleId, ModuleInfo, plan::Plan};
+
+use super::{Evidence, FORMAT, Tool, evidence::Facts, file};
+use crate::{
+    names,
+    search::{self, Failure, Finding, Flakiness, Outcome, Role, Verdict, Verified},
+};
+
+/// How a run went, apart from what it found. It holds nothing from the environment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// The build command, as given.
+    pub build: String,
+    /// The test command, as given. `None`: a failing build is the symptom, or a person judged.
+    pub test: Option<String>,
+    /// The tools whose jobs were seen, which decide what advice applies.
+    pub tools: BTreeSet<Tool>,
+    /// How the user's own build failed.
+    pub symptom: Option<Failure>,
+    /// What the run cost.
+    pub cost: Cost,
+    /// How long it took.
+    pub seconds: f64,
+    /// Whatever else the user should know, a sentence or two each.
+    pub notes: Vec<String>,
+    /// Every trial, in order.
+    pub trials: Vec<TrialLine>,
+}
+
+/// How much work a run did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cost {
+    /// Runs of the build command.
+    pub builds: u64,
+    /// Jobs that really compiled.
+    pub compiles: u64,
+    /// Runs of the test command.
+    pub tests: u64,
+}
+
+/// One trial, for the picture of the search.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrialLine {
+    /// Its place in the log.
+    pub number: u32,
+    /// The title of what the search was doing.
+    pub phase: String,
+    /// How it ended.
+    pub verdict: Verdict,
+    /// How long it took.
+    pub seconds: f64,
+    /// How many modules ran any action.
+    pub modules_on: u64,
+    /// How many actions ran.
+    pub actions_on: u64,
+}
+
+/// Everything that a run has to say.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    format: u32,
+    /// How the search ended.
+    pub outcome: Outcome,
+    pub(super) culprits: Vec<Culprit>,
+    pub(super) left: Option<Left>,
+    pub(super) needs_optimisation: Vec<ModuleInfo>,
+    pub(super) flakiness: Option<Flakiness>,
+    /// How the run went.
+    #[serde(flatten)]
+    pub run: Run,
+}
+
+/// An action together with its module.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub kind: Kind,
+    pub module: String,
+    pub module_id: ModuleId,
+    pub stage: String,
+    pub unit: String,
+    pub function: Option<String>,
+    /// The unit, with its symbols demangled.
+    pub demangled: String,
+    pub pass: String,
+    pub instance: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Culprit {
+    pub action: Step,
+    pub bug: u32,
+    pub role: Role,
+    pub target: String,
+    pub transformation: Option<u32>,
+    pub has_counter: bool,
+    pub chain: Vec<Step>,
+    pub workaround: Vec<Step>,
+    pub skip_cures: Option<bool>,
+    pub suspect_back_end: bool,
+    /// Its folder, inside the output folder.
+    pub folder: String,
+    /// The files in that folder.
+    pub files: Vec<String>,
+    /// `None`: nothing was investigated.
+    pub evidence: Option<Facts>,
+    /// The name and text of each plan file.
+    #[serde(skip)]
+    pub plans: Vec<(&'static str, String)>,
+}
+
+/// The suspects that remain after an inconclusive search.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Left {
+    pub modules: Vec<ModuleInfo>,
+    pub actions: Vec<Step>,
+}
+
+impl Report {
+    /// Puts together what the search, the investigation and the session know.
+    pub fn new(finding: &Finding, evidence: Evidence, run: Run) -> Self {
+        let mut facts = evidence.culprits.into_iter();
+        Self {
+            format: FORMAT,
+            outcome: finding.outcome,
+            culprits: (finding.culprits.iter().enumerate())
+                .map(|(index, culprit)| Culprit::new(index, culprit, facts.next()))
+                .collect(),
+            left: finding.left.as_ref().map(|range| Left {
+                modules: range.modules.clone(),
+                actions: (range.modules.first().into_iter())
+                    .flat_map(|module| range.actions.iter().map(|a| Step::new(module, a)))
+                    .collect(),
+            }),
+            needs_optimisation: finding.needs_optimisation.clone(),
+            flakiness: finding.flakiness,
+            run,
+        }
+    }
+}
+
+impl Step {
+    pub fn new(module: &ModuleInfo, action: &Action) -> Self {
+        Self {
+            kind: action.pass.kind,
+            module: module.name.clone(),
+            module_id: module.id,
+            stage: module.stage.clone(),
+            unit: action.unit.name.clone(),
+            function: action.unit.function.clone(),
+            demangled: names::unit(action.pass.kind, &action.unit.name),
+            pass: action.pass.name.clone(),
+            instance: action.instance,
+        }
+    }
+}
+
+impl Culprit {
+    pub(super) fn new(index: usize, found: &search::Culprit, evidence: Option<Facts>) -> Self {
+        let steps = |verified: &Option<Verified>| -> Vec<Step> {
+            let actions = verified.iter().flat_map(|verified| &verified.actions);
+            actions
+                .map(|(module, action)| Step::new(module, action))
+                .collect()
+        };
+        let plans = plan_files(found);
+        let mut files: Vec<_> = plans.iter().map(|(name, _)| *name).collect();
+        if let Some(reproducer) = evidence
+            .as_ref()
+            .and_then(|facts| facts.reproducer.as_ref())
+        {
+            files.extend(reproducer.files());
+        }
+        Self {
+            action: Step::new(&found.module, &found.action),
+            bug: found.bug,
+            role: found.role,
+            target: found.module.target.clone(),
+            transformation: found.transformation,
+            has_counter: found.has_counter,
+            chain: steps(&found.chain),
+            workaround: steps(&found.workaround),
+            skip_cures: found.skip_cures,
+            suspect_back_end: found.suspect_back_end,
+            folder: file::folder(index),
+            files: files.into_iter().map(String::from).collect(),
+            evidence,
+            plans,
+        }
+    }
+}
+
+impl super::evidence::Reproducer {
+    fn files(&self) -> Vec<&'static str> {
+        use super::evidence::Shows::{Change, WrongResult};
+        let mut files = vec![file::BEFORE, file::REPRODUCE];
+        if matches!(self.shows, Change | WrongResult) {
+            files.push(file::AFTER);
+        }
+        if self.reducible {
+            files.extend([file::INTERESTING, file::REDUCE]);
+        }
+        files
+    }
+}
+
+/// Each plan as text, under comments that say what it is for and which module each id stands for.
+fn plan_files(culprit: &search::Culprit) -> Vec<(&'static str, String)> {
+    let verified = [&culprit.chain, &culprit.workaround];
+    let others = verified.into_iter().flatten().flat_map(|v| &v.actions);
+    let mut modules: Vec<_> = others
+        .map(|(module, _)| module)
+        .chain([&culprit.module])
+        .collect();
+    modules.sort_by_key(|module| module.id);
+    modules.dedup();
+
+    let text = |purpose: &str, plan: &Plan| {
+        let mut text = format!("# {purpose}\n");
+        for ModuleInfo {
+            id, name, stage, ..
+        } in &modules
+        {
+            if plan.rules.iter().any(|rule| rule.module_id == Some(*id)) {
+                let module = names::printable(&format!("{name} ({stage})"));
+                writeln!(text, "# id={id} is {module}").expect("writing to a string");
+            }
+        }
+        text + &plan.to_string()
+    };
+    let [chain, workaround] = verified.map(|verified| verified.as_ref().map(|v| &v.plan));
+    [
+        (
+            file::GOOD,
+            "Passes. It differs from bad.plan by the culprit.",
+            Some(&culprit.good),
+        ),
+        (
+            file::BAD,
+            "Fails. It differs from good.plan by the culprit.",
+            Some(&culprit.bad),
+        ),
+        (
+            file::CHAIN,
+            "Fails, and needs every action of the chain.",
+            chain,
+        ),
+        (
+            file::WORKAROUND,
+            "The optimised build, without the bug.",
+            workaround,
+        ),
+    ]
+    .into_iter()
+    .filter_map(|(name, purpose, plan)| Some((name, text(purpose, plan?))))
+    .collect()
+}

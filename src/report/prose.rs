@@ -1,0 +1,113 @@
+//! Text with its structure, before any format's escaping.
+//!
+//! Every name goes into a [`Span::Code`], so each format has one place where names are made safe.
+
+use crate::names;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Span {
+    Text(String),
+    Code(String),
+}
+
+/// A sentence or a few. It holds no control characters.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Line(pub Vec<Span>);
+
+/// Joins text, [`code`] and other lines into a [`Line`].
+macro_rules! words {
+    ($($part:expr),* $(,)?) => {
+        $crate::report::prose::Line([$($crate::report::prose::Line::from($part).0),*].concat())
+    };
+}
+pub(super) use words;
+
+/// A name, a flag or a path.
+pub(super) fn code(text: impl AsRef<str>) -> Line {
+    Line(vec![Span::Code(names::printable(text.as_ref()))])
+}
+
+impl From<&str> for Line {
+    fn from(text: &str) -> Self {
+        Self(vec![Span::Text(names::printable(text))])
+    }
+}
+
+impl From<String> for Line {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl Line {
+    /// The lines as one, with `separator` between them.
+    pub(super) fn join(lines: impl IntoIterator<Item = Line>, separator: &str) -> Self {
+        let joined = lines
+            .into_iter()
+            .reduce(|all, line| words![all, separator, line]);
+        joined.unwrap_or_default()
+    }
+
+    /// The line in some format, given how that writes text and code.
+    pub(super) fn render(&self, text: fn(&str) -> String, code: fn(&str) -> String) -> String {
+        let render = |span: &Span| match span {
+            Span::Text(words) => text(words),
+            Span::Code(name) => code(name),
+        };
+        self.0.iter().map(render).collect()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Block {
+    Text(Line),
+    /// Numbered items.
+    List(Vec<Line>),
+    /// A shell command, which is never wrapped.
+    Command(String),
+}
+
+impl Block {
+    pub(super) fn command(text: impl AsRef<str>) -> Self {
+        Self::Command(names::printable(text.as_ref()))
+    }
+}
+
+/// Joins its arguments into a [`Block::Text`].
+macro_rules! say {
+    ($($part:expr),* $(,)?) => {
+        $crate::report::prose::Block::Text($crate::report::prose::words![$($part),*])
+    };
+}
+pub(super) use say;
+
+/// What is known under one short label.
+#[derive(Clone, Debug)]
+pub(super) struct Fact {
+    pub label: &'static str,
+    pub blocks: Vec<Block>,
+}
+
+/// The labelled facts that have anything to say.
+pub(super) fn facts<const N: usize>(all: [(&'static str, Vec<Block>); N]) -> Vec<Fact> {
+    let all = all.into_iter().filter(|(_, blocks)| !blocks.is_empty());
+    all.map(|(label, blocks)| Fact { label, blocks }).collect()
+}
+
+/// Words as one command line for `sh`.
+pub(super) fn shell<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
+    let quote = |word: S| {
+        let word = word.as_ref();
+        // shlex would also quote these, which are common in flags and harmless after a command.
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_=+:,./@".contains(c);
+        match !word.is_empty() && word.chars().all(plain) {
+            true => word.to_owned(),
+            false => shlex::Quoter::new()
+                .allow_nul(true)
+                .quote(word)
+                .expect("NUL is allowed")
+                .into(),
+        }
+    };
+    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,193 @@
+//! What a report means, in words. Every format says the same things, from here.
+
+mod culprit;
+mod outcome;
+
+use std::path::Path;
+
+use shmbisect_client::{Kind, MODULE_UNIT};
+
+use super::{
+    Report, Run,
+    evidence::Change,
+    model::Step,
+    prose::{Block, Fact, Line, code, facts, say, shell, words},
+};
+use crate::{
+    names::count,
+    search::{Outcome, Phase, Way},
+};
+
+pub(super) use culprit::title;
+
+/// Longer lists are cut; `report.json` has them whole.
+const LISTED: usize = 12;
+
+/// A chapter for each culprit, or one for the lack of any; then facts about the whole run.
+pub(super) struct Story<'a> {
+    pub chapters: Vec<Chapter<'a>>,
+    pub closing: Vec<Fact>,
+}
+
+pub(super) struct Chapter<'a> {
+    pub title: Line,
+    pub facts: Vec<Fact>,
+    /// The steps of the chain, each with its title.
+    pub changes: Vec<(Line, &'a Change)>,
+    /// The reproducer's input.
+    pub input: Option<&'a str>,
+}
+
+impl Report {
+    /// Paths in the story begin with `out`.
+    pub(super) fn story(&self, out: &Path) -> Story<'_> {
+        let culprits = self.culprits.iter();
+        let mut chapters: Vec<_> = culprits.map(|c| culprit::chapter(self, c, out)).collect();
+        chapters.extend(outcome::chapter(self));
+        Story {
+            chapters,
+            closing: facts([
+                ("Caution", self.undefined_behaviour()),
+                ("Flaky test", self.flaky_test()),
+                ("Kept on", self.kept_on()),
+                (
+                    "Note",
+                    self.run
+                        .notes
+                        .iter()
+                        .map(|note| say![note.as_str()])
+                        .collect(),
+                ),
+                ("Cost", vec![self.run.cost_line()]),
+            ]),
+        }
+    }
+
+    fn undefined_behaviour(&self) -> Vec<Block> {
+        if self.outcome != Outcome::Found || self.run.build_fails() {
+            return Vec::new();
+        }
+        let warning = say![
+            "Undefined behaviour in the program looks just like a compiler bug. Rule it out before \
+             you file one:"
+        ];
+        [vec![warning], outcome::sanitizers(&self.run)].concat()
+    }
+
+    fn flaky_test(&self) -> Vec<Block> {
+        let describe = |flakiness: crate::search::Flakiness| {
+            say![format!(
+                "A bad build failed about {:.0}% of its tests and a good one {:.0}%, so trials were \
+                 repeated.",
+                100.0 * flakiness.bad_fails,
+                100.0 * flakiness.good_fails
+            )]
+        };
+        self.flakiness.map(describe).into_iter().collect()
+    }
+
+    fn kept_on(&self) -> Vec<Block> {
+        if self.needs_optimisation.is_empty() {
+            return Vec::new();
+        }
+        let modules = self.needs_optimisation.iter();
+        let modules = shortened(modules.map(|m| module(&m.name, &m.stage)));
+        vec![say![
+            Line::join(modules, ", "),
+            " could not be built or tested with every action off."
+        ]]
+    }
+}
+
+impl Run {
+    fn build_fails(&self) -> bool {
+        (self.symptom.as_ref()).is_some_and(|symptom| symptom.phase == Phase::Build)
+    }
+
+    /// How the user's build fails, as a clause.
+    fn symptom(&self) -> &'static str {
+        match self
+            .symptom
+            .as_ref()
+            .map(|symptom| (symptom.phase, symptom.way))
+        {
+            Some((Phase::Build, Way::Hang)) => "the build hangs",
+            Some((Phase::Build, _)) => "the build fails",
+            Some((Phase::Test, Way::Hang)) => "the test hangs",
+            Some((Phase::Test, Way::Signal)) => "the test crashes",
+            Some((Phase::Test, Way::Exit)) | None => "the test fails",
+        }
+    }
+
+    /// The command that builds under a plan file.
+    fn exec(&self, plan: &Path) -> Block {
+        let plain = shlex::split(&self.build).is_some_and(|words| {
+            shell(&words) == self.build && words.first().is_some_and(|first| !first.contains('='))
+        });
+        let build = match plain {
+            true => self.build.clone(),
+            false => shell(["sh", "-c", &self.build]),
+        };
+        let plan = shell([plan.to_string_lossy()]);
+        Block::command(format!("shmbisect exec --plan {plan} -- {build}"))
+    }
+
+    fn cost_line(&self) -> Block {
+        say![format!(
+            "{}, {} and {} in {:.1} s",
+            count(self.cost.builds, "build"),
+            count(self.cost.compiles, "compile"),
+            count(self.cost.tests, "test"),
+            self.seconds
+        )]
+    }
+}
+
+/// `case.c`, or `case.o (thin-lto)`.
+fn module(name: &str, stage: &str) -> Line {
+    let name = if name.is_empty() {
+        "an unnamed module".into()
+    } else {
+        code(name)
+    };
+    match stage {
+        "compile" | "" => name,
+        _ => words![name, format!(" ({stage})")],
+    }
+}
+
+impl Step {
+    /// `instcombine #2 on main`.
+    fn describe(&self) -> Line {
+        let instance = match self.instance {
+            0 => String::new(),
+            1 if matches!(self.kind, Kind::Inline | Kind::Gisel) => String::new(),
+            instance => format!(" #{instance}"),
+        };
+        match self.kind {
+            Kind::Inline => words!["inlining ", code(&self.demangled), instance],
+            _ if self.unit == MODULE_UNIT => words![code(&self.pass), instance, " on the module"],
+            _ => words![code(&self.pass), instance, " on ", code(&self.demangled)],
+        }
+    }
+
+    /// The same, and the module.
+    fn locate(&self) -> Line {
+        words![self.describe(), " in ", module(&self.module, &self.stage)]
+    }
+
+    /// Names the module only if it is not that of `home`.
+    fn describe_from(&self, home: &Step) -> Line {
+        match self.module_id == home.module_id {
+            true => self.describe(),
+            false => self.locate(),
+        }
+    }
+}
+
+/// The first [`LISTED`] lines, and a count of the rest.
+fn shortened(lines: impl ExactSizeIterator<Item = Line>) -> Vec<Line> {
+    let rest = lines.len().saturating_sub(LISTED);
+    let more = (rest > 0).then(|| format!("and {rest} more").into());
+    lines.take(LISTED).chain(more).collect()
+}
