@@ -19,24 +19,37 @@ pub(crate) fn words_for(len: usize) -> usize {
 #[inline]
 fn pack(bytes: &[u8]) -> impl Iterator<Item = u64> {
     let (whole, rest) = bytes.as_chunks();
-    let last = (!rest.is_empty()).then(|| rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
-    whole.iter().map(|&chunk| u64::from_le_bytes(chunk)).chain(last)
+    let last = (!rest.is_empty()).then(|| {
+        rest.iter()
+            .rfold(0, |word, &byte| word << 8 | u64::from(byte))
+    });
+    whole
+        .iter()
+        .map(|&chunk| u64::from_le_bytes(chunk))
+        .chain(last)
 }
 
 pub(crate) fn write<M: Memory>(memory: &M, at: usize, bytes: &[u8]) -> Result<()> {
     let words = span(memory, at, words_for(bytes.len()))?;
-    pack(bytes).enumerate().for_each(|(i, value)| words[i].store(value.to_le(), Relaxed));
+    pack(bytes)
+        .enumerate()
+        .for_each(|(i, value)| words[i].store(value.to_le(), Relaxed));
     Ok(())
 }
 
 pub(crate) fn equal<M: Memory>(memory: &M, at: usize, bytes: &[u8]) -> Result<bool> {
     let words = span(memory, at, words_for(bytes.len()))?;
-    Ok(pack(bytes).enumerate().all(|(i, value)| words[i].load(Relaxed) == value.to_le()))
+    Ok(pack(bytes)
+        .enumerate()
+        .all(|(i, value)| words[i].load(Relaxed) == value.to_le()))
 }
 
 pub(crate) fn read<M: Memory>(memory: &M, at: usize, len: usize) -> Result<Vec<u8>> {
     let words = span(memory, at, words_for(len))?;
-    let chunks: Vec<_> = words.iter().map(|word| word.load(Relaxed).to_ne_bytes()).collect();
+    let chunks: Vec<_> = words
+        .iter()
+        .map(|word| word.load(Relaxed).to_ne_bytes())
+        .collect();
     let mut bytes = chunks.into_flattened();
     bytes.truncate(len);
     Ok(bytes)
@@ -76,6 +89,10 @@ impl Blob {
     pub fn read<M: Memory>(self, memory: &M) -> Result<Vec<u8>> {
         let bytes = read(memory, self.0 + DATA, self.byte_range(memory)?.len())?;
         let checksum = word(memory, self.0 + CHECKSUM)?.load(Relaxed);
-        if M::hash(&bytes, 0) == checksum { Ok(bytes) } else { Err(Fault::Damaged) }
+        if M::hash(&bytes, 0) == checksum {
+            Ok(bytes)
+        } else {
+            Err(Fault::Damaged)
+        }
     }
 }

@@ -84,23 +84,40 @@ impl Compilation {
         if before >= MAX_INSTANCE {
             return Err(Fault::Full);
         }
-        Ok(Counted { counter: counter as u32, instance: before + 1 })
+        Ok(Counted {
+            counter: counter as u32,
+            instance: before + 1,
+        })
     }
 
     /// Counts an action that has no instances. Only the first to ask gets it to log.
-    pub fn count_once<M: Memory>(self, memory: &M, pass: u32, unit: u32) -> Result<Option<Counted>> {
+    pub fn count_once<M: Memory>(
+        self,
+        memory: &M,
+        pass: u32,
+        unit: u32,
+    ) -> Result<Option<Counted>> {
         let (at, true) = self.insert_key(memory, pass, unit)? else {
             return Ok(None);
         };
         count_run(memory, pass)?;
-        Ok(Some(Counted { counter: at as u32, instance: 0 }))
+        Ok(Some(Counted {
+            counter: at as u32,
+            instance: 0,
+        }))
     }
 
     /// Finds the slot of (`pass`, `unit`), or makes one with a count of 1, and says which.
     #[inline(always)]
     fn insert_key<M: Memory>(self, memory: &M, pass: u32, unit: u32) -> Result<(usize, bool)> {
         let ordinal = word(memory, pass as usize + ORDINAL)?.load(Relaxed) as usize;
-        let (slot, inserted) = keys::<M>(unit).find_or_insert(memory, self.arena(), (ordinal, pass), |_| Ok(true), || Ok(1))?;
+        let (slot, inserted) = keys::<M>(unit).find_or_insert(
+            memory,
+            self.arena(),
+            (ordinal, pass),
+            |_| Ok(true),
+            || Ok(1),
+        )?;
         Ok((slot.at, inserted))
     }
 
@@ -108,7 +125,15 @@ impl Compilation {
     #[inline]
     pub fn log<M: Memory>(self, memory: &M, counted: Counted, state: State) -> Result<u32> {
         let Counted { counter, instance } = counted;
-        let at = self.entries().append(memory, self.arena(), Entry { counter, instance, state })?;
+        let at = self.entries().append(
+            memory,
+            self.arena(),
+            Entry {
+                counter,
+                instance,
+                state,
+            },
+        )?;
         Ok(at as u32)
     }
 
@@ -142,7 +167,9 @@ impl Compilation {
     /// Each note's entry and number, oldest first.
     pub(crate) fn notes<M: Memory>(self, memory: &M) -> Result<Vec<(u32, u32)>> {
         let notes = List(self.0 + NOTES).nodes(memory)?.into_iter();
-        notes.map(|note| Ok(split(word(memory, note + 1)?.load(Relaxed)))).collect()
+        notes
+            .map(|note| Ok(split(word(memory, note + 1)?.load(Relaxed))))
+            .collect()
     }
 
     pub(crate) fn from_offset(at: usize) -> Self {
@@ -162,11 +189,17 @@ impl Compilation {
     }
 
     pub(crate) fn passes<M: Memory>(self) -> Table {
-        Table { root: self.after_tables::<M>(0), shape: M::GEOMETRY.names }
+        Table {
+            root: self.after_tables::<M>(0),
+            shape: M::GEOMETRY.names,
+        }
     }
 
     pub(crate) fn units<M: Memory>(self) -> Table {
-        Table { root: self.after_tables::<M>(1), shape: M::GEOMETRY.names }
+        Table {
+            root: self.after_tables::<M>(1),
+            shape: M::GEOMETRY.names,
+        }
     }
 
     pub(crate) fn about<M: Memory>(self) -> Blob {
@@ -183,7 +216,10 @@ impl Compilation {
 #[inline]
 pub(crate) fn keys<M: Memory>(unit: u32) -> Table {
     const { assert!(Table::root_size(M::GEOMETRY.keys) <= names::STATE) };
-    Table { root: unit as usize, shape: M::GEOMETRY.keys }
+    Table {
+        root: unit as usize,
+        shape: M::GEOMETRY.keys,
+    }
 }
 
 /// Adds one to a pass's counter, and returns what it was.

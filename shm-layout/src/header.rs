@@ -95,17 +95,29 @@ pub fn notice<M: Memory>(memory: &M, notice: Notice) -> Result<Option<Blob>> {
 
 /// Each job is a name, whose state is the list of its compilations.
 fn jobs<M: Memory>() -> Table {
-    Table { root: JOBS, shape: M::GEOMETRY.jobs }
+    Table {
+        root: JOBS,
+        shape: M::GEOMETRY.jobs,
+    }
 }
 
 fn job_name(job: &[u8; 8]) -> Name<&[u8]> {
-    Name { flavour: 0, text: job }
+    Name {
+        flavour: 0,
+        text: job,
+    }
 }
 
 /// Starts a compilation in `job`. `about` describes it to readers.
 pub fn register<M: Memory>(memory: &M, job: u64, about: &[u8]) -> Result<Compilation> {
     let compilation = Compilation::create(memory, about)?;
-    let job = names::intern(memory, compilation.arena(), jobs::<M>(), job_name(&job.to_le_bytes()), |_| Ok(()))?;
+    let job = names::intern(
+        memory,
+        compilation.arena(),
+        jobs::<M>(),
+        job_name(&job.to_le_bytes()),
+        |_| Ok(()),
+    )?;
     List(job as usize).push(memory, compilation.at())?;
     Ok(compilation)
 }
@@ -128,5 +140,9 @@ pub fn compilations_of<M: Memory>(memory: &M, job: u64) -> Result<Vec<Compilatio
 }
 
 fn listed<M: Memory>(memory: &M, job: u32) -> Result<Vec<Compilation>> {
-    Ok(List(job as usize).nodes(memory)?.into_iter().map(Compilation::from_offset).collect())
+    Ok(List(job as usize)
+        .nodes(memory)?
+        .into_iter()
+        .map(Compilation::from_offset)
+        .collect())
 }

@@ -30,7 +30,10 @@ mod table;
 
 pub use bytes::Blob;
 pub use compilation::{Compilation, Counted, NO_UNIT};
-pub use header::{Notice, VERSION, compilations, compilations_of, flag, format, health, notice, post, register, trial, version};
+pub use header::{
+    Notice, VERSION, compilations, compilations_of, flag, format, health, notice, post, register,
+    trial, version,
+};
 pub use log::{MAX_INSTANCE, State};
 pub use memory::{Geometry, MAX_WORDS, Memory, Shape, Word};
 pub use names::{MAX_NAME, Name, read_name};

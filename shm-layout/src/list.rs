@@ -22,13 +22,19 @@ impl List {
     }
 
     /// Publishes `node`, unless the newest node is no longer `after`.
-    pub fn push_after<M: Memory>(self, memory: &M, after: Option<usize>, node: usize) -> Result<bool> {
+    pub fn push_after<M: Memory>(
+        self,
+        memory: &M,
+        after: Option<usize>,
+        node: usize,
+    ) -> Result<bool> {
         // The oldest node's link is sealed too, so a zeroed link is not taken for the end.
         word(memory, node)?.store(seal(node, after.unwrap_or(0)), Relaxed);
         let old = after.map_or(0, |after| seal(self.0, after));
         // Publishes the node. Later pushes continue the release sequence, so a reader that
         // acquires any of them sees this node whole as well.
-        let pushed = word(memory, self.0)?.compare_exchange(old, seal(self.0, node), Release, Relaxed);
+        let pushed =
+            word(memory, self.0)?.compare_exchange(old, seal(self.0, node), Release, Relaxed);
         Ok(pushed.is_ok())
     }
 

@@ -44,14 +44,26 @@ impl Entry {
     #[inline]
     fn from_word(word: u64) -> Self {
         let (counter, low) = split(word);
-        let state = [State::Skipped, State::Started, State::Unchanged, State::Changed][low as usize & 3];
-        Self { counter, instance: low >> 2, state }
+        let state = [
+            State::Skipped,
+            State::Started,
+            State::Unchanged,
+            State::Changed,
+        ][low as usize & 3];
+        Self {
+            counter,
+            instance: low >> 2,
+            state,
+        }
     }
 
     #[inline]
     fn store(self, word: &impl Word) {
         // Publishes the counter and the names that the entry refers to.
-        word.store(join(self.counter, self.instance << 2 | self.state as u32), Release);
+        word.store(
+            join(self.counter, self.instance << 2 | self.state as u32),
+            Release,
+        );
     }
 }
 
@@ -89,7 +101,11 @@ impl Log {
     pub fn update<M: Memory>(memory: &M, at: usize, state: State) -> Result<()> {
         let word = word(memory, at)?;
         // Relaxed: only the one who appended an entry updates it.
-        Entry { state, ..Entry::from_word(word.load(Relaxed)) }.store(word);
+        Entry {
+            state,
+            ..Entry::from_word(word.load(Relaxed))
+        }
+        .store(word);
         Ok(())
     }
 

@@ -16,7 +16,13 @@ pub trait Word {
     fn load(&self, order: Ordering) -> u64;
     fn store(&self, value: u64, order: Ordering);
     fn fetch_add(&self, value: u64, order: Ordering) -> u64;
-    fn compare_exchange(&self, old: u64, new: u64, won: Ordering, lost: Ordering) -> Result<u64, u64>;
+    fn compare_exchange(
+        &self,
+        old: u64,
+        new: u64,
+        won: Ordering,
+        lost: Ordering,
+    ) -> Result<u64, u64>;
 }
 
 impl Word for AtomicU64 {
@@ -36,7 +42,13 @@ impl Word for AtomicU64 {
     }
 
     #[inline]
-    fn compare_exchange(&self, old: u64, new: u64, won: Ordering, lost: Ordering) -> Result<u64, u64> {
+    fn compare_exchange(
+        &self,
+        old: u64,
+        new: u64,
+        won: Ordering,
+        lost: Ordering,
+    ) -> Result<u64, u64> {
         self.compare_exchange(old, new, won, lost)
     }
 }
@@ -99,17 +111,52 @@ impl Geometry {
         chunk: 126,
         // The first level shares the header's page.
         jobs: Shape {
-            levels: &[1 << 8, 1 << 10, 1 << 12, 1 << 14, 1 << 16, 1 << 18, 1 << 20, 1 << 22, 1 << 24, 1 << 26],
+            levels: &[
+                1 << 8,
+                1 << 10,
+                1 << 12,
+                1 << 14,
+                1 << 16,
+                1 << 18,
+                1 << 20,
+                1 << 22,
+                1 << 24,
+                1 << 26,
+            ],
             window: 8,
         },
         names: Shape {
-            levels: &[1 << 6, 1 << 8, 1 << 10, 1 << 12, 1 << 14, 1 << 16, 1 << 18, 1 << 20, 1 << 22, 1 << 24, 1 << 26, 1 << 28],
+            levels: &[
+                1 << 6,
+                1 << 8,
+                1 << 10,
+                1 << 12,
+                1 << 14,
+                1 << 16,
+                1 << 18,
+                1 << 20,
+                1 << 22,
+                1 << 24,
+                1 << 26,
+                1 << 28,
+            ],
             window: 8,
         },
         // Passes are numbered in order of first use, so they spread perfectly and need no window.
         // A call site meets one pass, and a function between 40 and 150.
         keys: Shape {
-            levels: &[1, 1 << 4, 1 << 6, 1 << 7, 1 << 8, 1 << 10, 1 << 12, 1 << 16, 1 << 20, 1 << 24],
+            levels: &[
+                1,
+                1 << 4,
+                1 << 6,
+                1 << 7,
+                1 << 8,
+                1 << 10,
+                1 << 12,
+                1 << 16,
+                1 << 20,
+                1 << 24,
+            ],
             window: 1,
         },
     };
@@ -150,11 +197,19 @@ pub(crate) fn seal(at: usize, value: usize) -> u64 {
 #[inline]
 pub(crate) fn unseal(at: usize, word: u64) -> Result<usize> {
     let value = word as u32 as usize;
-    if word == seal(at, value) { Ok(value) } else { Err(Fault::Damaged) }
+    if word == seal(at, value) {
+        Ok(value)
+    } else {
+        Err(Fault::Damaged)
+    }
 }
 
 /// Like [`unseal`], for a word that may not have been written yet.
 #[inline]
 pub(crate) fn unseal_if_set(at: usize, word: u64) -> Result<Option<usize>> {
-    if word == 0 { Ok(None) } else { unseal(at, word).map(Some) }
+    if word == 0 {
+        Ok(None)
+    } else {
+        unseal(at, word).map(Some)
+    }
 }

@@ -49,7 +49,8 @@ pub(crate) fn intern<M: Memory>(
     let shape = join(name.flavour, name.text.len() as u32);
     let matches = |handle| {
         let at = handle as usize;
-        Ok(word(memory, at + SHAPE)?.load(Relaxed) == shape && bytes::equal(memory, at + TEXT, name.text)?)
+        Ok(word(memory, at + SHAPE)?.load(Relaxed) == shape
+            && bytes::equal(memory, at + TEXT, name.text)?)
     };
     let make = || {
         let at = arena.take(memory, TEXT + bytes::words_for(name.text.len()))?;
@@ -93,5 +94,9 @@ pub fn read_name<M: Memory>(memory: &M, handle: u32) -> Result<Name<Vec<u8>>> {
 /// A copy of the name in `slot`, whose tag serves as its checksum.
 pub(crate) fn read_checked<M: Memory>(memory: &M, slot: Slot) -> Result<Name<Vec<u8>>> {
     let name = read_name(memory, slot.value)?;
-    if name.tag::<M>() == slot.tag { Ok(name) } else { Err(Fault::Damaged) }
+    if name.tag::<M>() == slot.tag {
+        Ok(name)
+    } else {
+        Err(Fault::Damaged)
+    }
 }

@@ -69,16 +69,30 @@ impl Compilation {
 
         let mut actions = Vec::with_capacity(entries.len());
         for (at, entry) in entries {
-            let &(pass, unit, count) = counters.get(&(entry.counter as usize)).ok_or(Fault::Damaged)?;
+            let &(pass, unit, count) = counters
+                .get(&(entry.counter as usize))
+                .ok_or(Fault::Damaged)?;
             let left = runs_left.get_mut(&pass).ok_or(Fault::Damaged)?;
             if entry.instance > count || *left == 0 {
                 return Err(Fault::Damaged);
             }
             *left -= 1;
             let note = notes.get(&(at as u32)).copied().unwrap_or(0);
-            actions.push(Logged { pass, unit, instance: entry.instance, state: entry.state, note });
+            actions.push(Logged {
+                pass,
+                unit,
+                instance: entry.instance,
+                state: entry.state,
+                note,
+            });
         }
         let about = self.about::<M>().read(memory)?;
-        Ok(Snapshot { about, closed, passes, units, actions })
+        Ok(Snapshot {
+            about,
+            closed,
+            passes,
+            units,
+            actions,
+        })
     }
 }

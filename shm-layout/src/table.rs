@@ -77,13 +77,26 @@ impl Table {
     }
 
     /// Calls `visit` on each slot that is in use.
-    pub fn for_each<M: Memory>(self, memory: &M, mut visit: impl FnMut(Slot) -> Result<()>) -> Result<()> {
+    pub fn for_each<M: Memory>(
+        self,
+        memory: &M,
+        mut visit: impl FnMut(Slot) -> Result<()>,
+    ) -> Result<()> {
         self.walk(memory, |size| 0..size, &mut visit)
     }
 
     /// Calls `visit` on each slot in use where a key with this hash can be.
-    pub fn for_each_near<M: Memory>(self, memory: &M, hash: usize, mut visit: impl FnMut(Slot) -> Result<()>) -> Result<()> {
-        self.walk(memory, |size| hash..hash + self.shape.window.min(size), &mut visit)
+    pub fn for_each_near<M: Memory>(
+        self,
+        memory: &M,
+        hash: usize,
+        mut visit: impl FnMut(Slot) -> Result<()>,
+    ) -> Result<()> {
+        self.walk(
+            memory,
+            |size| hash..hash + self.shape.window.min(size),
+            &mut visit,
+        )
     }
 
     fn walk<M: Memory>(
@@ -99,7 +112,11 @@ impl Table {
                 let seen = load_slot(&words[index]);
                 if seen != 0 {
                     let (tag, value) = split(seen);
-                    visit(Slot { at: level + index, tag, value })?;
+                    visit(Slot {
+                        at: level + index,
+                        tag,
+                        value,
+                    })?;
                 }
             }
             match unseal_if_set(level, words[0].load(Relaxed))? {
@@ -119,7 +136,12 @@ fn load_slot(slot: &impl Word) -> u64 {
 
 /// Links a level of `size` slots to `level`, and returns it or the one that came first.
 #[cold]
-fn add_level<M: Memory>(memory: &M, arena: Arena, level: usize, size: Option<&usize>) -> Result<usize> {
+fn add_level<M: Memory>(
+    memory: &M,
+    arena: Arena,
+    level: usize,
+    size: Option<&usize>,
+) -> Result<usize> {
     let next = arena.take(memory, 1 + size.ok_or(Fault::Full)?)?;
     match span(memory, level, 1)?[0].compare_exchange(0, seal(level, next), Relaxed, Relaxed) {
         Ok(_) => Ok(next),

@@ -1,0 +1,5 @@
+//! Tests of the region and the client, through their public interfaces.
+
+mod api;
+mod header;
+mod support;
