@@ -70,8 +70,6 @@ typedef uint32_t shmbisect_pass;
 // Stands for a unit, in the module that gave it. Zero is no unit: the instances of a pass are
 // then counted over the whole module.
 typedef uint32_t shmbisect_unit;
-// No unit.
-#define shmbisect_unit_NONE NO_UNIT
 
 // The answer to one question.
 typedef struct shmbisect_ticket {

@@ -1,5 +1,4 @@
-let plan = mapping.blame(|| region::module_plan(mapping, &info));
- let plan = plan.inspect_err(|_| layout::flag(&**mapping, Fault::Damaged))?;//! A process's attachment to a region or a plan.
+//! A process's attachment to a region or a plan.
 
 use std::{
     fmt::Display,
@@ -133,7 +132,8 @@ impl Client {
         };
         match &self.source {
             Source::Region(mapping) => {
-                let plan = mapping.blame(|| region::module_plan(mapping, &info))?;
+                let plan = mapping.blame(|| region::module_plan(mapping, &info));
+                let plan = plan.inspect_err(|_| layout::flag(&**mapping, Fault::Damaged))?;
                 Module::register(mapping.clone(), info, plan)
             }
             Source::Plan(plan) => {
