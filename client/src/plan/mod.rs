@@ -63,3 +63,6 @@ impl Plan {
         xxhash_rust::xxh3::xxh3_64(&self.encode())
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -38,10 +38,13 @@ pub(super) fn split(line: &str) -> Result<Vec<Word>, PlanError> {
     let mut rest = line.trim_start_matches(separates);
     while !rest.is_empty() && !rest.starts_with('#') {
         let mut word = Word::default();
-        let after_key = rest.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '-');
-        if let Some(value) = after_key.trim_start().strip_prefix('=') {
-            word.key = Some(rest[..rest.len() - after_key.len()].to_ascii_lowercase());
+        if let Some((key, value)) = assignment(rest) {
             rest = value.trim_start();
+            let runs_on = rest.len() < value.len() && assignment(rest).is_some();
+            if runs_on || rest.is_empty() || rest.starts_with([',', '#']) {
+                malformed!("{key} has no value; write \"\" for an empty name");
+            }
+            word.key = Some(key.to_ascii_lowercase());
         }
         let mut chars = rest.chars();
         read_value(&mut chars, &mut word)?;
@@ -49,6 +52,13 @@ pub(super) fn split(line: &str) -> Result<Vec<Word>, PlanError> {
         rest = chars.as_str().trim_start_matches(separates);
     }
     Ok(words)
+}
+
+/// Splits `key=rest`.
+fn assignment(text: &str) -> Option<(&str, &str)> {
+    let after_key = text.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '-');
+    let key = &text[..text.len() - after_key.len()];
+    Some((key, after_key.trim_start().strip_prefix('=')?))
 }
 
 fn read_value(chars: &mut Chars, word: &mut Word) -> Result<(), PlanError> {
