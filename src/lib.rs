@@ -1,5 +1,7 @@
 //! Finds the optimisation step that breaks a program. `docs/architecture.md` is the map.
 
+pub mod list;
 pub mod names;
+pub mod plan_options;
 pub mod report;
 pub mod search;

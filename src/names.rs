@@ -17,6 +17,23 @@ pub fn function(symbol: &str) -> String {
     demangle(symbol).unwrap_or_else(|| symbol.to_owned())
 }
 
+/// A demangled name without its parameters: `ns::parse` for `ns::parse(char const*) const`.
+pub fn bare(demangled: &str) -> &str {
+    let mut depth = 0;
+    let opening = demangled.rfind(|c| {
+        depth += i32::from(c == ')') - i32::from(c == '(');
+        c == '(' && depth == 0
+    });
+    // In Rust, parentheses belong to a type in the path, and more of the path follows.
+    let parameters = opening.filter(|&at| {
+        !demangled[at..]
+            .rsplit(')')
+            .take(1)
+            .any(|tail| tail.contains([':', '>']))
+    });
+    &demangled[..parameters.unwrap_or(demangled.len())]
+}
+
 /// A unit's name with every symbol in it demangled. A call site holds several.
 pub fn unit(kind: Kind, name: &str) -> String {
     if kind != Kind::Inline {
@@ -34,6 +51,14 @@ pub fn unit(kind: Kind, name: &str) -> String {
 /// The function that a unit is part of, or else the unit's own name.
 pub fn owner(unit: &Unit) -> &str {
     unit.function.as_deref().unwrap_or(&unit.name)
+}
+
+/// What follows a module's name: ` (thin-lto)`, or nothing at the usual stage.
+pub fn stage_suffix(stage: &str) -> String {
+    match stage {
+        "compile" | "" => String::new(),
+        _ => format!(" ({stage})"),
+    }
 }
 
 /// Text that stays on one line and cannot steer a terminal.
@@ -64,6 +89,16 @@ mod tests {
         assert_eq!(function("_ZN3app4main17h0123456789abcdefE"), "app::main");
         assert_eq!(function("_RNvCs15kBYyAo9fc_3app4main"), "app::main");
         assert_eq!(function("i"), "i");
+    }
+
+    #[test]
+    fn a_bare_name_has_no_parameters() {
+        assert_eq!(bare("ns::f(void (*)(int)) const"), "ns::f");
+        assert_eq!(
+            bare("(anonymous namespace)::f()"),
+            "(anonymous namespace)::f"
+        );
+        assert_eq!(bare("<(A, B) as T>::f"), "<(A, B) as T>::f");
     }
 
     #[test]

@@ -14,7 +14,7 @@ use super::{
     prose::{Block, Fact, Line, code, facts, say, shell, words},
 };
 use crate::{
-    names::count,
+    names::{count, stage_suffix},
     search::{Outcome, Phase, Way},
 };
 
@@ -150,10 +150,7 @@ fn module(name: &str, stage: &str) -> Line {
     } else {
         code(name)
     };
-    match stage {
-        "compile" | "" => name,
-        _ => words![name, format!(" ({stage})")],
-    }
+    words![name, stage_suffix(stage)]
 }
 
 impl Step {
