@@ -5,3 +5,4 @@ pub mod names;
 pub mod plan_options;
 pub mod report;
 pub mod search;
+pub mod toolchain;

@@ -1,0 +1,113 @@
+// What the Rust side needs to know of a module, and to have done to it.
+
+#pragma once
+
+#include "bridge.h"
+
+#include "llvm/Analysis/ValueTracking.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/IR/Constants.h"
+#include "llvm/IR/DebugInfoMetadata.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/DebugCounter.h"
+#include "llvm/Support/raw_ostream.h"
+
+namespace shmbisect {
+using namespace llvm;
+
+// The order of uses decides what some passes do, so both forms keep it.
+inline bool writeModule(const Module *M, Text Path, bool Bitcode) {
+  return !errorToBool(writeToOutput(Path, [&](raw_ostream &OS) {
+    if (Bitcode)
+      WriteBitcodeToFile(*M, OS, /*ShouldPreserveUseListOrder=*/true);
+    else
+      M->print(OS, nullptr, /*ShouldPreserveUseListOrder=*/true);
+    return Error::success();
+  }));
+}
+
+inline uint32_t locate(const Module *M, Text Name, Text *File) {
+  const Function *F = M->getFunction(Name);
+  const DISubprogram *Source = F ? F->getSubprogram() : nullptr;
+  if (!Source)
+    return 0;
+  *File = Source->getFilename();
+  return Source->getLine();
+}
+
+#if LLVM_VERSION_MAJOR >= 22
+inline void *findCounter(Text Name) {
+  auto *Counter = DebugCounter::instance().getCounterInfo(Name);
+  return Counter && !DebugCounter::isCounterSet(*Counter) ? Counter : nullptr;
+}
+
+inline void setCounter(Text Setting) {
+  DebugCounter::instance().push_back(StringRef(Setting).str());
+}
+
+inline int64_t takeCount(void *Opaque) {
+  auto &Counter = *static_cast<DebugCounter::CounterInfo *>(Opaque);
+  int64_t Count = DebugCounter::getCounterState(Counter).Count;
+  DebugCounter::setCounterState(Counter, {0, 0});
+  return Count;
+}
+
+inline const Services Host{writeModule, locate, findCounter, setCounter,
+                           takeCount};
+#else
+// Release builds of older versions compile their debug counters out.
+inline const Services Host{writeModule, locate, nullptr, nullptr, nullptr};
+#endif
+
+inline SmallVector<Mark> marksOf(const Module &M) {
+  constexpr StringLiteral Key = "shmbisect-skip";
+  SmallVector<Mark> Marks;
+  for (const Function &F : M)
+    if (Attribute A = F.getFnAttribute(Key); A.isValid())
+      Marks.push_back({F.getName(), A.getValueAsString()});
+
+  const GlobalVariable *List = M.getNamedGlobal("llvm.global.annotations");
+  if (!List || !List->hasInitializer())
+    return Marks;
+  for (const Value *Item : List->getInitializer()->operands()) {
+    auto *Entry = dyn_cast<ConstantStruct>(Item);
+    StringRef Note;
+    if (Entry && Entry->getNumOperands() >= 2 &&
+        getConstantStringInfo(Entry->getOperand(1), Note) &&
+        Note.consume_front(Key) && Note.consume_front("="))
+      Marks.push_back(
+          {Entry->getOperand(0)->stripPointerCasts()->getName(), Note});
+  }
+  return Marks;
+}
+
+inline StringRef stampOf(const Module &M) {
+  if (const NamedMDNode *Stamps = M.getNamedMetadata("shmbisect.plan"))
+    for (const MDNode *Node : Stamps->operands())
+      for (const MDOperand &Operand : Node->operands())
+        if (auto *Plan = dyn_cast_or_null<MDString>(Operand.get()))
+          return Plan->getString();
+  return {};
+}
+
+/// Null if there is nothing to obey or record.
+inline Compilation *openCompilation(const Module &M, Pipeline Kind) {
+#if LLVM_VERSION_MAJOR >= 21
+  StringRef Target = M.getTargetTriple().str();
+#else
+  StringRef Target = M.getTargetTriple();
+#endif
+  SmallVector<Mark> Marks = marksOf(M);
+  Facts Known{&M,
+              StringRef(M.getModuleIdentifier()),
+              StringRef(M.getSourceFileName()),
+              Target,
+              stampOf(M),
+              Marks.data(),
+              Marks.size(),
+              Kind};
+  return shmbisect_llvm_open(&Known, &Host);
+}
+
+} // namespace shmbisect

@@ -1,0 +1,174 @@
+//! The calls that the C++ side makes, as `llvm/bridge.h` declares them.
+//!
+//! One thread at a time works on a compilation, as on its `LLVMContext`.
+
+use std::{env, ffi::OsStr};
+
+use super::compilation::{Compilation, NOT_AN_ACTION};
+use super::host::{Facts, Services, Text};
+use super::{PLUGIN_FILE, Scope, names, passes};
+use crate::Kind;
+use crate::ffi::guard;
+use crate::inlining::CallSite;
+use crate::plan::{Decision, ModulePlan};
+
+/// Keeps a panic from looking like a crash of the compiler.
+fn with<T>(
+    compilation: &mut Compilation,
+    otherwise: T,
+    work: impl FnOnce(&mut Compilation) -> T,
+) -> T {
+    guard(None, None, || Some(work(compilation))).unwrap_or_else(|| {
+        compilation.fail("shmbisect's plugin panicked");
+        otherwise
+    })
+}
+
+/// Takes the plugin out of `LD_PRELOAD`: rustc's children have no LLVM for it to bind to.
+///
+/// # Safety
+/// Only the plugin's constructor may call this.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn shmbisect_llvm_loaded() {
+    const NAME: &str = "LD_PRELOAD";
+    let list = env::var(NAME).unwrap_or_default();
+    let (ours, others): (Vec<_>, Vec<_>) = list
+        .split([':', ' '])
+        .filter(|library| !library.is_empty())
+        .partition(|library| {
+            std::path::Path::new(library).file_name() == Some(OsStr::new(PLUGIN_FILE))
+        });
+    // SAFETY: if the plugin is in the list, this runs before `main`, when there is one thread.
+    unsafe {
+        match (&ours[..], &others[..]) {
+            ([], _) => {}
+            (_, []) => env::remove_var(NAME),
+            _ => env::set_var(NAME, others.join(":")),
+        }
+    }
+}
+
+/// Starts a compilation. Null if there is nothing to obey or record.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_open(
+    facts: &Facts,
+    services: &'static Services,
+) -> Option<Box<Compilation>> {
+    guard(None, None, || {
+        Compilation::open(facts, services).map(Box::new)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_close(compilation: Box<Compilation>, died: bool) {
+    guard(None, (), || compilation.close(died));
+}
+
+/// The handle of an IR pass. `name` is empty if no pipeline text can name it.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_ir_pass(
+    compilation: &mut Compilation,
+    name: Text,
+    class: Text,
+) -> u32 {
+    with(compilation, NOT_AN_ACTION, |compilation| {
+        let (name, class) = (name.get(), class.get());
+        if passes::always_runs(&class) {
+            return NOT_AN_ACTION;
+        }
+        compilation.pass(Kind::Ir, &name, &class)
+    })
+}
+
+/// The handle of a code generation pass.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_codegen_pass(
+    compilation: &mut Compilation,
+    name: Text,
+    title: Text,
+) -> u32 {
+    with(compilation, NOT_AN_ACTION, |compilation| {
+        compilation.pass(Kind::Codegen, &name.get(), &title.get())
+    })
+}
+
+/// Whether an IR pass runs. If it does, `shmbisect_llvm_end` must follow.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_begin(
+    compilation: &mut Compilation,
+    pass: u32,
+    scope: Scope,
+    function: Text,
+) -> bool {
+    with(compilation, true, |compilation| {
+        compilation.begin(
+            pass,
+            scope,
+            (scope != Scope::Module).then_some(&function.get()),
+        )
+    })
+}
+
+/// Ends the innermost IR pass or inlining.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_end(compilation: &mut Compilation, changed: bool) {
+    with(compilation, (), |compilation| compilation.end(changed));
+}
+
+/// Whether to inline a call, given LLVM's advice. If so, `shmbisect_llvm_end` must follow.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_call_site(
+    compilation: &mut Compilation,
+    caller: Text,
+    callee: Text,
+    site: Text,
+    recommended: bool,
+) -> bool {
+    with(compilation, recommended, |compilation| {
+        let (caller, callee, site) = (caller.get(), callee.get(), site.get());
+        let call = CallSite {
+            caller: names::stable_symbol(&caller),
+            callee: names::stable_symbol(&callee),
+            site: &site,
+        };
+        compilation.call_site(&call, recommended)
+    })
+}
+
+/// The IR pipeline has ended.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_optimised(compilation: &mut Compilation) {
+    with(compilation, (), Compilation::optimised);
+}
+
+/// Whether a code generation pass runs. LLVM does not say when or how it ends.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_codegen(
+    compilation: &mut Compilation,
+    pass: u32,
+    description: Text,
+) -> bool {
+    with(compilation, true, |compilation| {
+        let description = description.get();
+        compilation.codegen(pass, names::described_function(&description).as_deref())
+    })
+}
+
+/// Whether GlobalISel selects a function, or a whole module.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_gisel(
+    compilation: &mut Compilation,
+    scope: Scope,
+    function: Text,
+) -> bool {
+    with(compilation, true, |compilation| {
+        compilation.gisel((scope != Scope::Module).then_some(&function.get()))
+    })
+}
+
+/// Whether any answer may be no.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_may_skip(compilation: &Compilation) -> bool {
+    let mut plans = compilation.plans();
+    plans.any(|plan| ModulePlan::uniform(plan) != Some(Decision::Run))
+}

@@ -1,0 +1,300 @@
+//! Turns what LLVM is about to do to one module into actions.
+
+use std::{io, ops::RangeInclusive, path::Path, process};
+
+use super::counters::{Counter, Turn};
+use super::host::{Facts, Ir, Services};
+use super::{Scope, env::SAVE_BITCODE, identity::Identity, marks, names, snapshots::Camera};
+use crate::client::say;
+use crate::inlining::{self, CallSite, Replayer};
+use crate::plan::ModulePlan;
+use crate::{
+    Action, Client, Kind, MODULE_UNIT, Module, Pass, PassHandle, Ticket, Unit, UnitHandle, env,
+};
+
+/// In place of the handle of a pass that always runs.
+pub const NOT_AN_ACTION: u32 = u32::MAX;
+
+/// One thing for each of a compilation's two plans: the environment's, whose actions are
+/// recorded, and the one marked in the IR. Either may be absent. An action runs if both agree.
+type Both<T> = [T; 2];
+
+struct KnownPass {
+    names: Pass,
+    handles: Both<PassHandle>,
+    counter: Option<&'static Counter>,
+}
+
+struct Running {
+    ticket: Ticket,
+    turn: Option<Turn>,
+    snapshot: Option<usize>,
+}
+
+pub struct Compilation {
+    ir: Ir,
+    modules: Both<Module>,
+    has_company: bool,
+    passes: Vec<KnownPass>,
+    call_site_pass: u32,
+    gisel_pass: u32,
+    /// Passes come in long runs on one function, so its handles are kept.
+    last_function: Option<(String, Both<UnitHandle>)>,
+    /// IR passes and inlinings, innermost last.
+    running: Vec<Running>,
+    /// A code generation pass that is counting. It has ended when the next one is asked about.
+    generating: Option<(Ticket, Turn)>,
+    replayer: Option<Replayer>,
+    camera: Option<Camera>,
+}
+
+impl Compilation {
+    pub fn open(facts: &Facts, services: &'static Services) -> Option<Self> {
+        let ir = Ir::new(facts, services);
+        let identity = Identity::of(facts);
+        let descriptor = identity.descriptor();
+        let marked = marks::plan_of(facts).and_then(|plan| {
+            let opened = plan.map(|plan| Client::with_plan(plan)?.open(&descriptor));
+            opened.transpose().map_err(|error| error.to_string())
+        });
+        // A mark may be all that keeps a miscompile out of a product, as a plan file may.
+        let marked = marked.unwrap_or_else(|error| {
+            say(format_args!("error: {}: {error}", descriptor.name));
+            process::exit(2)
+        });
+        let modules = [Module::open(&descriptor), marked.unwrap_or_default()];
+        let id = modules.iter().find_map(Module::info)?.id;
+
+        let mut this = Self {
+            ir,
+            modules,
+            has_company: identity.has_company,
+            passes: Vec::new(),
+            call_site_pass: NOT_AN_ACTION,
+            gisel_pass: NOT_AN_ACTION,
+            last_function: None,
+            running: Vec::new(),
+            generating: None,
+            replayer: None,
+            camera: None,
+        };
+        this.camera = this.check(Camera::for_module(id, ir)).flatten();
+        if let Some(path) = env::get(SAVE_BITCODE).filter(|_| identity.is_compile_stage()) {
+            // Saved bitcode only shortens later trials, so they do without if this fails.
+            let _ = ir.write_bitcode(Path::new(&path));
+        }
+        Some(this)
+    }
+
+    /// The module whose actions are recorded.
+    fn module(&self) -> &Module {
+        &self.modules[0]
+    }
+
+    pub fn plans(&self) -> impl Iterator<Item = &ModulePlan> {
+        self.modules.iter().filter_map(Module::plan)
+    }
+
+    /// Gives a pass a handle. One with no `name` goes by its `alias`.
+    pub fn pass(&mut self, kind: Kind, name: &str, alias: &str) -> u32 {
+        let (name, alias) = if name.is_empty() {
+            (alias, "")
+        } else {
+            (name, alias)
+        };
+        let has_counter = kind == Kind::Ir || (kind == Kind::Codegen && !self.has_company);
+        self.passes.push(KnownPass {
+            names: Pass {
+                kind,
+                name: name.into(),
+                alias: alias.into(),
+            },
+            handles: self.modules.each_ref().map(|m| m.pass(kind, name, alias)),
+            counter: Counter::of(name).filter(|_| has_counter),
+        });
+        self.passes.len() as u32 - 1
+    }
+
+    /// Whether an IR pass runs on `function`, or on the module. If so, [`Self::end`] follows.
+    pub fn begin(&mut self, pass: u32, scope: Scope, function: Option<&str>) -> bool {
+        let unit = self.unit(function);
+        let Some(tickets) = self.ask(pass, unit) else {
+            return false;
+        };
+        let taken = self.camera.as_mut().map(|camera| {
+            let (name, stable) = unit_names(function);
+            let action = Action {
+                pass: self.passes[pass as usize].names.clone(),
+                unit: Unit {
+                    name: name.into(),
+                    function: stable.map(Into::into),
+                },
+                instance: tickets[0].instance.max(tickets[1].instance),
+            };
+            camera.before(&action, scope, function)
+        });
+        self.running.push(Running {
+            ticket: tickets[0],
+            turn: self.take_turn(pass, unit, tickets),
+            snapshot: taken.and_then(|taken| self.check(taken)),
+        });
+        true
+    }
+
+    /// Whether a call is inlined. If so, [`Self::end`] follows.
+    pub fn call_site(&mut self, call: &CallSite, recommended: bool) -> bool {
+        if self.call_site_pass == NOT_AN_ACTION {
+            self.call_site_pass = self.pass(Kind::Inline, inlining::PASS, "");
+        }
+        let unit = self.intern(&call.unit_name(), Some(call.caller));
+        let Some([ticket, _]) = self.ask(self.call_site_pass, unit) else {
+            return false;
+        };
+        let replayed = self
+            .replayer
+            .as_ref()
+            .and_then(|replay| replay.decide(call));
+        if !replayed.unwrap_or(recommended) {
+            self.module().finish(ticket, false);
+            return false;
+        }
+        self.running.push(Running {
+            ticket,
+            turn: None,
+            snapshot: None,
+        });
+        true
+    }
+
+    pub fn end(&mut self, changed: bool) {
+        let Some(action) = self.running.pop() else {
+            return;
+        };
+        self.end_turn(action.ticket, action.turn);
+        self.module().finish(action.ticket, changed);
+        if let (Some(camera), Some(number)) = (&self.camera, action.snapshot) {
+            self.check(camera.after(number));
+        }
+    }
+
+    pub fn optimised(&mut self) {
+        if let Some(camera) = &self.camera {
+            self.check(camera.before_codegen());
+        }
+    }
+
+    /// Whether a code generation pass runs on `function`, or on the module.
+    pub fn codegen(&mut self, pass: u32, function: Option<&str>) -> bool {
+        self.end_generating();
+        let unit = self.unit(function);
+        let Some(tickets) = self.ask(pass, unit) else {
+            return false;
+        };
+        self.generating = Some(tickets[0]).zip(self.take_turn(pass, unit, tickets));
+        true
+    }
+
+    pub fn gisel(&mut self, function: Option<&str>) -> bool {
+        if self.gisel_pass == NOT_AN_ACTION {
+            self.gisel_pass = self.pass(Kind::Gisel, "global-isel", "");
+        }
+        self.codegen(self.gisel_pass, function)
+    }
+
+    /// A compilation that `died` stays open in the record, with its last action unfinished.
+    pub fn close(mut self, died: bool) {
+        self.end_generating();
+        while let Some(Running { ticket, turn, .. }) = self.running.pop() {
+            self.end_turn(ticket, turn);
+        }
+        if !died {
+            self.modules.into_iter().for_each(Module::close);
+        }
+    }
+
+    fn intern(&self, name: &str, function: Option<&str>) -> Both<UnitHandle> {
+        self.modules.each_ref().map(|m| m.unit(name, function))
+    }
+
+    fn unit(&mut self, function: Option<&str>) -> Both<UnitHandle> {
+        if let Some((last, handles)) = &self.last_function
+            && function == Some(last)
+        {
+            return *handles;
+        }
+        let (name, stable) = unit_names(function);
+        let handles = self.intern(name, stable);
+        self.last_function = function.map(|symbol| (symbol.into(), handles));
+        handles
+    }
+
+    /// The tickets, if the action runs.
+    fn ask(&self, pass: u32, unit: Both<UnitHandle>) -> Option<Both<Ticket>> {
+        let handles = self.passes[pass as usize].handles;
+        let [recorded, marked] = [0, 1].map(|i| self.modules[i].ask(handles[i], unit[i]));
+        if !marked.run {
+            self.module().finish(recorded, false);
+        }
+        (recorded.run && marked.run).then_some([recorded, marked])
+    }
+
+    fn take_turn(&self, pass: u32, unit: Both<UnitHandle>, tickets: Both<Ticket>) -> Option<Turn> {
+        let pass = &self.passes[pass as usize];
+        let counter = pass.counter?;
+        // Counting would keep other threads waiting, so it is saved for the module being searched.
+        if self.has_company && self.plans().all(|plan| plan.uniform().is_some()) {
+            return Some(counter.share());
+        }
+        let mut skipped: Vec<RangeInclusive<u32>> = Vec::new();
+        for (i, module) in self.modules.iter().enumerate() {
+            skipped.extend(module.skipped_transformations(
+                pass.handles[i],
+                unit[i],
+                tickets[i].instance,
+            ));
+        }
+        let turn = counter.start(self.ir.services, &mut skipped);
+        if turn.is_none() && !skipped.is_empty() {
+            self.fail(&format!(
+                "the plan skips part of {}, which takes LLVM 22 and no -debug-counter of your own",
+                pass.names.name
+            ));
+        }
+        turn
+    }
+
+    fn end_turn(&self, ticket: Ticket, turn: Option<Turn>) {
+        if let Some(turn) = turn {
+            self.module()
+                .count_transformations(ticket, turn.end(self.ir.services));
+        }
+    }
+
+    fn end_generating(&mut self) {
+        if let Some((ticket, turn)) = self.generating.take() {
+            self.end_turn(ticket, Some(turn));
+        }
+    }
+
+    fn check<T>(&self, result: io::Result<T>) -> Option<T> {
+        result
+            .map_err(|error| self.fail(&format!("snapshots: {error}")))
+            .ok()
+    }
+
+    /// Voids the trial, or at least says so.
+    pub fn fail(&self, reason: &str) {
+        if let Some(module) = self.modules.iter().find(|module| module.info().is_some()) {
+            module.fail(reason);
+        }
+    }
+}
+
+/// A unit's name and function, from the symbol that it has in the IR.
+fn unit_names(symbol: Option<&str>) -> (&str, Option<&str>) {
+    let function = symbol.map(|symbol| match names::stable_symbol(symbol) {
+        "" => "[unnamed]",
+        name => name,
+    });
+    (function.unwrap_or(MODULE_UNIT), function)
+}

@@ -1,0 +1,101 @@
+//! What a module is called, and what tells it from the others of its job, in each tool.
+
+use std::env::{args_os, current_exe, temp_dir};
+use std::path::Path;
+
+use super::host::{Facts, Pipeline};
+use super::{env::ROOT, names};
+use crate::{Descriptor, env};
+
+const COMPILE: &str = "compile";
+const THIN_LTO: &str = "thin-lto";
+const LTO: &str = "lto";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tool {
+    Linker,
+    Rustc,
+    Other,
+}
+
+impl Tool {
+    fn this() -> Self {
+        let program = current_exe().unwrap_or_default();
+        match program.file_name().unwrap_or_default().to_string_lossy() {
+            name if name.contains("lld") => Self::Linker,
+            name if name == "rustc" => Self::Rustc,
+            _ => Self::Other,
+        }
+    }
+}
+
+pub(super) struct Identity {
+    name: String,
+    stage: &'static str,
+    target: String,
+    /// Tells apart modules of one name, such as a source that is compiled twice and linked.
+    origin: String,
+    /// Whether other threads may be working on other modules.
+    pub has_company: bool,
+}
+
+impl Identity {
+    pub fn of(facts: &Facts) -> Self {
+        let tool = Tool::this();
+        let stage = match facts.pipeline {
+            Pipeline::FullLink => LTO,
+            Pipeline::ThinLink => THIN_LTO,
+            // ThinLTO's pipeline for -O0 has no extension points.
+            Pipeline::Unknown if tool == Tool::Linker => THIN_LTO,
+            Pipeline::Unknown | Pipeline::PerModule => COMPILE,
+        };
+        let (identifier, source) = (facts.identifier.get(), facts.source.get());
+        let (name, origin) = match (tool, stage) {
+            // rustc merges the others into its largest module, which varies with the plan.
+            (Tool::Rustc, LTO) => (crate_name(), String::new()),
+            (Tool::Rustc, _) => (
+                names::codegen_unit(&identifier, &crate_name()),
+                identifier.into(),
+            ),
+            (Tool::Linker, LTO) => {
+                let output = env::get(env::MODULE).map(|name| name.to_string_lossy().into_owned());
+                (output.unwrap_or(source.into()), String::new())
+            }
+            (Tool::Linker, _) => {
+                let input = names::stable_input(&identifier, &temp_dir());
+                (from_root(&source), from_root(&input))
+            }
+            (Tool::Other, _) => (from_root(&source), String::new()),
+        };
+        Self {
+            name,
+            stage,
+            target: facts.target.get().into(),
+            origin,
+            has_company: stage == THIN_LTO || (tool, stage) == (Tool::Rustc, COMPILE),
+        }
+    }
+
+    pub fn is_compile_stage(&self) -> bool {
+        self.stage == COMPILE
+    }
+
+    pub fn descriptor(&self) -> Descriptor<'_> {
+        Descriptor {
+            name: &self.name,
+            stage: self.stage,
+            target: &self.target,
+            identity: self.origin.as_bytes(),
+        }
+    }
+}
+
+fn from_root(path: &str) -> String {
+    let inside = env::get(ROOT).and_then(|root| Path::new(path).strip_prefix(root).ok()?.to_str());
+    inside.unwrap_or(path).to_owned()
+}
+
+fn crate_name() -> String {
+    let given = args_os().skip_while(|word| word != "--crate-name").nth(1);
+    given.map_or("crate".into(), |name| name.to_string_lossy().into())
+}

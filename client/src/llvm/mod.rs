@@ -1,0 +1,40 @@
+//! The Rust side of the LLVM plugin, which holds all its policy. `docs/llvm.md` describes it.
+
+mod bridge;
+mod compilation;
+mod counters;
+mod host;
+mod identity;
+pub mod marks;
+pub(crate) mod names;
+mod passes;
+pub mod snapshots;
+
+/// The plugin's file name and SONAME.
+pub const PLUGIN_FILE: &str = "libshmbisect-llvm.so";
+
+/// The environment variables that only the plugin reads.
+pub mod env {
+    /// A file for the `compile`-stage module's bitcode, before any optimisation.
+    pub const SAVE_BITCODE: &str = "SHMBISECT_SAVE_BITCODE";
+    /// A folder for [snapshots](super::snapshots).
+    pub const SNAPSHOTS: &str = "SHMBISECT_SNAPSHOTS";
+    /// The id of the module to take snapshots of.
+    pub const SNAPSHOT_MODULE: &str = "SHMBISECT_SNAPSHOT_MODULE";
+    /// The project's folder. Paths under it are made relative in the names and ids of modules.
+    pub const ROOT: &str = "SHMBISECT_ROOT";
+}
+
+/// The sort of IR that a pass runs on, as `opt -passes=` nests them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Scope {
+    /// The whole module.
+    Module,
+    /// One cycle of the call graph.
+    Cgscc,
+    /// One function.
+    Function,
+    /// One loop.
+    Loop,
+}

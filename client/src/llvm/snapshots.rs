@@ -1,0 +1,140 @@
+//! One module's IR around each IR pass that runs, from which a reproducer is made.
+//!
+//! The folder holds `N.before.ll`, `N.after.ll`, [`CODEGEN_INPUT`], and an index with a line of
+//! shell words for each N. The IR keeps its use-list order.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::env::{SNAPSHOT_MODULE, SNAPSHOTS};
+use super::{Scope, host::Ir};
+use crate::{Action, Kind, ModuleId, Pass, Unit, env};
+
+/// The file with the IR that code generation was given.
+pub const CODEGEN_INPUT: &str = "codegen.ll";
+
+const INDEX: &str = "index.v1";
+const SCOPES: [Scope; 4] = [Scope::Module, Scope::Cgscc, Scope::Function, Scope::Loop];
+
+/// One IR action that ran.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Snapshot {
+    /// The action.
+    pub action: Action,
+    /// The sort of IR that its pass takes.
+    pub scope: Scope,
+    /// The whole module before it.
+    pub before: PathBuf,
+    /// The whole module after it, unless the compiler died in it.
+    pub after: Option<PathBuf>,
+    /// The file and first line of its function, if there is debug information.
+    pub source: Option<(String, u32)>,
+}
+
+fn file(folder: &Path, number: usize, side: &str) -> PathBuf {
+    folder.join(format!("{number}.{side}.ll"))
+}
+
+/// The snapshots in `folder`, in the order of their actions.
+pub fn load(folder: &Path) -> io::Result<Vec<Snapshot>> {
+    let damaged = || {
+        io::Error::new(
+            io::ErrorKind::InvalidData,
+            "the index of snapshots is damaged",
+        )
+    };
+    let words = shlex::split(&fs::read_to_string(folder.join(INDEX))?).ok_or_else(damaged)?;
+    let snapshot = |(number, line): (usize, &[String])| {
+        let [pass, alias, unit, instance, scope, source, line] = line else {
+            return None;
+        };
+        let scope = *SCOPES.iter().find(|known| format!("{known:?}") == *scope)?;
+        let line = line.parse().ok()?;
+        Some(Snapshot {
+            action: Action {
+                pass: Pass {
+                    kind: Kind::Ir,
+                    name: pass.clone(),
+                    alias: alias.clone(),
+                },
+                unit: Unit {
+                    name: unit.clone(),
+                    function: (scope != Scope::Module).then(|| unit.clone()),
+                },
+                instance: instance.parse().ok()?,
+            },
+            scope,
+            before: file(folder, number, "before"),
+            after: Some(file(folder, number, "after")).filter(|path| path.exists()),
+            source: (line != 0).then(|| (source.clone(), line)),
+        })
+    };
+    let lines = words.chunks(7).enumerate();
+    lines
+        .map(snapshot)
+        .collect::<Option<_>>()
+        .ok_or_else(damaged)
+}
+
+pub(super) struct Camera {
+    ir: Ir,
+    folder: PathBuf,
+    index: File,
+    taken: usize,
+}
+
+impl Camera {
+    /// A camera, if the environment asks for snapshots of `module`.
+    pub fn for_module(module: ModuleId, ir: Ir) -> io::Result<Option<Self>> {
+        let wanted = env::get(SNAPSHOT_MODULE).and_then(|id| id.to_str()?.parse().ok());
+        let Some(folder) = env::get(SNAPSHOTS).filter(|_| wanted == Some(module)) else {
+            return Ok(None);
+        };
+        let folder = PathBuf::from(folder);
+        fs::create_dir_all(&folder)?;
+        Ok(Some(Self {
+            ir,
+            index: File::create(folder.join(INDEX))?,
+            folder,
+            taken: 0,
+        }))
+    }
+
+    /// `symbol` is the function's name in the IR. Gives the number to pass to [`Self::after`].
+    pub fn before(
+        &mut self,
+        action: &Action,
+        scope: Scope,
+        symbol: Option<&str>,
+    ) -> io::Result<usize> {
+        let number = self.taken;
+        self.taken += 1;
+        // An earlier compilation may have got further.
+        let _ = fs::remove_file(file(&self.folder, number, "after"));
+        self.ir.write_text(&file(&self.folder, number, "before"))?;
+        let (source, line) = symbol
+            .and_then(|name| self.ir.locate(name))
+            .unwrap_or_default();
+        let words = [
+            &action.pass.name,
+            &action.pass.alias,
+            &action.unit.name,
+            &action.instance.to_string(),
+            &format!("{scope:?}"),
+            &source,
+            &line.to_string(),
+        ];
+        let line = shlex::try_join(words.map(String::as_str)).map_err(io::Error::other)?;
+        writeln!(self.index, "{line}")?;
+        Ok(number)
+    }
+
+    pub fn after(&self, number: usize) -> io::Result<()> {
+        self.ir.write_text(&file(&self.folder, number, "after"))
+    }
+
+    pub fn before_codegen(&self) -> io::Result<()> {
+        self.ir.write_text(&self.folder.join(CODEGEN_INPUT))
+    }
+}

@@ -1,0 +1,83 @@
+//! The user's cache: files that are made once, and never change.
+
+use std::fs::DirBuilder;
+use std::hash::{Hash, Hasher};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use fs_err as fs;
+use xxhash_rust::xxh3::Xxh3Default;
+
+/// `$XDG_CACHE_HOME/shmbisect`, or `~/.cache/shmbisect`.
+pub fn dir() -> Result<PathBuf> {
+    let base = std::env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .filter(|base| base.is_absolute())
+        .or_else(|| Some(std::env::home_dir()?.join(".cache")))
+        .context("there is no home folder for the cache: set XDG_CACHE_HOME")?;
+    let dir = base.join("shmbisect");
+    let metadata = std::fs::metadata(&dir)
+        .or_else(|_| {
+            DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
+            std::fs::metadata(&dir)
+        })
+        .with_context(|| format!("cannot make {}: set XDG_CACHE_HOME", dir.display()))?;
+    // Compilers load code from here.
+    ensure!(
+        metadata.uid() == nix::unistd::geteuid().as_raw() && metadata.mode() & 0o022 == 0,
+        "others can write to the cache {}: remove it, or set XDG_CACHE_HOME",
+        dir.display()
+    );
+    Ok(dir)
+}
+
+/// The path of a file called `name` that holds `bytes`.
+pub fn unpack(name: &str, bytes: &[u8]) -> Result<PathBuf> {
+    file(name, bytes, |path| Ok(fs::write(path, bytes)?))
+}
+
+/// The file called `name` for `key`. If it is missing, one caller runs `make`, which writes to
+/// the path that it is given, while any others wait.
+pub(super) fn file(
+    name: &str,
+    key: impl Hash,
+    make: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let mut hasher = Xxh3Default::new();
+    (name, key).hash(&mut hasher);
+    let folder = dir()?.join(format!("{:016x}", hasher.finish()));
+    let path = folder.join(name);
+    if path.exists() {
+        return Ok(path);
+    }
+    fs::create_dir_all(&folder)?;
+    let lock = fs::File::open(&folder)?;
+    lock.file().lock()?;
+    if !path.exists() {
+        // A maker that was killed may have left a child that still writes, so each has its own.
+        let scratch = tempfile::tempdir_in(&folder)?;
+        let made = scratch.path().join(name);
+        make(&made)?;
+        fs::File::open(&made)?.sync_all()?;
+        fs::rename(made, &path)?;
+    }
+    Ok(path)
+}
+
+/// What `ask` says of `tool`, remembered until that file changes.
+pub(super) fn fact(
+    name: &str,
+    tool: &Path,
+    ask: impl FnOnce() -> Result<String>,
+) -> Result<String> {
+    let metadata = fs::metadata(tool)?;
+    let key = (
+        tool,
+        metadata.len(),
+        metadata.ctime(),
+        metadata.ctime_nsec(),
+    );
+    let path = file(name, key, |path| Ok(fs::write(path, ask()?)?))?;
+    Ok(fs::read_to_string(path)?)
+}

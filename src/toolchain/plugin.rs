@@ -1,0 +1,85 @@
+//! Builds the LLVM plugin on first use, once for each installation of LLVM.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use shmbisect_client::llvm::PLUGIN_FILE;
+
+use super::llvm::{self, Headers};
+use super::{bundle, cache, output, resolve, unattached};
+
+/// The plugin for one major version of LLVM. It serves clang, lld, opt, llc and rustc alike.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plugin {
+    /// The shared library.
+    pub path: PathBuf,
+    /// The major version.
+    pub llvm: u32,
+}
+
+/// The plugin for a clang, lld, opt or llc. Once it is built, this starts no process.
+pub fn plugin_for(tool: &Path) -> Result<Plugin> {
+    let tool = resolve(tool)?;
+    Plugin::get(&tool, llvm::version(&tool)?)
+}
+
+impl Plugin {
+    pub(super) fn get(tool: &Path, llvm: u32) -> Result<Self> {
+        let path = match prebuilt(llvm) {
+            Some(path) => path,
+            None => build(&Headers::find(tool, llvm)?)
+                .with_context(|| format!("cannot build the plugin for LLVM {llvm}"))?,
+        };
+        Ok(Self { path, llvm })
+    }
+}
+
+/// The plugin that came with the executable, as in the release archive.
+fn prebuilt(llvm: u32) -> Option<PathBuf> {
+    let executable = std::env::current_exe().ok()?;
+    let prefix = executable.ancestors().nth(2)?;
+    let path = prefix.join(format!("lib/shmbisect/llvm-{llvm}/{PLUGIN_FILE}"));
+    path.is_file().then_some(path)
+}
+
+/// The plugin names no LLVM library: it takes LLVM from whichever tool loads it.
+fn build(headers: &Headers) -> Result<PathBuf> {
+    let sources: Vec<_> = bundle::PLUGIN.iter().map(|file| file.digest).collect();
+    let key = (headers, &sources);
+    cache::file(
+        PLUGIN_FILE,
+        (key, bundle::STATIC_LIBRARY.digest),
+        |plugin| {
+            let scratch = plugin.parent().context("the cache has no folder")?;
+            for file in bundle::PLUGIN.iter().chain([&bundle::STATIC_LIBRARY]) {
+                fs_err::write(scratch.join(file.name), file.bytes)?;
+            }
+            let compiler = || -> Result<_> {
+                let mut command = unattached(&headers.compiler()?);
+                command.current_dir(scratch);
+                Ok(command)
+            };
+            // The slow step is kept apart, so that a change to the Rust side costs only a link.
+            let object = cache::file("plugin.o", key, |object| {
+                output(
+                    compiler()?
+                        .args(["-c", "-std=c++17", "-O2", "-DNDEBUG", "-fPIC"])
+                        .args(["-fno-rtti", "-fno-exceptions", "-ffunction-sections"])
+                        .args(["-fvisibility-inlines-hidden", "plugin.cpp", "-I"])
+                        .args([&headers.folder, Path::new("-o"), object]),
+                )
+                .map(drop)
+            })?;
+            output(
+                compiler()?
+                    .args([&object, Path::new(bundle::STATIC_LIBRARY.name)])
+                    .args(["-shared", "-pthread", "-ldl", "-o", PLUGIN_FILE])
+                    .arg(format!("-Wl,-soname,{PLUGIN_FILE}"))
+                    .args(["-Wl,--version-script=exports.map", "-Wl,--gc-sections"])
+                    // LLVM keeps pointers into the plugin until the process ends.
+                    .args(["-Wl,-z,nodelete", "-Wl,--strip-debug"]),
+            )
+            .map(drop)
+        },
+    )
+}
