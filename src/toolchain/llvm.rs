@@ -11,6 +11,9 @@ use super::{cache, output, unattached};
 /// The major versions that the plugin compiles against.
 pub(super) const SUPPORTED: RangeInclusive<u32> = 16..=22;
 
+/// The command that gets a compiler with every feature.
+pub(super) const INSTALL_LINE: &str = "sudo apt install clang-22 lld-22 llvm-22-dev";
+
 /// The major version of a clang, lld, opt or llc, given its real path.
 pub(super) fn version(tool: &Path) -> Result<u32> {
     let banner = cache::fact("version", tool, || {
@@ -46,7 +49,7 @@ impl Headers {
         ensure!(
             SUPPORTED.contains(&major),
             "{} uses LLVM {major}, but shmbisect works with LLVM {oldest} to {newest}. \
-             To get one: sudo apt install clang-{newest} llvm-{newest}-dev",
+             To get one: {INSTALL_LINE}",
             tool.display()
         );
         let prefixes = [

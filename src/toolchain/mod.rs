@@ -2,6 +2,8 @@
 
 pub mod bundle;
 pub mod cache;
+mod config;
+mod doctor;
 mod llvm;
 mod plugin;
 mod rustc;
@@ -11,6 +13,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+pub use config::ConfigOptions;
+pub use doctor::DoctorOptions;
 pub use plugin::{Plugin, plugin_for};
 pub use rustc::{Rustc, rustc};
 

@@ -6,6 +6,7 @@ mod remark;
 mod replay;
 mod site;
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashSet};
 
 pub use remark::{Remark, RemarkError};
@@ -18,22 +19,25 @@ use crate::{Kind, Outcome, Record};
 pub const PASS: &str = "inline";
 
 /// The call sites of `records` that have a location, and whether each was inlined.
-fn located(records: &[Record]) -> impl Iterator<Item = (CallSite<'_>, bool)> {
-    records.iter().flat_map(|record| {
-        let entries = record.entries.iter();
-        entries
-            .filter(|entry| record.pass(entry).kind == Kind::Inline)
-            .filter_map(|entry| {
-                let call = CallSite::of(record.unit(entry))?;
-                (!call.site.is_empty()).then_some((call, entry.outcome == Outcome::Changed))
-            })
-    })
+fn located(records: &[impl Borrow<Record>]) -> impl Iterator<Item = (CallSite<'_>, bool)> {
+    records
+        .iter()
+        .map(Borrow::borrow)
+        .flat_map(|record: &Record| {
+            let entries = record.entries.iter();
+            entries
+                .filter(|entry| record.pass(entry).kind == Kind::Inline)
+                .filter_map(|entry| {
+                    let call = CallSite::of(record.unit(entry))?;
+                    (!call.site.is_empty()).then_some((call, entry.outcome == Outcome::Changed))
+                })
+        })
 }
 
 /// The decisions in `records`, sorted. Copies of a site share a line: inlined if any copy was.
 ///
 /// A build without line tables has no sites, and so gives none.
-pub fn remarks(records: &[Record], format: Format) -> Vec<Remark> {
+pub fn remarks(records: &[impl Borrow<Record>], format: Format) -> Vec<Remark> {
     let mut decisions = BTreeMap::new();
     for (call, inlined) in located(records) {
         let key = (call.caller, format.shorten(call.site), call.callee);
@@ -51,7 +55,7 @@ pub fn remarks(records: &[Record], format: Format) -> Vec<Remark> {
 }
 
 /// The lines of `replay` whose site the inliner never came to in `records`.
-pub fn unmatched<'a>(replay: &'a Replay, records: &[Record]) -> Vec<&'a Remark> {
+pub fn unmatched<'a>(replay: &'a Replay, records: &[impl Borrow<Record>]) -> Vec<&'a Remark> {
     let seen: HashSet<_> = located(records)
         .map(|(call, _)| replay.key(call.callee, call.site))
         .collect();

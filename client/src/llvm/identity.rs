@@ -4,7 +4,7 @@ use std::env::{args_os, current_exe, temp_dir};
 use std::path::Path;
 
 use super::host::{Facts, Pipeline};
-use super::{env::ROOT, names};
+use super::{env::ROOT, inputs, names};
 use crate::{Descriptor, env};
 
 const COMPILE: &str = "compile";
@@ -62,7 +62,7 @@ impl Identity {
                 (output.unwrap_or(source.into()), String::new())
             }
             (Tool::Linker, _) => {
-                let input = names::stable_input(&identifier, &temp_dir());
+                let input = inputs::stable_name(&identifier, &temp_dir());
                 (from_root(&source), from_root(&input))
             }
             (Tool::Other, _) => (from_root(&source), String::new()),

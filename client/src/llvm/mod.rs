@@ -5,6 +5,7 @@ mod compilation;
 mod counters;
 mod host;
 mod identity;
+mod inputs;
 pub mod marks;
 pub(crate) mod names;
 mod passes;

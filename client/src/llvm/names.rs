@@ -1,7 +1,6 @@
 //! Names that stay the same from one trial to the next.
 
 use std::borrow::Cow;
-use std::path::Path;
 
 /// Drops the `.llvm.HASH` that ThinLTO adds to a local symbol. The hash is of the module's
 /// content, so it changes with the plan.
@@ -52,25 +51,6 @@ fn unescape(mut quoted: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// A linker's name for a bitcode input, less the offset in `lib.a(x.o at 1234)` and the random
-/// part of the `x-1a2b3c.o` that clang makes in `temporary` when it compiles and links at once.
-pub(super) fn stable_input(input: &str, temporary: &Path) -> String {
-    if let Some((member, offset)) = input.strip_suffix(')').and_then(|s| s.rsplit_once(" at "))
-        && is_number(offset)
-    {
-        return format!("{member})");
-    }
-    if let Ok(file) = Path::new(input).strip_prefix(temporary)
-        && let Some((stem, random)) = file.to_str().and_then(|file| file.rsplit_once('-'))
-        && let Some(random) = random.strip_suffix(".o")
-        && random.len() == 6
-        && random.bytes().all(|byte| byte.is_ascii_hexdigit())
-    {
-        return format!("{stem}.o");
-    }
-    input.to_owned()
-}
-
 /// `serde-cgu.3`, from rustc's `serde.HASH-cgu.3` or an rlib's `serde-HASH.serde.HASH-cgu.3.rcgu.o`.
 /// An incremental build's units are only a hash, which then follows the name of `this_crate`.
 pub(super) fn codegen_unit(unit: &str, this_crate: &str) -> String {
@@ -106,14 +86,6 @@ mod tests {
         ] {
             assert_eq!(described_function(&description).as_deref(), function);
         }
-    }
-
-    #[test]
-    fn linker_inputs_lose_offsets_and_random_parts() {
-        let stable = |input| stable_input(input, Path::new("/tmp"));
-        assert_eq!(stable("lib/a.a(x.o at 5120)"), "lib/a.a(x.o)");
-        assert_eq!(stable("/tmp/my-file-09afbc.o"), "my-file.o");
-        assert_eq!(stable("obj/x-09afbc.o"), "obj/x-09afbc.o");
     }
 
     #[test]

@@ -1,6 +1,11 @@
 //! The LLVM plugin alone: a region, a real tool, and the records that it leaves.
 
 mod clang;
+mod counters;
+mod gisel;
+mod lto;
+mod marks;
+mod rustc;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -27,13 +32,17 @@ int sum(int *a, int n) {
 int main(int argc, char **argv) { int a[] = {1, 2, 3, 4}; return sum(a, argc) + plain(argc) - 19; }
 ";
 
-fn plugin(tool: &str) -> String {
+fn share_cache() {
     static CACHE: Once = Once::new();
     CACHE.call_once(|| {
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
         // SAFETY: these tests read the environment only through `std`, which locks it.
         unsafe { std::env::set_var("XDG_CACHE_HOME", cache) };
     });
+}
+
+fn plugin(tool: &str) -> String {
+    share_cache();
     let plugin = toolchain::plugin_for(Path::new(tool)).unwrap();
     plugin.path.display().to_string()
 }

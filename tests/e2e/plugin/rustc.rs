@@ -1,0 +1,86 @@
+//! Stable rustc, with the plugin preloaded.
+
+use std::collections::HashSet;
+
+use super::*;
+
+const PROGRAM: &str = "
+mod sums { #[inline(never)] pub fn total(a: &[u32]) -> u32 { a.iter().map(|x| x * 3).sum() } }
+mod words { pub fn count() -> u32 { std::env::args().count() as u32 } }
+fn main() { assert_eq!(sums::total(&[words::count(), 2]), 9); }
+";
+
+/// The start of a command line for rustc without the plugin, and with it.
+fn compilers() -> (String, String) {
+    share_cache();
+    let rustc = toolchain::rustc(Path::new("rustc")).unwrap();
+    let plain = format!("'{}' app.rs", rustc.program.display());
+    let preloaded = format!("LD_PRELOAD='{}' {plain}", rustc.plugin.path.display());
+    (plain, preloaded)
+}
+
+fn project() -> Folder {
+    let folder = Folder::new();
+    folder.write("app.rs", PROGRAM);
+    folder
+}
+
+/// Checks that `flags` give the same program attached as not, and one that works with all off.
+fn check(flags: &str, stages: &[&str]) -> Vec<Record> {
+    let (folder, (plain, preloaded)) = (project(), compilers());
+    folder.run(&format!("{plain} {flags} && mv app plain"));
+    let line = format!("{preloaded} {flags} && ./app");
+    let records = folder.records(&Plan::default(), &line);
+    folder.assert_same("app", "plain");
+
+    let seen: HashSet<_> = records.iter().map(|record| &*record.module.stage).collect();
+    assert_eq!(seen, stages.iter().copied().collect());
+    let ids = |records: &[Record]| -> HashSet<_> { records.iter().map(|r| r.module.id).collect() };
+    assert_eq!(ids(&records).len(), records.len());
+    assert_eq!(ids(&records), ids(&folder.records(&Plan::off(), &line)));
+    records
+}
+
+#[test]
+fn debug_builds_and_builds_without_lto() {
+    check("-g", &["compile"]);
+    let records = check("-O -Clto=off -Ccodegen-units=4", &["compile"]);
+    assert!(records.len() > 1);
+    assert!(
+        records
+            .iter()
+            .all(|record| record.module.name.starts_with("app-cgu."))
+    );
+}
+
+#[test]
+fn thin_lto_among_codegen_units() {
+    check("-O -Ccodegen-units=4", &["compile", "thin-lto"]);
+}
+
+#[test]
+fn fat_lto_counts_each_action_once() {
+    let records = check(
+        "-Copt-level=1 -Clto=fat --crate-name app",
+        &["compile", "lto"],
+    );
+    let merged = records.iter().find(|r| r.module.stage == "lto").unwrap();
+    assert_eq!(merged.module.name, "app");
+    assert!(!entries(merged, Kind::Codegen, "x86-isel").is_empty());
+    // The gate outlives the first pipeline, and so hears of the second one's passes.
+    let of_kind = |kind| merged.passes.iter().filter(move |pass| pass.kind == kind);
+    assert!(of_kind(Kind::Ir).any(|pass| pass.name == "globaldce"));
+    assert!(of_kind(Kind::Codegen).all(|pass| !pass.name.to_lowercase().contains("globaldce")));
+}
+
+#[test]
+fn the_linker_keeps_the_users_preloads_but_not_ours() {
+    let (folder, (_, preloaded)) = (project(), compilers());
+    folder.write(
+        "linker",
+        "#!/bin/sh\necho \"$LD_PRELOAD\" > seen; exec cc \"$@\"",
+    );
+    let line = preloaded.replacen("LD_PRELOAD=", "LD_PRELOAD=libm.so.6:", 1);
+    folder.run(&format!("chmod +x linker && {line} -Clinker=./linker"));
+    assert_eq!(folder.text("seen"), "libm.so.6\n");
+}
