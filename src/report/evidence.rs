@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::model::Step;
+use crate::search::Verdict;
 
 /// The result of [`investigate`](super::investigate). The default holds nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +31,22 @@ pub struct Facts {
     pub reproducer: Option<Reproducer>,
     /// Why something that is usually here is missing.
     pub gaps: Vec<String>,
+    /// The files written into the culprit's folder. The report lists them with the plans.
+    #[serde(skip)]
+    pub files: Vec<String>,
+}
+
+impl Facts {
+    pub(super) fn blames_back_end(&self) -> bool {
+        passed(&self.back_end).is_some()
+    }
+}
+
+/// The experiment that passed, if one did.
+pub(super) fn passed(experiments: &[Experiment]) -> Option<&Experiment> {
+    experiments
+        .iter()
+        .find(|tried| tried.verdict == Verdict::Good)
 }
 
 /// A place in the source.
@@ -50,6 +67,8 @@ pub struct Change {
     pub action: Step,
     /// A unified diff, a line at a time. `None`: the compiler died in the action.
     pub diff: Option<Vec<String>>,
+    /// The diff is from stock `llc`, where every code generation pass runs, and not from the build.
+    pub from_llc: bool,
 }
 
 /// One real build and test with flags added to the culprit's job.
@@ -60,7 +79,7 @@ pub struct Experiment {
     /// The flags, as the user would pass them.
     pub flags: Vec<String>,
     /// How it went.
-    pub verdict: crate::search::Verdict,
+    pub verdict: Verdict,
 }
 
 /// What an experiment's flags do.
@@ -93,11 +112,13 @@ pub struct Reproducer {
     pub command: String,
     /// What the script was seen to show.
     pub shows: Shows,
+    /// For [`Shows::WrongCode`], the command under which the same input exits 0.
+    pub passes_with: Option<String>,
     /// How many earlier steps of the chain the command runs, since the pass alone was not enough.
     pub earlier_steps: usize,
     /// The text of `before.ll`, if it is short enough for an issue.
     pub input: Option<String>,
-    /// Whether there is a test for `llvm-reduce`, which accepted `before.ll`.
+    /// Whether the script also serves as a test for `llvm-reduce`.
     pub reducible: bool,
 }
 
@@ -111,6 +132,8 @@ pub enum Shows {
     Hang,
     /// The input runs and exits 0 under `lli`, and the output does not.
     WrongResult,
+    /// The input exits 0 under `lli` with less of the back end, and not with all of it.
+    WrongCode,
     /// `opt` makes the change that the build made.
     Change,
     /// `llc` runs the culprit pass, which changes the function.

@@ -6,6 +6,7 @@
 
 mod evidence;
 mod html;
+mod investigate;
 mod lab;
 mod markdown;
 mod model;
@@ -21,18 +22,10 @@ use fs_err as fs;
 use serde::Deserialize;
 
 pub use evidence::Evidence;
+pub use investigate::investigate;
 pub use lab::{JobCommand, Lab, Tool};
 pub use model::{Cost, Report, Run, TrialLine};
 pub use terminal::announce;
-
-/// Gathers the evidence.
-pub fn investigate(
-    _lab: &mut impl Lab,
-    _finding: &crate::search::Finding,
-    _out: &Path,
-) -> Result<Evidence> {
-    Ok(Evidence::default())
-}
 
 const FORMAT: u32 = 1;
 const JSON: &str = "report.json";
@@ -48,19 +41,10 @@ mod file {
     pub const BEFORE: &str = "before.ll";
     pub const AFTER: &str = "after.ll";
     pub const REPRODUCE: &str = "reproduce.sh";
-    pub const INTERESTING: &str = "interesting.sh";
     pub const REDUCE: &str = "reduce.sh";
 
-    pub const ALL: [&str; 9] = [
-        GOOD,
-        BAD,
-        CHAIN,
-        WORKAROUND,
-        BEFORE,
-        AFTER,
-        REPRODUCE,
-        INTERESTING,
-        REDUCE,
+    pub const ALL: [&str; 8] = [
+        GOOD, BAD, CHAIN, WORKAROUND, BEFORE, AFTER, REPRODUCE, REDUCE,
     ];
 
     /// The folder of the culprit at `index`, inside the output folder.

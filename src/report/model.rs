@@ -168,13 +168,12 @@ impl Culprit {
                 .collect()
         };
         let plans = plan_files(found);
-        let mut files: Vec<_> = plans.iter().map(|(name, _)| *name).collect();
-        if let Some(reproducer) = evidence
-            .as_ref()
-            .and_then(|facts| facts.reproducer.as_ref())
-        {
-            files.extend(reproducer.files());
-        }
+        let investigated = evidence.iter().flat_map(|facts| facts.files.clone());
+        let files = plans
+            .iter()
+            .map(|(name, _)| (*name).to_owned())
+            .chain(investigated)
+            .collect();
         Self {
             action: Step::new(&found.module, &found.action),
             bug: found.bug,
@@ -187,24 +186,10 @@ impl Culprit {
             skip_cures: found.skip_cures,
             suspect_back_end: found.suspect_back_end,
             folder: file::folder(index),
-            files: files.into_iter().map(String::from).collect(),
+            files,
             evidence,
             plans,
         }
-    }
-}
-
-impl super::evidence::Reproducer {
-    fn files(&self) -> Vec<&'static str> {
-        use super::evidence::Shows::{Change, WrongResult};
-        let mut files = vec![file::BEFORE, file::REPRODUCE];
-        if matches!(self.shows, Change | WrongResult) {
-            files.push(file::AFTER);
-        }
-        if self.reducible {
-            files.extend([file::INTERESTING, file::REDUCE]);
-        }
-        files
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     names,
     report::{
         Report, Run,
-        evidence::{Experiment, Facts, Idea, Reproducer, Shows, Source},
+        evidence::{Experiment, Facts, Idea, Reproducer, Shows, Source, passed},
         file,
         model::{Culprit, Step},
         prose::{Block, Line, code, facts, say, shell, words},
@@ -58,7 +58,14 @@ pub(super) fn chapter<'a>(report: &Report, culprit: &'a Culprit, out: &Path) -> 
             ),
         ]),
         changes: (evidence.iter().flat_map(|facts| &facts.changes))
-            .map(|change| (change.action.describe(), change))
+            .map(|change| {
+                let origin = if change.from_llc {
+                    ", as stock llc runs it"
+                } else {
+                    ""
+                };
+                (words![change.action.describe(), origin], change)
+            })
             .collect(),
         input: reproducer.and_then(|reproducer| reproducer.input.as_deref()),
     }
@@ -76,14 +83,11 @@ pub(in crate::report) fn title(culprit: &Culprit) -> Line {
     words![claim, culprit.action.locate()]
 }
 
-fn passed(experiments: &[Experiment]) -> Option<&Experiment> {
-    experiments
-        .iter()
-        .find(|tried| tried.verdict == Verdict::Good)
-}
-
 fn blames_back_end(culprit: &Culprit) -> bool {
-    (culprit.evidence.as_ref()).is_some_and(|facts| passed(&facts.back_end).is_some())
+    culprit
+        .evidence
+        .as_ref()
+        .is_some_and(Facts::blames_back_end)
 }
 
 fn meaning(run: &Run, culprit: &Culprit) -> Vec<Block> {
@@ -277,6 +281,11 @@ fn reproduce(reproducer: &Reproducer, folder: &Path) -> Vec<Block> {
             "Without shmbisect, the input exits 0 under ",
             code("lli"),
             " and the output of this does not."
+        ],
+        Shows::WrongCode => words![
+            "Without shmbisect, the same IR exits 0 under ",
+            code(reproducer.passes_with.as_deref().unwrap_or_default()),
+            " and not under this."
         ],
         Shows::Change => words![
             "This makes the same change, without shmbisect. It does not show that the change is wrong."
