@@ -1,7 +1,8 @@
 //! A plan as bytes for the region, indexed so that a compiler reads only its own rules.
 //!
 //! ```text
-//! plan      = default window directory:list(id:u64 offset:u32 length:u32) general:list(rule) sections
+//! plan      = default window inlining:text directory:list(id:u64 offset:u32 length:u32)
+//!             general:list(rule) sections:list(section)
 //! section   = rule*            the rules that name one module id; the directory is sorted by id
 //! rule      = position:u32 …   its place among all rules, which restores their order
 //! list(x)   = bytes:u32 x*
@@ -12,7 +13,7 @@
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use super::{Bound, Decision, Pattern, Plan, PlanError, Rule, Side, Window, rule::KINDS};
-use crate::{Kind, ModuleId};
+use crate::{Kind, ModuleId, inlining::Replay};
 
 const DIRECTORY_ENTRY: usize = 16;
 
@@ -41,6 +42,7 @@ impl Plan {
         let mut out = Vec::new();
         self.default.put(&mut out);
         self.window.put(&mut out);
+        self.inlining.put(&mut out);
         put_list(&directory, &mut out);
         put_list(&general, &mut out);
         put_list(&sections, &mut out);
@@ -59,7 +61,11 @@ pub(super) fn decode(mut bytes: &[u8], only: Option<ModuleId>) -> Result<Plan, P
 }
 
 fn take_plan(input: &mut &[u8], only: Option<ModuleId>) -> Option<Plan> {
-    let (default, window) = (Field::take(input)?, Field::take(input)?);
+    let (default, window, inlining) = (
+        Field::take(input)?,
+        Field::take(input)?,
+        Field::take(input)?,
+    );
     let (directory, _) = take_list(input)?.as_chunks::<DIRECTORY_ENTRY>();
     let (general, sections) = (take_list(input)?, take_list(input)?);
 
@@ -89,6 +95,7 @@ fn take_plan(input: &mut &[u8], only: Option<ModuleId>) -> Option<Plan> {
         default,
         rules: rules.into_iter().map(|(_, rule)| rule).collect(),
         window,
+        inlining,
     })
 }
 
@@ -222,5 +229,14 @@ impl Field for Pattern {
         } else {
             Self::glob(text)
         })
+    }
+}
+
+impl Field for Replay {
+    fn put(&self, out: &mut Vec<u8>) {
+        put_list(self.to_string().as_bytes(), out);
+    }
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        str::from_utf8(take_list(input)?).ok()?.parse().ok()
     }
 }

@@ -14,6 +14,8 @@ mod text;
 mod window;
 mod words;
 
+use crate::inlining::Replay;
+
 pub use error::PlanError;
 pub use module_plan::ModulePlan;
 pub use pattern::Pattern;
@@ -47,6 +49,8 @@ pub struct Plan {
     pub rules: Vec<Rule>,
     /// Actions outside the window are skipped, whatever the rules say.
     pub window: Window,
+    /// Decisions that replace the inliner's own, at the call sites that the rules let run.
+    pub inlining: Option<Replay>,
 }
 
 impl Plan {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::{Decision, Plan, PlanError, Rule, Window, binary, index::Index, window::Progress};
-use crate::{ModuleInfo, Pass, Unit};
+use crate::{ModuleInfo, Pass, Unit, inlining::Replay};
 
 /// A plan narrowed to one compilation of one module, ready for quick decisions.
 #[derive(Debug)]
@@ -11,6 +11,7 @@ pub struct ModulePlan {
     default: Decision,
     index: Index,
     window: Option<Box<Progress>>,
+    inlining: Option<Replay>,
     digest: u64,
 }
 
@@ -22,6 +23,7 @@ impl Plan {
             default: self.default,
             rules: Vec::new(),
             window: self.window.clone(),
+            inlining: self.inlining.clone(),
         };
         for rule in rules.cloned().map(Rule::within_module) {
             let repeats_default = plan.rules.is_empty() && rule.decision == plan.default;
@@ -46,6 +48,7 @@ impl ModulePlan {
         Self {
             digest: plan.digest(),
             default: plan.default,
+            inlining: plan.inlining,
             index: Index::new(plan.rules),
             window: (plan.window != Window::default())
                 .then(|| Box::new(Progress::new(plan.window))),
@@ -65,6 +68,11 @@ impl ModulePlan {
     /// The decision for every action, if the module is wholly on or wholly off.
     pub fn uniform(&self) -> Option<Decision> {
         (self.index.rules().is_empty() && self.window.is_none()).then_some(self.default)
+    }
+
+    /// The inlining decisions to replay.
+    pub fn inlining(&self) -> Option<&Replay> {
+        self.inlining.as_ref()
     }
 
     /// Decides an action. A window moves with the calls, so ask in the order of the pipeline.

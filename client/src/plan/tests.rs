@@ -268,3 +268,28 @@ fn an_endless_file_is_refused() {
         "plan file /dev/zero: larger than the limit of 64 MiB"
     );
 }
+
+#[test]
+fn inlining_decisions_travel_with_the_plan() {
+    let lines = "inlining Module NeverInline Line\nskip pass=gvn\n\
+                 Inlining remark: 'g' inlined into 'f' at callsite f:2;\n";
+    let replaying = plan(lines);
+    assert_eq!(replaying.to_string().parse::<Plan>().unwrap(), replaying);
+
+    let module = module(1, "a.c");
+    let narrowed = ModulePlan::decode(&replaying.encode(), &module).unwrap();
+    assert_eq!(narrowed.inlining().unwrap().remarks[0].callee, "g");
+    assert_ne!(
+        narrowed.digest(),
+        ModulePlan::new(&plan("skip pass=gvn"), &module).digest()
+    );
+
+    let damaged = format!("shmbisect plan 1\n{lines}inlining 'g' inlined into");
+    assert!(
+        damaged
+            .parse::<Plan>()
+            .unwrap_err()
+            .to_string()
+            .starts_with("line 5: ")
+    );
+}

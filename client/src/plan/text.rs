@@ -15,6 +15,7 @@ use super::{
     rule::KINDS,
     words::{Word, split},
 };
+use crate::inlining::{RemarkError, Replay};
 
 /// The largest plan file that [`Plan::load`] reads.
 pub const MAX_PLAN_BYTES: u64 = 64 << 20;
@@ -74,8 +75,8 @@ impl Plan {
                 Ok(())
             }
             _ => malformed!(
-                "expected run, skip, default, start-before, start-after, stop-before or \
-                 stop-after, not {:.40?}",
+                "expected run, skip, default, start-before, start-after, stop-before, \
+                 stop-after or inlining, not {:.40?}",
                 first.value
             ),
         }
@@ -97,7 +98,14 @@ impl FromStr for Plan {
 
     fn from_str(text: &str) -> Result<Self, PlanError> {
         let (mut plan, mut default, mut begun) = (Plan::default(), None, false);
+        // The replay's own text, with a blank for every other line so that its numbers are right.
+        let mut replay = String::new();
         for (line, text) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+            let remark = inlining(text).filter(|_| begun);
+            replay.extend([remark.unwrap_or_default(), "\n"]);
+            if remark.is_some() {
+                continue;
+            }
             let read = split(text).and_then(|words| match (words.is_empty(), begun) {
                 (true, _) => Ok(()),
                 (false, true) => plan.read_line(&words, &mut default),
@@ -112,6 +120,13 @@ impl FromStr for Plan {
             malformed!("empty; a plan begins with `{HEADER}`");
         }
         plan.default = default.unwrap_or_default();
+        if !replay.trim().is_empty() {
+            let located = |RemarkError { line, problem }| PlanError::Line {
+                line,
+                message: problem,
+            };
+            plan.inlining = Some(replay.parse().map_err(located)?);
+        }
         Ok(plan)
     }
 }
@@ -121,6 +136,12 @@ impl Rule {
     pub fn parse(decision: Decision, fields: &str) -> Result<Self, PlanError> {
         rule(decision, &split(fields)?)
     }
+}
+
+/// What follows the keyword on an `inlining` line. It is in LLVM's syntax, not in words.
+fn inlining(line: &str) -> Option<&str> {
+    let (keyword, rest) = line.trim_start().split_once(char::is_whitespace)?;
+    keyword.eq_ignore_ascii_case("inlining").then_some(rest)
 }
 
 fn header(words: &[Word]) -> Result<(), PlanError> {
@@ -226,7 +247,14 @@ impl fmt::Display for Plan {
                 writeln!(f, "{rule}")?;
             }
         }
-        Ok(())
+        let replay = self
+            .inlining
+            .as_ref()
+            .map(Replay::to_string)
+            .unwrap_or_default();
+        replay
+            .lines()
+            .try_for_each(|line| writeln!(f, "inlining {line}"))
     }
 }
 
