@@ -177,11 +177,7 @@ impl<'a, L: Lab> Bench<'a, L> {
 
     /// `-force-attribute` stands in for an edit to the source. It acts before link time only.
     fn attribute(&self, action: &Action) -> Option<Guess> {
-        let callee = action
-            .unit
-            .name
-            .split_once(" into ")
-            .map(|(callee, _)| callee);
+        let callee = CallSite::of(&action.unit).map(|call| call.callee);
         let callee = callee.filter(|_| action.pass.kind == Kind::Inline);
         let (attribute, function, forced): (_, _, &[_]) = match (self.job.tool, callee) {
             (Tool::Clang, Some(callee)) => ("__attribute__((noinline))", callee, &["noinline"]),
