@@ -1,12 +1,39 @@
 //! Finds the culprits. It does no I/O, and is deterministic given the [`Runner`]'s answers.
+//! `docs/search.md` describes the method.
+//!
+//! Three primitives know nothing of compilers: `boundary`, `shrink`, and the `judge` that turns
+//! runs into verdicts. Each stage is a file that adds methods to `Search`, and `course` puts them
+//! in order. A stage keeps nothing between attempts. When its evidence is overturned it stops in
+//! doubt and is run again, which costs little, since the judge remembers every run.
 
+mod actions;
+mod boundary;
+mod bug;
+mod copies;
+mod course;
+mod explain;
 mod finding;
+mod floor;
+mod functions;
+mod judge;
+mod modules;
+mod odds;
+mod pins;
 mod runner;
+mod shrink;
+#[cfg(test)]
+mod simulation;
+mod steps;
+mod workaround;
 
-use shmbisect_client::plan::Plan;
+use shmbisect_client::{
+    ModuleId, ModuleInfo, Unit,
+    plan::{Plan, Rule},
+};
 
 pub use finding::{Culprit, Finding, Flakiness, Outcome, Range, Role, Verified};
 pub use runner::{Care, Event, Failure, ModuleSummary, Phase, Runner, Task, Trial, Verdict, Way};
+use {judge::Judge, pins::Pins, steps::Steps};
 
 /// How to search.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +42,105 @@ pub struct Options {
     pub quick: bool,
     /// A person gives the verdicts. They are trusted, and no trial is repeated.
     pub by_hand: bool,
-    /// The plan of the failing build. What its rules skip or run stays so in every trial.
+    /// The plan of the failing build. What it skips stays skipped in every trial. What its rules
+    /// run stays on too, unless it skips by default: then that is what is searched.
     pub pins: Plan,
+}
+
+/// Searches for the actions that make the build fail. Its only errors are the runner's.
+pub fn search(runner: &mut impl Runner, options: &Options) -> anyhow::Result<Finding> {
+    let pins = Pins::new(&options.pins);
+    let mut search = Search {
+        judge: Judge::new(runner, options.by_hand),
+        floor: pins.nothing(),
+        pins,
+        finding: Finding::default(),
+    };
+    search.finding.outcome = match search.run(options.quick) {
+        Ok(outcome) => outcome,
+        Err(Stop::Runner(error)) => return Err(error),
+        Err(Stop::Doubt) => Outcome::Inconclusive,
+        Err(Stop::FloorFails) => Outcome::FailsUnoptimised,
+        Err(Stop::Undecided(range)) => {
+            search.finding.left = Some(range);
+            Outcome::Inconclusive
+        }
+    };
+    search.finding.flakiness = search.judge.flakiness();
+    Ok(search.finding)
+}
+
+/// Why a stage ended without its answer.
+#[derive(Debug)]
+enum Stop {
+    /// The runner failed.
+    Runner(anyhow::Error),
+    /// A verdict that the stage relied on was overturned.
+    Doubt,
+    /// The build fails with everything under suspicion off.
+    FloorFails,
+    /// Untestable trials hide the culprit.
+    Undecided(Range),
+}
+
+impl From<anyhow::Error> for Stop {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Runner(error)
+    }
+}
+
+type Result<T, E = Stop> = std::result::Result<T, E>;
+
+/// What the stages share.
+struct Search<'r> {
+    judge: Judge<'r>,
+    pins: Pins,
+    /// What runs besides the actions under test: normally nothing.
+    floor: Plan,
+    finding: Finding,
+}
+
+impl Search<'_> {
+    /// The plan with `rules` over the floor.
+    fn plan(&self, rules: &[Rule]) -> Plan {
+        self.pins.over(&self.floor, rules)
+    }
+
+    /// The plan with `rules` over the whole optimised build.
+    fn whole(&self, rules: &[Rule]) -> Plan {
+        self.pins.over(self.pins.everything(), rules)
+    }
+
+    /// What ran in a module, under a plan that has a verdict.
+    fn steps(&mut self, plan: &Plan, module: ModuleId) -> Result<Steps> {
+        let trial = self.judge.trial(plan);
+        Ok(Steps::new(self.judge.runner.record(&trial, module)?))
+    }
+
+    /// What ran in a module, under a plan that is expected to be bad.
+    fn failing_steps(&mut self, plan: &Plan, module: ModuleId) -> Result<Steps> {
+        if !self.judge.is(Verdict::Bad, plan)? {
+            return Err(Stop::Doubt);
+        }
+        self.steps(plan, module)
+    }
+
+    /// The modules of the whole failing build that hold a `wanted` unit. It reads every record.
+    fn holders(&mut self, wanted: impl Fn(&Unit) -> bool) -> Result<Vec<Steps>> {
+        let trial = self.judge.trial(&self.whole(&[]));
+        let mut holders = Vec::new();
+        for module in self.judge.runner.modules(&trial)? {
+            let record = self.judge.runner.record(&trial, module.info.id)?;
+            if record.units.iter().any(&wanted) {
+                holders.push(Steps::new(record));
+            }
+        }
+        Ok(holders)
+    }
+
+    fn note_needy(&mut self, module: &ModuleInfo) {
+        if !self.finding.needs_optimisation.contains(module) {
+            self.finding.needs_optimisation.push(module.clone());
+        }
+    }
 }

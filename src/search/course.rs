@@ -1,0 +1,156 @@
+//! The course of a search: reproduce, then bug after bug until the whole build passes.
+
+use super::{
+    Culprit, Event, Outcome, Phase, Result, Role, Search, Stop, Verdict, Verified,
+    actions::Convict,
+    steps::{home, skipping},
+    workaround::Cure,
+};
+
+/// How often a stage is run, with more evidence each time, before its doubt stands.
+const ATTEMPTS: u32 = 6;
+
+/// How many bugs are looked for. Each costs a search.
+const MOST_BUGS: usize = 8;
+
+impl Search<'_> {
+    pub(super) fn run(&mut self, quick: bool) -> Result<Outcome> {
+        match self.judge.reproduce(&self.whole(&[]), None)? {
+            Verdict::Bad => {}
+            Verdict::Good => return Ok(Outcome::NeverFails),
+            Verdict::Untestable => return Ok(Outcome::Inconclusive),
+        }
+        let mut bug = self.insist(Self::find_bug)?;
+        self.announce(&mut bug);
+        if quick {
+            self.keep(&bug);
+        } else {
+            optional(self.cure_all(bug))?;
+        }
+        Ok(Outcome::Found)
+    }
+
+    /// Explains and cures `bug`, and then each bug that shows behind it.
+    fn cure_all(&mut self, mut bug: Vec<Convict>) -> Result<()> {
+        let own_pins = self.pins.fixed.clone();
+        // Each cure, and the place among the culprits of the cause that it belongs to.
+        let (mut cures, mut causes) = (Vec::<Cure>::new(), Vec::new());
+        let mut cause = self.explain(&mut bug)?;
+        loop {
+            let cure = self.insist(|search| search.find_cure(&bug))?;
+            let culprit = &mut self.finding.culprits[cause];
+            let alone = |cure: &Cure| cure.all().all(|(_, action)| *action == culprit.action);
+            culprit.skip_cures = Some(cure.as_ref().is_some_and(alone));
+            let cure = cure.ok_or(Stop::Doubt)?;
+            culprit.suspect_back_end |= cure.any_pass_exposes;
+            let skips = skipping(&cure.all().cloned().collect::<Vec<_>>());
+            self.pins.fixed.splice(..0, skips);
+            cures.push(cure);
+            causes.push(cause);
+
+            if !self.insist(Self::still_fails)? {
+                break;
+            }
+            if cures.len() == MOST_BUGS {
+                return Ok(());
+            }
+            bug = self.insist(Self::find_bug)?;
+            let known = |&cause: &usize| same_bug(&self.finding.culprits[cause], &bug[0].culprit);
+            cause = match causes.iter().copied().find(known) {
+                Some(cause) => cause,
+                None => {
+                    self.announce(&mut bug);
+                    self.explain(&mut bug)?
+                }
+            };
+        }
+
+        self.pins.fixed = own_pins;
+        let (needed, plan) = self.insist(|search| search.settle_workaround(&cures))?;
+        for (cure, cause) in cures.iter().zip(causes) {
+            for action in cure.all().filter(|action| needed.contains(action)) {
+                let workaround = &mut self.finding.culprits[cause].workaround;
+                let workaround = workaround.get_or_insert_with(|| Verified {
+                    actions: Vec::new(),
+                    plan: plan.clone(),
+                });
+                workaround.actions.push(action.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the whole build fails with the cures so far. If the test now fails in another way,
+    /// that becomes the symptom.
+    fn still_fails(&mut self) -> Result<bool> {
+        let plan = self.whole(&[]);
+        if self.judge.confirm(&plan, 1)? == Verdict::Bad {
+            return Ok(true);
+        }
+        let known = self
+            .judge
+            .symptom()
+            .map(|symptom| (symptom.phase, symptom.way));
+        match self.judge.trial(&plan).failure {
+            Some(new) if new.phase == Phase::Test && Some((new.phase, new.way)) != known => {
+                Ok(self.judge.reproduce(&plan, Some(new))? == Verdict::Bad)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Numbers a new bug, and makes its culprits known.
+    fn announce(&mut self, bug: &mut [Convict]) {
+        let number = self.finding.culprits.last().map_or(0, |last| last.bug) + 1;
+        for Convict { culprit, .. } in bug {
+            culprit.bug = number;
+            self.judge
+                .runner
+                .notify(Event::Culprit(Box::new(culprit.clone())));
+        }
+    }
+
+    /// Adds a bug's culprits to the finding, and returns the place of its cause.
+    fn keep(&mut self, bug: &[Convict]) -> usize {
+        let culprits = &mut self.finding.culprits;
+        culprits.extend(bug.iter().map(|convict| convict.culprit.clone()));
+        culprits.len() - bug.len()
+    }
+
+    /// Finds a bug's transformations and chains, and keeps it.
+    fn explain(&mut self, bug: &mut [Convict]) -> Result<usize> {
+        for convict in bug.iter_mut().filter(|c| c.culprit.role != Role::Exposes) {
+            let transformation =
+                optional(self.insist(|search| search.find_transformation(convict)))?;
+            convict.culprit.transformation = transformation.flatten();
+            convict.culprit.chain = optional(self.insist(|search| search.find_chain(convict)))?;
+        }
+        Ok(self.keep(bug))
+    }
+
+    /// Runs a stage until it is not in doubt, or more evidence would not help.
+    fn insist<T>(&mut self, stage: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+        for _ in 1..ATTEMPTS {
+            match stage(self) {
+                Err(Stop::Doubt) if self.judge.reconsider()? => {}
+                result => return result,
+            }
+        }
+        stage(self)
+    }
+}
+
+/// The answer of a stage that the search can do without.
+fn optional<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Stop::Runner(error)) => Err(Stop::Runner(error)),
+        result => Ok(result.ok()),
+    }
+}
+
+/// Whether a later cause is the earlier bug again: in the same function, or in a copy of it.
+fn same_bug(earlier: &Culprit, later: &Culprit) -> bool {
+    let (a, b) = (&earlier.action, &later.action);
+    let copy = a.unit.function.is_some() && a.pass == b.pass;
+    home(&a.unit) == home(&b.unit) && (earlier.module == later.module || copy)
+}

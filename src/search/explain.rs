@@ -1,0 +1,89 @@
+//! Looks closer at a culprit: the one transformation inside it, and the chain that leads to it.
+
+use shmbisect_client::{
+    Entry,
+    plan::{Decision, Rule},
+};
+
+use super::{
+    Result, Search, Stop, Task, Verdict, Verified,
+    actions::Convict,
+    boundary::{boundary, probes},
+    shrink::shrink,
+    steps::{home, weight},
+};
+
+impl Search<'_> {
+    /// The first of the culprit's transformations after which the build is bad, from 1.
+    pub(super) fn find_transformation(&mut self, convict: &Convict) -> Result<Option<u32>> {
+        let Convict { culprit, steps, .. } = convict;
+        let count = steps
+            .find(&culprit.action)
+            .map_or(0, |entry| entry.transformations);
+        if count == 0 {
+            return Ok(None);
+        }
+        self.judge
+            .begin(Task::Transformation, probes(count as usize) + 2);
+        let first = |allowed: usize| {
+            let mut plan = culprit.bad.clone();
+            plan.rules.push(Rule {
+                transformations: Some(allowed as u32 + 1..=u32::MAX),
+                ..Rule::action(Decision::Skip, culprit.module.id, &culprit.action)
+            });
+            plan
+        };
+        let gap = boundary((0..count).map(|_| 1), |allowed| {
+            self.judge.verdict(&first(allowed))
+        })?;
+        // A pass can do damage that its counter does not count.
+        let confirmed = gap.len() == 1
+            && self.judge.confirm(&first(gap.start), 1)? == Verdict::Good
+            && self.judge.confirm(&first(gap.end), 1)? == Verdict::Bad;
+        Ok(confirmed.then_some(gap.end as u32))
+    }
+
+    /// Shrinks the culprit's bad side to the actions that the failure needs beside it.
+    pub(super) fn find_chain(&mut self, convict: &Convict) -> Result<Verified> {
+        let Convict { culprit, steps, .. } = convict;
+        let last = steps.find(&culprit.action).ok_or(Stop::Doubt)?;
+        let others = steps.entries.iter().copied().filter(|&entry| entry != last);
+        let plan = |search: &Self, some: &[Entry]| {
+            search.plan(
+                &[
+                    &convict.context[..],
+                    &steps.rules(some.iter().chain([&last])),
+                ]
+                .concat(),
+            )
+        };
+        self.judge
+            .begin(Task::Chain, 3 * probes(steps.entries.len()));
+        let mut fails = |some: &[Entry]| self.judge.is(Verdict::Bad, &plan(self, some));
+
+        // Most chains are short and lie in one function, so the smaller sets are tried first.
+        let changed = |entry: &Entry| entry.outcome.may_have_changed();
+        let near = |entry: &Entry| home(steps.record.unit(entry)) == home(&culprit.action.unit);
+        let sets: [Vec<_>; 4] = [
+            Vec::new(),
+            others.clone().filter(changed).filter(near).collect(),
+            others.clone().filter(changed).collect(),
+            others.collect(),
+        ];
+        for set in sets {
+            if !fails(&set)? {
+                continue;
+            }
+            let mut chain = shrink(&set, weight, fails)?;
+            let plan = plan(self, &chain);
+            if self.judge.confirm(&plan, 1)? != Verdict::Bad {
+                break;
+            }
+            chain.push(last);
+            chain.sort_by_cached_key(|entry| steps.entries.iter().position(|e| e == entry));
+            let actions = steps.actions(&chain);
+            return Ok(Verified { actions, plan });
+        }
+        Err(Stop::Doubt)
+    }
+}

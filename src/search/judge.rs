@@ -1,0 +1,313 @@
+//! Turns runs into verdicts, and remembers them.
+//!
+//! The test is taken to be steady, and one run decides a plan, until it contradicts itself. From
+//! then on a plan is run until the [`Odds`] decide it. Earlier runs still count.
+
+use std::collections::HashMap;
+
+use shmbisect_client::plan::Plan;
+
+use super::{
+    Care, Event, Failure, Flakiness, Phase, Result, Runner, Stop, Task, Trial, Verdict,
+    odds::{Odds, Tally},
+};
+
+/// A build that fails 30% of the time passes this often in a row less than once in 100.
+const PASSES_TO_CLEAR: u32 = 14;
+
+/// After this many good verdicts in a row, the last bad one is checked, lest it was a fluke.
+const SUSPICIOUS_STREAK: u32 = 7;
+
+/// How often a plan that is needed may be untestable before it is given up.
+const UNTESTABLE_RUNS: u32 = 3;
+
+/// The chance of error allowed to a step of a flaky search. Confirmation catches those errors.
+const SEARCH_RISK: f64 = 0.02;
+
+/// The chance of error allowed to each side of what a flaky search reports.
+const CONFIRMATION_RISK: f64 = 0.001;
+
+/// A flaky test gets this many runs to decide a plan. After that, the plan is untestable.
+const MOST_RUNS: u32 = 150;
+
+/// A flaky original is run until it has failed this often, or has had `CALIBRATION_RUNS`.
+const CALIBRATION_FAILURES: u32 = 6;
+const CALIBRATION_RUNS: u32 = 60;
+
+/// What is known of one plan.
+struct Case {
+    trial: Trial,
+    verdict: Verdict,
+    tally: Tally,
+    untestable_runs: u32,
+    /// The testable runs since it was built with the user's own commands.
+    confirmations: u32,
+}
+
+pub(super) struct Judge<'r> {
+    pub runner: &'r mut dyn Runner,
+    by_hand: bool,
+    /// The failing build that the search began with, and how it fails.
+    original: Plan,
+    symptom: Option<Failure>,
+    cases: HashMap<u64, Case>,
+    odds: Odds,
+    flaky: bool,
+    /// The chance of error allowed to a step, once flakiness has been measured.
+    risk: Option<f64>,
+    last_bad: Option<Plan>,
+    good_streak: u32,
+    trials_left: u32,
+}
+
+impl<'r> Judge<'r> {
+    pub fn new(runner: &'r mut dyn Runner, by_hand: bool) -> Self {
+        Self {
+            runner,
+            by_hand,
+            original: Plan::default(),
+            symptom: None,
+            cases: HashMap::new(),
+            odds: Odds::new(),
+            flaky: false,
+            risk: None,
+            last_bad: None,
+            good_streak: 0,
+            trials_left: 0,
+        }
+    }
+
+    /// Announces a task, and about how many trials it takes.
+    pub fn begin(&mut self, task: Task, trials: u32) {
+        self.runner.notify(Event::Task(task));
+        self.trials_left = trials;
+    }
+
+    /// Runs `original` until it fails. From then on, bad means failing as it did.
+    pub fn reproduce(&mut self, original: &Plan, symptom: Option<Failure>) -> Result<Verdict> {
+        self.begin(Task::Reproduce, 1);
+        (self.original, self.symptom, self.last_bad) = (original.clone(), symptom, None);
+        self.cases.clear();
+        let key = original.digest();
+        loop {
+            let trial = self.run(original, key, Care::Rerun)?;
+            let case = &self.cases[&key];
+            if case.tally.failures > 0 {
+                self.symptom = trial.failure;
+                if self.flaky {
+                    self.reconsider()?;
+                }
+                return Ok(Verdict::Bad);
+            }
+            if self.by_hand
+                || case.tally.passes == PASSES_TO_CLEAR
+                || case.untestable_runs == UNTESTABLE_RUNS + case.tally.passes
+            {
+                return Ok(case.verdict);
+            }
+        }
+    }
+
+    /// How the original fails.
+    pub fn symptom(&self) -> Option<&Failure> {
+        self.symptom.as_ref()
+    }
+
+    /// A verdict good enough to steer the search.
+    pub fn verdict(&mut self, plan: &Plan) -> Result<Verdict> {
+        let key = plan.digest();
+        let known = self.cases.contains_key(&key);
+        if !known {
+            self.runner
+                .notify(Event::TrialsLeft(self.trials_left.max(1)));
+            self.trials_left = self.trials_left.saturating_sub(1);
+            self.run(plan, key, if self.flaky { Care::Rerun } else { Care::Any })?;
+        }
+        if let Some(risk) = self.risk {
+            return self.weigh(plan, key, risk);
+        }
+        let verdict = self.cases[&key].verdict;
+        if !known && !self.by_hand {
+            self.watch_for_flukes(plan, verdict)?;
+        }
+        Ok(verdict)
+    }
+
+    /// Whether [`Judge::verdict`] is `expected`.
+    pub fn is(&mut self, expected: Verdict, plan: &Plan) -> Result<bool> {
+        Ok(self.verdict(plan)? == expected)
+    }
+
+    /// A verdict good enough to report: from real compiles, and `runs` runs of a steady test.
+    /// If it overturns an earlier verdict, whatever was built on that one is in [`Stop::Doubt`].
+    pub fn confirm(&mut self, plan: &Plan, runs: u32) -> Result<Verdict> {
+        if self.by_hand {
+            return self.verdict(plan);
+        }
+        let key = plan.digest();
+        let (was_flaky, earlier) = (self.flaky, self.cases.get(&key).map(|case| case.verdict));
+        loop {
+            let care = match self.cases.get(&key) {
+                Some(case) if case.confirmations >= runs => break,
+                Some(case) if case.confirmations > 0 => Care::Rerun,
+                _ => Care::Confirm,
+            };
+            if let Some(case) = self.cases.get(&key)
+                && (case.verdict == Verdict::Untestable
+                    || case.untestable_runs > UNTESTABLE_RUNS * runs)
+            {
+                return Ok(Verdict::Untestable);
+            }
+            self.run(plan, key, care)?;
+            if self.flaky != was_flaky {
+                return Err(Stop::Doubt);
+            }
+        }
+        if !self.flaky {
+            return Ok(self.cases[&key].verdict);
+        }
+        let verdict = self.weigh(plan, key, CONFIRMATION_RISK)?;
+        if earlier.is_some_and(|earlier| earlier != verdict) {
+            return Err(Stop::Doubt);
+        }
+        Ok(verdict)
+    }
+
+    /// A trial of a plan that has a verdict.
+    pub fn trial(&self, plan: &Plan) -> Trial {
+        self.cases[&plan.digest()].trial.clone()
+    }
+
+    /// Demands more evidence after a [`Stop::Doubt`]. False if trying again would change nothing.
+    pub fn reconsider(&mut self) -> Result<bool> {
+        let original = self.original.clone();
+        let key = original.digest();
+        if self.by_hand {
+            return Ok(false);
+        }
+        if let Some(risk) = &mut self.risk {
+            *risk = (*risk / 3.0).max(CONFIRMATION_RISK);
+            return Ok(true);
+        }
+        self.begin(Task::Flakiness, CALIBRATION_FAILURES);
+        while self.cases[&key].tally.failures < CALIBRATION_FAILURES
+            && self.cases[&key].attempts() < CALIBRATION_RUNS
+        {
+            self.run(&original, key, Care::Rerun)?;
+        }
+        if let Some(flakiness) = self.flakiness() {
+            self.risk = Some(SEARCH_RISK);
+            self.runner.notify(Event::Flaky(flakiness));
+        }
+        Ok(self.flaky)
+    }
+
+    /// How often the plans judged good and bad have failed, if the test is flaky.
+    pub fn flakiness(&self) -> Option<Flakiness> {
+        let rate = |bad| {
+            let tallies = self.cases.values().map(|case| case.tally);
+            let (failures, runs) = tallies
+                .filter(|&tally| (self.odds.chance_bad(tally) > 0.5) == bad)
+                .fold((0, 0), |(f, r), tally| {
+                    (f + tally.failures, r + tally.runs())
+                });
+            f64::from(failures) / f64::from(runs.max(1))
+        };
+        self.flaky.then(|| Flakiness {
+            bad_fails: rate(true),
+            good_fails: rate(false),
+        })
+    }
+
+    /// A false bad verdict sends a search where it finds nothing but good ones.
+    fn watch_for_flukes(&mut self, plan: &Plan, verdict: Verdict) -> Result<()> {
+        match verdict {
+            Verdict::Bad => (self.last_bad, self.good_streak) = (Some(plan.clone()), 0),
+            Verdict::Good => self.good_streak += 1,
+            Verdict::Untestable => {}
+        }
+        if let Some(bad) = self
+            .last_bad
+            .take_if(|_| self.good_streak == SUSPICIOUS_STREAK)
+        {
+            self.run(&bad, bad.digest(), Care::Rerun)?;
+        }
+        if self.flaky { Err(Stop::Doubt) } else { Ok(()) }
+    }
+
+    /// Runs a plan until its chance of being bad is within `risk` of 0 or 1.
+    fn weigh(&mut self, plan: &Plan, key: u64, risk: f64) -> Result<Verdict> {
+        loop {
+            let case = self.cases.get_mut(&key).expect("the plan has run");
+            case.verdict = match self.odds.chance_bad(case.tally) {
+                chance if chance < risk => Verdict::Good,
+                chance if chance > 1.0 - risk => Verdict::Bad,
+                _ if case.attempts() >= MOST_RUNS => Verdict::Untestable,
+                _ if case.tally.runs() == 0 && case.untestable_runs > 0 => Verdict::Untestable,
+                _ => {
+                    self.run(plan, key, Care::Rerun)?;
+                    continue;
+                }
+            };
+            return Ok(case.verdict);
+        }
+    }
+
+    fn run(&mut self, plan: &Plan, key: u64, care: Care) -> Result<Trial> {
+        let trial = self.runner.trial(plan, care)?;
+        let verdict = self.read(&trial);
+        let case = self.cases.entry(key).or_insert_with(|| Case {
+            trial: trial.clone(),
+            verdict: Verdict::Untestable,
+            tally: Tally {
+                known_bad: *plan == self.original,
+                ..Tally::default()
+            },
+            untestable_runs: 0,
+            confirmations: 0,
+        });
+        if verdict == Verdict::Untestable {
+            case.untestable_runs += 1;
+            return Ok(trial);
+        }
+        self.flaky |= ![verdict, Verdict::Untestable].contains(&case.verdict);
+        if case.verdict == Verdict::Untestable || (case.tally.known_bad && verdict == Verdict::Bad)
+        {
+            (case.verdict, case.trial) = (verdict, trial.clone());
+        }
+        if care == Care::Confirm || case.confirmations > 0 {
+            case.confirmations += 1;
+        }
+        // A rerun counts whatever the runner says of it, so that no loop here can be endless.
+        if care != Care::Any || !trial.reused {
+            let old = case.tally;
+            match verdict {
+                Verdict::Bad => case.tally.failures += 1,
+                _ => case.tally.passes += 1,
+            }
+            self.odds.update(old, case.tally);
+        }
+        Ok(trial)
+    }
+
+    /// What a trial says about the symptom being followed.
+    fn read(&self, trial: &Trial) -> Verdict {
+        let (Some(symptom), Some(failure)) = (&self.symptom, &trial.failure) else {
+            return trial.verdict;
+        };
+        // A compiler's crash and a link error both reach the runner as the build's exit status.
+        let lost_the_crash = failure.modules.is_empty() && !symptom.modules.is_empty();
+        match (symptom.phase, failure.phase) {
+            (Phase::Build, Phase::Test) => Verdict::Good,
+            (Phase::Test, Phase::Build) => Verdict::Untestable,
+            _ if failure.way != symptom.way || lost_the_crash => Verdict::Untestable,
+            _ => Verdict::Bad,
+        }
+    }
+}
+
+impl Case {
+    fn attempts(&self) -> u32 {
+        self.tally.runs() + self.untestable_runs
+    }
+}

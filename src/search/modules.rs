@@ -1,0 +1,173 @@
+//! Finds the modules that a failure needs, by switching whole modules off.
+
+use std::collections::{BTreeSet, HashMap};
+
+use shmbisect_client::{
+    ModuleId, ModuleInfo,
+    plan::{Decision, Plan, Rule},
+};
+
+use super::{
+    ModuleSummary, Result, Search, Stop, Task, Verdict,
+    boundary::probes,
+    shrink::{shrink, single_out},
+};
+
+/// Modules that fail together, and none of which can be off. The latest stage comes first.
+pub(super) struct Required {
+    /// Those without which the failure goes away, or may.
+    pub suspects: Vec<ModuleInfo>,
+    /// Those without which the build breaks in another way.
+    pub needy: Vec<ModuleInfo>,
+}
+
+impl Required {
+    pub fn ids(&self) -> BTreeSet<ModuleId> {
+        self.suspects
+            .iter()
+            .chain(&self.needy)
+            .map(|m| m.id)
+            .collect()
+    }
+}
+
+/// The modules of one job, by stage.
+type Job<'m> = Vec<&'m ModuleSummary>;
+
+impl Search<'_> {
+    pub(super) fn find_modules(&mut self, modules: &[ModuleSummary]) -> Result<Required> {
+        self.judge.begin(Task::Modules, probes(modules.len()) + 1);
+        let jobs = jobs(modules);
+        let mut needy = Vec::new();
+        let mut fails = |on: &[&ModuleSummary]| self.fails_with(on, &jobs, &mut needy);
+
+        // Switching one module recompiles its whole job, so jobs come first.
+        let mut kept = match &jobs[..] {
+            [only] => only.clone(),
+            _ => {
+                let job_weight = |job: &Job| job.iter().map(weight).sum();
+                shrink(&jobs, job_weight, |some| fails(&some.concat()))?.concat()
+            }
+        };
+        if kept
+            .chunk_by(|a, b| a.info.job == b.info.job)
+            .any(|job| job.len() > 1)
+        {
+            kept = match single_out(&kept, weight, &mut fails)? {
+                Some(module) => vec![module],
+                None => shrink(&kept, weight, &mut fails)?,
+            };
+        }
+
+        let suspects = kept.iter().rev().map(|module| module.info.clone());
+        let mut required = Required {
+            suspects: suspects.filter(|module| !needy.contains(module)).collect(),
+            needy,
+        };
+        if required.suspects.len() > 1 {
+            self.sort_out_needy(&mut required)?;
+        }
+        for module in &required.needy {
+            self.note_needy(module);
+        }
+        if required.ids().is_empty() {
+            Err(Stop::FloorFails)
+        } else {
+            Ok(required)
+        }
+    }
+
+    /// The rules that switch modules on.
+    pub(super) fn switch_on(&self, modules: impl IntoIterator<Item = ModuleId>) -> Vec<Rule> {
+        // Sorted, so that the same modules always give the same plan.
+        let modules: BTreeSet<_> = modules.into_iter().collect();
+        let allow = |id| self.pins.allow(Rule::module(Decision::Run, id));
+        modules.into_iter().flat_map(allow).collect()
+    }
+
+    /// Whether the build is bad with these modules on. A module that does not even compile when it
+    /// is off joins `needy`, and stays on from then on.
+    fn fails_with(
+        &mut self,
+        on: &[&ModuleSummary],
+        jobs: &[Job],
+        needy: &mut Vec<ModuleInfo>,
+    ) -> Result<bool> {
+        loop {
+            let ids: BTreeSet<_> = on
+                .iter()
+                .map(|m| &m.info)
+                .chain(&*needy)
+                .map(|m| m.id)
+                .collect();
+            let plan = self.plan(&self.switch_on(ids.iter().copied()));
+            let verdict = self.judge.verdict(&plan)?;
+            let known = needy.len();
+            if verdict == Verdict::Untestable {
+                let failed = self.failed_modules(&plan);
+                // Of a job with several modules, or with upstream ones, any may be at fault.
+                let alone = jobs
+                    .iter()
+                    .filter(|job| job.len() == 1)
+                    .map(|job| &job[0].info);
+                let off = alone.filter(|m| stage(m) == 0 && !ids.contains(&m.id));
+                needy.extend(off.filter(|m| failed.contains(&m.id)).cloned());
+            }
+            if needy.len() == known {
+                return Ok(verdict == Verdict::Bad);
+            }
+        }
+    }
+
+    /// The modules of the jobs that failed under a plan that has a verdict.
+    pub(super) fn failed_modules(&self, plan: &Plan) -> Vec<ModuleId> {
+        let failure = self.judge.trial(plan).failure;
+        failure.map_or_else(Vec::new, |failure| failure.modules)
+    }
+
+    /// Moves to `needy` the suspects without which the build fails in another way.
+    fn sort_out_needy(&mut self, required: &mut Required) -> Result<()> {
+        let ids = required.ids();
+        for module in std::mem::take(&mut required.suspects) {
+            let others = ids.iter().copied().filter(|&id| id != module.id);
+            let plan = self.plan(&self.switch_on(others));
+            let untestable = self.judge.is(Verdict::Untestable, &plan)?;
+            // A test that merely declines to judge does not clear the module.
+            if untestable && self.judge.trial(&plan).failure.is_some() {
+                required.needy.push(module);
+            } else {
+                required.suspects.push(module);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Groups modules by job, with the jobs that consume others' output last.
+fn jobs(modules: &[ModuleSummary]) -> Vec<Job<'_>> {
+    let mut jobs: Vec<Job> = Vec::new();
+    let mut places = HashMap::new();
+    for module in modules {
+        let place = *places.entry(module.info.job).or_insert(jobs.len());
+        jobs.resize_with(places.len(), Vec::new);
+        jobs[place].push(module);
+    }
+    for job in &mut jobs {
+        job.sort_by_key(|module| stage(&module.info));
+    }
+    jobs.sort_by_key(|job| job.last().map(|module| stage(&module.info)));
+    jobs
+}
+
+/// How far down the pipeline a module is.
+fn stage(module: &ModuleInfo) -> u8 {
+    match module.stage.as_str() {
+        "thin-lto" => 1,
+        "lto" => 2,
+        _ => 0,
+    }
+}
+
+fn weight(module: &&ModuleSummary) -> u64 {
+    u64::from(module.changed) + 1
+}

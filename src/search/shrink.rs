@@ -1,0 +1,140 @@
+//! Finding the few items of a list for which a predicate holds.
+//!
+//! Both searches take it that the predicate holds for the whole list, and may ask about the same
+//! items twice. Items keep their order.
+
+use super::{Verdict, boundary::boundary};
+
+/// Items for which `holds` is true, and none of which can be left out.
+///
+/// Each round finds the shortest prefix that holds together with the items kept so far, and keeps
+/// its last item. So `k` items among `n` take about `k log n` questions. The empty list is asked
+/// about only when every prefix has held; a lone item is otherwise taken to be needed.
+pub(super) fn shrink<T: Clone, E>(
+    items: &[T],
+    weight: impl Fn(&T) -> u64,
+    mut holds: impl FnMut(&[T]) -> Result<bool, E>,
+) -> Result<Vec<T>, E> {
+    let (mut rest, mut kept) = (items, Vec::new());
+    while !rest.is_empty() {
+        let last = first_to_hold(rest, &weight, |n| holds(&[&rest[..n], &kept].concat()))?;
+        if last == 0 && kept.is_empty() && holds(&[])? {
+            break;
+        }
+        kept.insert(0, rest[last].clone());
+        rest = &rest[..last];
+        if !rest.is_empty() && holds(&kept)? {
+            break;
+        }
+    }
+    // An item that was needed beside a longer prefix may not be needed any more.
+    let mut next = 0;
+    while kept.len() > 1 && next < kept.len() {
+        let fewer = [&kept[..next], &kept[next + 1..]].concat();
+        (kept, next) = if holds(&fewer)? {
+            (fewer, 0)
+        } else {
+            (kept, next + 1)
+        };
+    }
+    Ok(kept)
+}
+
+/// One item for which `holds` is true alone, in the hope that there is one.
+///
+/// Unlike [`shrink`], it leaves out the items that it has cleared, so the lists that it asks about
+/// halve each time. That pays where a question costs in proportion to its list.
+pub(super) fn single_out<T: Clone, E>(
+    items: &[T],
+    weight: impl Fn(&T) -> u64,
+    mut holds: impl FnMut(&[T]) -> Result<bool, E>,
+) -> Result<Option<T>, E> {
+    let mut cleared = 0;
+    let found = first_to_hold(items, weight, |n| {
+        let held = holds(&items[cleared..n])?;
+        if !held {
+            cleared = n;
+        }
+        Ok(held)
+    })?;
+    let Some(item) = items.get(found) else {
+        return Ok(None);
+    };
+    Ok(holds(&items[found..=found])?.then(|| item.clone()))
+}
+
+/// The last item of the shortest prefix that holds.
+fn first_to_hold<T, E>(
+    items: &[T],
+    weight: impl Fn(&T) -> u64,
+    mut holds: impl FnMut(usize) -> Result<bool, E>,
+) -> Result<usize, E> {
+    let side = |held| if held { Verdict::Bad } else { Verdict::Good };
+    Ok(boundary(items.iter().map(weight), |n| holds(n).map(side))?.start)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{collections::HashSet, convert::Infallible};
+
+    use super::*;
+    use crate::search::boundary::probes;
+
+    #[test]
+    fn shrink_finds_the_items_that_are_all_needed() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..1000 {
+            let items: Vec<_> = (0..rng.usize(1..200)).collect();
+            let count = rng.usize(..6);
+            let mut needed = rng.choose_multiple(items.clone(), count);
+            needed.sort_unstable();
+            let mut asked = HashSet::new();
+            let Ok(kept) = shrink::<_, Infallible>(
+                &items,
+                |_| 1,
+                |some| {
+                    asked.insert(some.to_vec());
+                    Ok(needed.iter().all(|item| some.contains(item)))
+                },
+            );
+            assert_eq!(kept, needed);
+            assert!(asked.len() <= count.max(1) * (probes(items.len()) as usize + 2));
+        }
+    }
+
+    #[test]
+    fn shrink_leaves_nothing_to_remove_whatever_the_predicate() {
+        for seed in 0..1000 {
+            let items: Vec<u64> = (0..12).collect();
+            let holds = |some: &[u64]| {
+                let bits = some.iter().fold(seed << 12, |bits, item| bits | 1 << item);
+                some == items || (!some.is_empty() && fastrand::Rng::with_seed(bits).f32() < 0.3)
+            };
+            let Ok(kept) = shrink::<_, Infallible>(&items, |_| 1, |some| Ok(holds(some)));
+            assert!(holds(&kept));
+            for index in 0..kept.len() {
+                assert!(!holds(&[&kept[..index], &kept[index + 1..]].concat()));
+            }
+        }
+    }
+
+    #[test]
+    fn single_out_asks_about_each_item_about_once() {
+        let items: Vec<_> = (0..100).collect();
+        for culprit in 0..100 {
+            let mut cost = 0;
+            let Ok(found) = single_out::<_, Infallible>(
+                &items,
+                |_| 1,
+                |some| {
+                    cost += some.len();
+                    Ok(some.contains(&culprit))
+                },
+            );
+            assert_eq!(found, Some(culprit));
+            assert!(cost <= items.len() + 1);
+        }
+        let both = |some: &[i32]| Ok::<_, Infallible>(some.contains(&3) && some.contains(&70));
+        assert_eq!(single_out(&items, |_| 1, both), Ok(None));
+    }
+}
