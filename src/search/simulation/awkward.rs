@@ -1,0 +1,298 @@
+//! Builds that some plans break, and functions with copies in several modules.
+
+use shmbisect_client::{Kind, Outcome as Did};
+
+use super::{Build, End, FULL, Lab, Outcome, Project, QUICK, Spot, for_seeds, options, spots};
+use crate::search::{Role, Way};
+
+/// The ways in which a module that needs optimisation shows it.
+fn breakages(module: usize) -> [End; 4] {
+    [
+        End::CompileError(module),
+        End::LinkError,
+        End::Test(Way::Signal),
+        End::Decline,
+    ]
+}
+
+#[test]
+fn modules_that_need_optimisation_stay_on() {
+    for_seeds(100, |project, rng| {
+        let [bug, needs @ ..] = project.changes_apart::<3>(rng);
+        for kind in 0..4 {
+            let mut lab = Lab::new(project, |build| {
+                match needs.iter().find(|&&spot| !build.ran(spot)) {
+                    Some(missing) => breakages(missing.0)[kind],
+                    None => End::wrong_if(build.ran(bug)),
+                }
+            });
+            let finding = lab.search(&options(QUICK));
+            assert_eq!(spots(project, &finding), [bug]);
+            assert_eq!(finding.needs_optimisation.len(), 2);
+            assert_eq!(lab.build(&finding.culprits[0].bad).modules_on().len(), 3);
+        }
+    });
+}
+
+#[test]
+fn a_culprit_is_found_inside_a_module_that_needs_optimisation() {
+    for_seeds(300, |project, rng| {
+        let [bug, elsewhere] = project.changes_apart(rng);
+        let mut needs = project.some_changes(bug.0, 3, rng);
+        needs.retain(|&spot| spot != bug);
+        needs.extend(rng.bool().then_some(elsewhere));
+        let kind = rng.usize(..4);
+        let mut lab = Lab::new(project, |build| {
+            match needs.iter().find(|&&spot| !build.ran(spot)) {
+                Some(missing) => breakages(missing.0)[kind],
+                None => End::wrong_if(build.ran(bug)),
+            }
+        });
+        let finding = lab.search(&options(FULL));
+        assert_eq!(spots(project, &finding), [bug]);
+        assert_eq!(project.spots_of(&finding.culprits[0].workaround), [bug]);
+    });
+}
+
+#[test]
+fn a_culprit_that_the_build_needs_is_found_only_if_another_action_can_stand_in() {
+    for_seeds(100, |project, rng| {
+        let [bug, stand_in] = project.some_changes(0, 2, rng)[..] else {
+            return;
+        };
+        let search = |needs: &[Spot]| {
+            let end = |build: &Build| {
+                if build.any(needs) {
+                    End::wrong_if(build.ran(bug))
+                } else {
+                    End::LinkError
+                }
+            };
+            Lab::new(project, end).search(&options(QUICK))
+        };
+        assert_eq!(spots(project, &search(&[bug, stand_in])), [bug]);
+        let finding = search(&[bug]);
+        assert_eq!(finding.outcome, Outcome::Inconclusive);
+        assert_eq!(finding.left.unwrap().actions, [project.action(bug)]);
+    });
+}
+
+#[test]
+fn a_stack_overflow_without_optimisation_is_not_taken_for_the_bug() {
+    for_seeds(100, |project, rng| {
+        let mut project = project.clone();
+        let (bug, module) = (project.any_change(rng), rng.usize(..project.modules.len()));
+        let needs = ["sroa", "tailcallelim"]
+            .map(|pass| project.push(module, Kind::Ir, pass, "deep", Some("deep"), Did::Changed));
+        let end = |build: &Build| {
+            if build.ran(bug) || !build.all(&needs) {
+                End::Test(Way::Signal)
+            } else {
+                End::Pass
+            }
+        };
+        let finding = Lab::new(&project, end).search(&options(QUICK));
+        if finding.outcome == Outcome::FailsUnoptimised {
+            // No floor is good if one that helps the recursion has the culprit in it.
+            let pass = project.action(bug).pass.name;
+            assert!(bug.0.abs_diff(module) <= 1 && !["gvn", "instcombine"].contains(&&*pass));
+        } else {
+            assert_eq!(spots(&project, &finding), [bug]);
+        }
+    });
+}
+
+#[test]
+fn builds_that_the_test_declines_are_stepped_around() {
+    let (mut found, seeds) = (0, 500);
+    for_seeds(seeds, |project, rng| {
+        let (bug, salt) = (project.any_change(rng), rng.u64(..));
+        let everything = Lab::new(project, |_| End::Pass)
+            .build(&Default::default())
+            .checksum();
+        let mut lab = Lab::new(project, |build| match build.checksum() {
+            sum if sum != everything && (sum ^ salt).is_multiple_of(5) => End::Decline,
+            _ => End::wrong_if(build.ran(bug)),
+        });
+        let finding = lab.search(&options(QUICK));
+        if finding.outcome == Outcome::Found {
+            assert_eq!(spots(project, &finding), [bug]);
+            found += 1;
+        } else if let Some(left) = finding.left {
+            assert!(left.modules.contains(&project.modules[bug.0].module));
+            assert!(left.actions.is_empty() || left.actions.contains(&project.action(bug)));
+        }
+    });
+    println!("one build in five untestable: {found} of {seeds} found");
+    assert!(found * 100 >= seeds * 90);
+}
+
+#[test]
+fn a_bug_that_fails_in_another_way_at_first_is_followed() {
+    for_seeds(100, |project, rng| {
+        let [bug, later] = project.some_changes(0, 2, rng)[..] else {
+            return;
+        };
+        let mut lab = Lab::new(project, |build| match build.ran(bug) {
+            true if !build.ran(later) => End::Test(Way::Signal),
+            wrong => End::wrong_if(wrong),
+        });
+        assert_eq!(spots(project, &lab.search(&options(QUICK))), [bug]);
+    });
+}
+
+#[test]
+fn a_compiler_crash_takes_three_builds() {
+    for_seeds(200, |project, rng| {
+        let [first, second] = project.changes_apart(rng);
+        let crashing = |crashes: Vec<Spot>| {
+            Lab::new(project, move |build| {
+                crashes
+                    .iter()
+                    .find(|&&spot| build.ran(spot))
+                    .map_or(End::Pass, |&spot| End::Crash(spot))
+            })
+        };
+        let mut lab = crashing(vec![first]);
+        assert_eq!(spots(project, &lab.search(&options(QUICK))), [first]);
+        assert_eq!(lab.trials.len(), 3);
+
+        // The build stops at the first crash, so the second shows only once that is avoided.
+        let mut found = spots(
+            project,
+            &crashing(vec![first, second]).search(&options(FULL)),
+        );
+        found.sort_unstable();
+        assert_eq!(found, [first.min(second), first.max(second)]);
+    });
+}
+
+#[test]
+fn a_miscompiled_generator_that_breaks_the_build_is_found() {
+    for_seeds(100, |project, rng| {
+        let [bug, generated] = project.changes_apart(rng);
+        for end in [End::LinkError, End::CompileError(generated.0)] {
+            let mut lab = Lab::new(
+                project,
+                |build| if build.ran(bug) { end } else { End::Pass },
+            );
+            assert_eq!(spots(project, &lab.search(&options(QUICK))), [bug]);
+        }
+    });
+}
+
+/// A module's copy of an inline function.
+struct Copy {
+    damage: Spot,
+    inlining: Spot,
+    emission: Spot,
+}
+
+/// Gives the first modules a copy of an inline function, which one pass damages in all of them.
+fn with_copies(project: &Project, holders: usize) -> (Project, Vec<Copy>) {
+    let mut project = project.clone();
+    let copy = |module| {
+        let caller = format!("caller{module}");
+        let site = format!("shared into {caller}");
+        project.push(
+            module,
+            Kind::Ir,
+            "sroa",
+            "shared",
+            Some("shared"),
+            Did::Changed,
+        );
+        Copy {
+            damage: project.push(
+                module,
+                Kind::Ir,
+                "gvn",
+                "shared",
+                Some("shared"),
+                Did::Changed,
+            ),
+            inlining: project.push(
+                module,
+                Kind::Inline,
+                "inline",
+                &site,
+                Some(&caller),
+                Did::Changed,
+            ),
+            emission: project.push(
+                module,
+                Kind::Codegen,
+                "x86-isel",
+                "shared",
+                Some("shared"),
+                Did::Started,
+            ),
+        }
+    };
+    let copies = (0..holders).map(copy).collect();
+    (project, copies)
+}
+
+/// A lab whose test calls the function from `callers`. The linker takes the first copy emitted.
+fn linking<'p>(
+    project: &'p Project,
+    copies: &'p [Copy],
+    callers: &'p [Copy],
+    inlinable: usize,
+) -> Lab<'p> {
+    let mut lab = Lab::new(project, move |build| {
+        let inlined = |copy: &Copy| copy.inlining.0 < inlinable && build.ran(copy.inlining);
+        let linked = copies.iter().find(|copy| !inlined(copy));
+        let used = |copy| if inlined(copy) { copy } else { linked.unwrap() };
+        End::wrong_if(callers.iter().any(|copy| build.ran(used(copy).damage)))
+    });
+    lab.removals = copies[..inlinable]
+        .iter()
+        .map(|copy| (copy.inlining, copy.emission))
+        .collect();
+    lab
+}
+
+#[test]
+fn an_inlining_that_removes_a_healthy_copy_only_exposes_the_bug() {
+    for_seeds(60, |project, rng| {
+        let last = rng.usize(1..project.modules.len());
+        let (project, copies) = with_copies(project, last + 1);
+        // The last module calls the linked copy, so any other would do as the one damaged.
+        let finding = linking(&project, &copies, &copies[last..], last).search(&options(QUICK));
+        let found = spots(&project, &finding);
+        assert_eq!(found[0], copies[last].damage);
+        for (culprit, spot) in finding.culprits.iter().zip(found).skip(1) {
+            assert_eq!(
+                (culprit.role, spot),
+                (Role::Exposes, copies[spot.0].inlining)
+            );
+        }
+    });
+}
+
+#[test]
+fn an_inlining_of_a_damaged_copy_only_exposes_the_bug() {
+    for_seeds(60, |project, rng| {
+        let holders = rng.usize(2..=project.modules.len());
+        let (project, copies) = with_copies(project, holders);
+        let caller = &copies[holders - 1];
+        let finding =
+            linking(&project, &copies, &copies[holders - 1..], holders).search(&options(FULL));
+        assert_eq!(
+            spots(&project, &finding),
+            [copies[0].damage, caller.inlining]
+        );
+        assert_eq!(finding.culprits[1].role, Role::Exposes);
+        assert_eq!(
+            project.spots_of(&finding.culprits[0].workaround),
+            [caller.damage]
+        );
+        assert_eq!(finding.culprits[0].skip_cures, Some(true));
+
+        // With no other copy to go wrong, the inlining is the cause.
+        let finding = Lab::new(&project, |build| End::wrong_if(build.ran(caller.inlining)))
+            .search(&options(QUICK));
+        assert_eq!(spots(&project, &finding), [caller.inlining]);
+    });
+}

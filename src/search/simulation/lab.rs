@@ -1,0 +1,275 @@
+//! A runner whose compiler is a formula.
+
+use std::{collections::HashMap, rc::Rc, sync::Arc};
+
+use anyhow::{Result, ensure};
+use shmbisect_client::{
+    ModuleId, Outcome, Record,
+    plan::{Decision, ModulePlan, Plan},
+};
+
+use super::{Project, Spot};
+use crate::search::{
+    Care, Event, Failure, Finding, ModuleSummary, Options, Phase, Runner, Trial, Verdict, Way,
+    search,
+};
+
+/// How a simulated build and test end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum End {
+    Pass,
+    /// The test exits 125.
+    Decline,
+    Test(Way),
+    LinkError,
+    /// The module's compile fails once it has been optimised.
+    CompileError(usize),
+    /// The compiler dies in this action.
+    Crash(Spot),
+}
+
+impl End {
+    pub fn wrong_if(wrong: bool) -> Self {
+        if wrong {
+            Self::Test(Way::Exit)
+        } else {
+            Self::Pass
+        }
+    }
+
+    fn failure(self) -> Option<Failure> {
+        let (phase, way, module) = match self {
+            Self::Pass | Self::Decline => return None,
+            Self::Test(way) => (Phase::Test, way, None),
+            Self::LinkError => (Phase::Build, Way::Exit, None),
+            Self::CompileError(module) | Self::Crash((module, _)) => {
+                (Phase::Build, Way::Exit, Some(module))
+            }
+        };
+        let modules = module
+            .map(|module| ModuleId(module as u64))
+            .into_iter()
+            .collect();
+        Some(Failure {
+            phase,
+            way,
+            modules,
+        })
+    }
+}
+
+/// A module compiled under one plan.
+struct Object {
+    plan: ModulePlan,
+    ran: Vec<bool>,
+}
+
+/// Every module, compiled under one plan.
+pub struct Build<'p> {
+    project: &'p Project,
+    objects: Vec<Rc<Object>>,
+}
+
+impl Build<'_> {
+    pub fn ran(&self, (module, index): Spot) -> bool {
+        self.objects[module].ran[index]
+    }
+
+    pub fn all(&self, spots: &[Spot]) -> bool {
+        spots.iter().all(|&spot| self.ran(spot))
+    }
+
+    pub fn any(&self, spots: &[Spot]) -> bool {
+        spots.iter().any(|&spot| self.ran(spot))
+    }
+
+    pub fn transformed(&self, spot: Spot, number: u32) -> bool {
+        let (plan, action) = (&self.objects[spot.0].plan, self.project.action(spot));
+        let skipped = plan.skipped_transformations(&action.pass, &action.unit, action.instance);
+        self.ran(spot) && !skipped.iter().any(|range| range.contains(&number))
+    }
+
+    /// The modules in which anything ran.
+    pub fn modules_on(&self) -> Vec<usize> {
+        (0..self.objects.len())
+            .filter(|&m| self.objects[m].ran.contains(&true))
+            .collect()
+    }
+
+    /// A number that differs between builds, as a checksum of their objects would.
+    pub fn checksum(&self) -> u64 {
+        let ran = self.objects.iter().flat_map(|object| &object.ran);
+        xxhash_rust::xxh3::xxh3_64(&ran.map(|&ran| u8::from(ran)).collect::<Vec<_>>())
+    }
+}
+
+pub struct Lab<'p> {
+    project: &'p Project,
+    bug: Box<dyn Fn(&Build) -> End + 'p>,
+    /// How often a bad and a good build fail, and the source of that chance.
+    pub flaky: Option<(f64, f64, fastrand::Rng)>,
+    /// Call sites, and the entries that are gone once the call is inlined.
+    pub removals: Vec<(Spot, Spot)>,
+    /// The trial from which on the runner returns errors.
+    pub interrupt_at: usize,
+    pub trials: Vec<(Plan, Care)>,
+    pub events: Vec<Event>,
+    /// How many actions ran in each compile that the store could not spare.
+    pub compiles: Vec<usize>,
+    store: HashMap<(usize, Plan), Rc<Object>>,
+    symptom: Option<(Phase, Way)>,
+    /// The last plan's true end, for reruns.
+    last: Option<End>,
+}
+
+impl<'p> Lab<'p> {
+    pub fn new(project: &'p Project, bug: impl Fn(&Build) -> End + 'p) -> Self {
+        Self {
+            project,
+            bug: Box::new(bug),
+            flaky: None,
+            removals: Vec::new(),
+            interrupt_at: 20_000,
+            trials: Vec::new(),
+            events: Vec::new(),
+            compiles: Vec::new(),
+            store: HashMap::new(),
+            symptom: None,
+            last: None,
+        }
+    }
+
+    /// Searches, and checks what is promised of every finding: both sides of each culprit were
+    /// built with real compiles, and differ as claimed; chains fail; workarounds pass.
+    pub fn search(&mut self, options: &Options) -> Finding {
+        let finding = search(self, options).unwrap();
+        for culprit in &finding.culprits {
+            let spot = self.project.spot(&culprit.module, &culprit.action);
+            let (good, bad) = (self.build(&culprit.good), self.build(&culprit.bad));
+            for other in (0..self.project.modules.len()).flat_map(|m| self.project.spots(m)) {
+                assert_eq!(good.ran(other) != bad.ran(other), other == spot);
+            }
+            let mut claims = vec![(&culprit.good, true), (&culprit.bad, false)];
+            claims.extend(culprit.chain.iter().map(|chain| (&chain.plan, false)));
+            claims.extend(culprit.workaround.iter().map(|skips| (&skips.plan, true)));
+            for (plan, passes) in claims {
+                assert!(options.by_hand || self.trials.contains(&(plan.clone(), Care::Confirm)));
+                assert!(self.flaky.is_some() || (self.end(plan) == End::Pass) == passes);
+            }
+        }
+        finding
+    }
+
+    pub fn build(&mut self, plan: &Plan) -> Build<'p> {
+        let project = self.project;
+        let objects = (0..project.modules.len()).map(|module| self.object(plan, module));
+        Build {
+            project,
+            objects: objects.collect(),
+        }
+    }
+
+    fn end(&mut self, plan: &Plan) -> End {
+        let build = self.build(plan);
+        (self.bug)(&build)
+    }
+
+    fn object(&mut self, plan: &Plan, module: usize) -> Rc<Object> {
+        let record = &self.project.modules[module];
+        let stored = self.store.entry((module, plan.narrowed(&record.module)));
+        let object = stored.or_insert_with_key(|(_, plan)| {
+            let plan = ModulePlan::new(plan, &record.module);
+            let decide = |e| plan.decide(record.pass(e), record.unit(e), e.instance);
+            let ran: Vec<_> = record
+                .entries
+                .iter()
+                .map(|e| decide(e) == Decision::Run)
+                .collect();
+            self.compiles.push(ran.iter().filter(|&&ran| ran).count());
+            Rc::new(Object { plan, ran })
+        });
+        Rc::clone(object)
+    }
+}
+
+impl Runner for Lab<'_> {
+    fn trial(&mut self, plan: &Plan, care: Care) -> Result<Trial> {
+        ensure!(self.trials.len() < self.interrupt_at, "interrupted");
+        let rerun = self.trials.last().is_some_and(|(last, _)| last == plan);
+        let mut end = self
+            .last
+            .filter(|_| rerun)
+            .unwrap_or_else(|| self.end(plan));
+        self.last = Some(end);
+        if let Some((bad_fails, good_fails, rng)) = &mut self.flaky {
+            end = End::wrong_if(
+                rng.f64()
+                    < if end == End::Pass {
+                        *good_fails
+                    } else {
+                        *bad_fails
+                    },
+            );
+        }
+        let failure = end.failure();
+        let symptom = failure.as_ref().map(|failure| (failure.phase, failure.way));
+        self.symptom = self.symptom.or(symptom);
+        self.trials.push((plan.clone(), care));
+        Ok(Trial {
+            number: self.trials.len() as u32 - 1,
+            verdict: match end {
+                End::Pass => Verdict::Good,
+                _ if symptom.is_some() && symptom == self.symptom => Verdict::Bad,
+                _ => Verdict::Untestable,
+            },
+            failure,
+            reused: false,
+        })
+    }
+
+    fn modules(&mut self, _: &Trial) -> Result<Vec<ModuleSummary>> {
+        let summary = |(module, record): (usize, &Record)| ModuleSummary {
+            info: record.module.clone(),
+            actions: record.entries.len() as u32,
+            changed: self.project.changes(module).len() as u32,
+        };
+        Ok(self
+            .project
+            .modules
+            .iter()
+            .enumerate()
+            .map(summary)
+            .collect())
+    }
+
+    fn record(&mut self, trial: &Trial, module: ModuleId) -> Result<Arc<Record>> {
+        let (module, plan) = (
+            module.0 as usize,
+            self.trials[trial.number as usize].0.clone(),
+        );
+        let build = self.build(&plan);
+        let mut record = self.project.modules[module].clone();
+        for (index, entry) in record.entries.iter_mut().enumerate() {
+            if !build.ran((module, index)) {
+                entry.outcome = Outcome::Skipped;
+            }
+        }
+        for &(site, gone) in &self.removals {
+            if site.0 == module && build.ran(site) {
+                record.entries.remove(gone.1);
+            }
+        }
+        if let End::Crash((crashed, index)) = (self.bug)(&build)
+            && crashed == module
+        {
+            record.entries.truncate(index + 1);
+            record.entries[index].outcome = Outcome::Started;
+            record.closed = false;
+        }
+        Ok(Arc::new(record))
+    }
+
+    fn notify(&mut self, event: Event) {
+        self.events.push(event);
+    }
+}

@@ -1,0 +1,48 @@
+//! The search against seeded, simulated bugs.
+//!
+//! A project is a list of records. A bug is a formula over the actions that ran, which the real
+//! plan evaluator works out. `--nocapture` prints the figures in `docs/search.md`.
+
+mod awkward;
+mod flaky;
+mod lab;
+mod plain;
+mod project;
+
+use lab::{Build, End, Lab};
+use project::{Project, Spot};
+
+use super::{Culprit, Finding, Options, Outcome};
+
+const QUICK: bool = true;
+const FULL: bool = false;
+
+/// Calls `case` with a project and a random source for each seed, and names the seed that fails.
+fn for_seeds(count: u64, mut case: impl FnMut(&Project, &mut fastrand::Rng)) {
+    struct Seed(u64);
+    impl Drop for Seed {
+        fn drop(&mut self) {
+            if std::thread::panicking() {
+                eprintln!("the seed was {}", self.0);
+            }
+        }
+    }
+    for seed in (0..count).map(Seed) {
+        let mut rng = fastrand::Rng::with_seed(seed.0);
+        case(&Project::random(&mut rng), &mut rng);
+    }
+}
+
+fn options(quick: bool) -> Options {
+    Options {
+        quick,
+        ..Options::default()
+    }
+}
+
+/// Where the culprits of a successful search are.
+fn spots(project: &Project, finding: &Finding) -> Vec<Spot> {
+    assert_eq!(finding.outcome, Outcome::Found, "{finding:?}");
+    let spot = |culprit: &Culprit| project.spot(&culprit.module, &culprit.action);
+    finding.culprits.iter().map(spot).collect()
+}
