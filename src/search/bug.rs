@@ -7,7 +7,7 @@ use shmbisect_client::{
 
 use super::{
     ModuleSummary, Range, Result, Role, Search, Stop, Task, Verdict, Way,
-    actions::{BAD_RUNS, Convict, Scene},
+    convict::{BAD_RUNS, Convict, Scene},
     modules::Required,
 };
 
@@ -72,7 +72,7 @@ impl Search<'_> {
             if place >= required.suspects.len() && !convicts.is_empty() {
                 break;
             }
-            match self.search_module(module, required, total) {
+            match self.search_module(module, required, total, &convicts) {
                 Err(Stop::Undecided(range)) => {
                     left.actions = if left.modules.is_empty() {
                         range.actions
@@ -97,6 +97,7 @@ impl Search<'_> {
         module: &ModuleInfo,
         required: &Required,
         total: usize,
+        earlier: &[Convict],
     ) -> Result<Convict> {
         let ids = required.ids();
         let context = self.switch_on(ids.iter().copied().filter(|&id| id != module.id));
@@ -109,6 +110,7 @@ impl Search<'_> {
         };
         let steps = self.failing_steps(&plan, module.id)?;
         let scene = Scene { context, on, steps };
+        let scene = self.spare_copy(&scene, earlier)?.unwrap_or(scene);
         let scene = self.find_function(&scene)?.unwrap_or(scene);
         self.find_action(&scene)
     }

@@ -7,9 +7,35 @@ use std::collections::{BTreeSet, HashSet};
 
 use shmbisect_client::{Action, Kind, ModuleId, Unit, plan::Rule};
 
-use super::{Result, Search, Task, Verdict, actions::Convict, boundary::probes, shrink::shrink};
+use super::{
+    Result, Search, Task, Verdict,
+    boundary::probes,
+    convict::{Convict, Scene},
+    shrink::shrink,
+    steps::skipping,
+};
 
 impl Search<'_> {
+    /// The scene without the actions already convicted in other copies of their functions, if it
+    /// has any and fails without them. Then the module is needed for another reason.
+    pub(super) fn spare_copy(
+        &mut self,
+        scene: &Scene,
+        earlier: &[Convict],
+    ) -> Result<Option<Scene>> {
+        let actions = earlier.iter().map(|convict| &convict.culprit.action);
+        let copies: Vec<_> = actions
+            .filter(|action| action.unit.function.is_some())
+            .filter_map(|action| scene.steps.find(action))
+            .collect();
+        let on = [scene.on.clone(), skipping(&scene.steps.actions(&copies))].concat();
+        if copies.is_empty() || self.judge_side(scene, &on)? != Verdict::Bad {
+            return Ok(None);
+        }
+        self.scene(scene.context.clone(), on, scene.steps.module().id)
+            .map(Some)
+    }
+
     /// Whether all that a culprit is known to do is to remove its module's copy of a function, so
     /// that the linker takes the copy of one of the `others`.
     pub(super) fn yields_to(&mut self, convict: &Convict, others: &[&Convict]) -> Result<bool> {

@@ -2,7 +2,7 @@
 
 use super::{
     Culprit, Event, Outcome, Phase, Result, Role, Search, Stop, Verdict, Verified,
-    actions::Convict,
+    convict::Convict,
     steps::{home, skipping},
     workaround::Cure,
 };

@@ -7,8 +7,8 @@ use shmbisect_client::{
 
 use super::{
     Result, Search, Stop, Task, Verdict, Verified,
-    actions::Convict,
     boundary::{boundary, probes},
+    convict::Convict,
     shrink::shrink,
     steps::{home, weight},
 };

@@ -9,8 +9,8 @@ use shmbisect_client::{
 
 use super::{
     Result, Search, Task, Verdict,
-    actions::Scene,
     boundary::probes,
+    convict::Scene,
     shrink::single_out,
     steps::{home_rule, weight},
 };

@@ -27,8 +27,8 @@ const SEARCH_RISK: f64 = 0.02;
 /// The chance of error allowed to each side of what a flaky search reports.
 const CONFIRMATION_RISK: f64 = 0.001;
 
-/// A flaky test gets this many runs to decide a plan. After that, the plan is untestable.
-const MOST_RUNS: u32 = 150;
+/// A flaky test gets this many runs to decide a plan.
+const MOST_RUNS: u32 = 200;
 
 /// A flaky original is run until it has failed this often, or has had `CALIBRATION_RUNS`.
 const CALIBRATION_FAILURES: u32 = 6;
@@ -242,7 +242,7 @@ impl<'r> Judge<'r> {
             case.verdict = match self.odds.chance_bad(case.tally) {
                 chance if chance < risk => Verdict::Good,
                 chance if chance > 1.0 - risk => Verdict::Bad,
-                _ if case.attempts() >= MOST_RUNS => Verdict::Untestable,
+                _ if case.attempts() >= MOST_RUNS => return Err(Stop::Noise),
                 _ if case.tally.runs() == 0 && case.untestable_runs > 0 => Verdict::Untestable,
                 _ => {
                     self.run(plan, key, Care::Rerun)?;

@@ -9,6 +9,7 @@
 mod actions;
 mod boundary;
 mod bug;
+mod convict;
 mod copies;
 mod course;
 mod explain;
@@ -59,7 +60,7 @@ pub fn search(runner: &mut impl Runner, options: &Options) -> anyhow::Result<Fin
     search.finding.outcome = match search.run(options.quick) {
         Ok(outcome) => outcome,
         Err(Stop::Runner(error)) => return Err(error),
-        Err(Stop::Doubt) => Outcome::Inconclusive,
+        Err(Stop::Doubt | Stop::Noise) => Outcome::Inconclusive,
         Err(Stop::FloorFails) => Outcome::FailsUnoptimised,
         Err(Stop::Undecided(range)) => {
             search.finding.left = Some(range);
@@ -77,6 +78,8 @@ enum Stop {
     Runner(anyhow::Error),
     /// A verdict that the stage relied on was overturned.
     Doubt,
+    /// The test is too flaky to tell good builds from bad ones.
+    Noise,
     /// The build fails with everything under suspicion off.
     FloorFails,
     /// Untestable trials hide the culprit.

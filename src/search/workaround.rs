@@ -7,7 +7,7 @@ use shmbisect_client::{
 
 use super::{
     Culprit, Result, Search, Stop, Task, Verdict,
-    actions::Convict,
+    convict::Convict,
     shrink::shrink,
     steps::{home_rule, skipping},
 };
