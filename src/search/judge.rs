@@ -24,8 +24,9 @@ const UNTESTABLE_RUNS: u32 = 3;
 /// The chance of error allowed to a step of a flaky search. Confirmation catches those errors.
 const SEARCH_RISK: f64 = 0.02;
 
-/// The chance of error allowed to each side of what a flaky search reports.
-const CONFIRMATION_RISK: f64 = 0.001;
+/// The chance of error allowed to each side of what a flaky search reports. It is far below 1%,
+/// because a search is drawn to whichever of its plans had the most misleading runs.
+const CONFIRMATION_RISK: f64 = 0.0001;
 
 /// A flaky test gets this many runs to decide a plan.
 const MOST_RUNS: u32 = 200;
@@ -49,6 +50,7 @@ pub(super) struct Judge<'r> {
     by_hand: bool,
     /// The failing build that the search began with, and how it fails.
     original: Plan,
+    original_key: u64,
     symptom: Option<Failure>,
     cases: HashMap<u64, Case>,
     odds: Odds,
@@ -66,6 +68,7 @@ impl<'r> Judge<'r> {
             runner,
             by_hand,
             original: Plan::default(),
+            original_key: 0,
             symptom: None,
             cases: HashMap::new(),
             odds: Odds::new(),
@@ -88,10 +91,10 @@ impl<'r> Judge<'r> {
         self.begin(Task::Reproduce, 1);
         (self.original, self.symptom, self.last_bad) = (original.clone(), symptom, None);
         self.cases.clear();
-        let key = original.digest();
+        self.original_key = original.digest();
         loop {
-            let trial = self.run(original, key, Care::Rerun)?;
-            let case = &self.cases[&key];
+            let trial = self.run_original()?;
+            let case = self.original_case();
             if case.tally.failures > 0 {
                 self.symptom = trial.failure;
                 if self.flaky {
@@ -180,8 +183,6 @@ impl<'r> Judge<'r> {
 
     /// Demands more evidence after a [`Stop::Doubt`]. False if trying again would change nothing.
     pub fn reconsider(&mut self) -> Result<bool> {
-        let original = self.original.clone();
-        let key = original.digest();
         if self.by_hand {
             return Ok(false);
         }
@@ -190,10 +191,10 @@ impl<'r> Judge<'r> {
             return Ok(true);
         }
         self.begin(Task::Flakiness, CALIBRATION_FAILURES);
-        while self.cases[&key].tally.failures < CALIBRATION_FAILURES
-            && self.cases[&key].attempts() < CALIBRATION_RUNS
+        while self.original_case().tally.failures < CALIBRATION_FAILURES
+            && self.original_case().attempts() < CALIBRATION_RUNS
         {
-            self.run(&original, key, Care::Rerun)?;
+            self.run_original()?;
         }
         if let Some(flakiness) = self.flakiness() {
             self.risk = Some(SEARCH_RISK);
@@ -245,12 +246,33 @@ impl<'r> Judge<'r> {
                 _ if case.attempts() >= MOST_RUNS => return Err(Stop::Noise),
                 _ if case.tally.runs() == 0 && case.untestable_runs > 0 => Verdict::Untestable,
                 _ => {
+                    let runs = case.attempts();
+                    self.keep_original_ahead(runs)?;
                     self.run(plan, key, Care::Rerun)?;
                     continue;
                 }
             };
             return Ok(case.verdict);
         }
+    }
+
+    /// A plan that is slow to decide may fail at a rate that fits neither side, or both. Only
+    /// runs of the original settle that. They come in batches, since switching plans costs a build.
+    fn keep_original_ahead(&mut self, runs: u32) -> Result<()> {
+        if self.original_case().attempts() < runs {
+            while self.original_case().attempts() < runs + runs / 2 {
+                self.run_original()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn original_case(&self) -> &Case {
+        &self.cases[&self.original_key]
+    }
+
+    fn run_original(&mut self) -> Result<Trial> {
+        self.run(&self.original.clone(), self.original_key, Care::Rerun)
     }
 
     fn run(&mut self, plan: &Plan, key: u64, care: Care) -> Result<Trial> {
@@ -260,7 +282,7 @@ impl<'r> Judge<'r> {
             trial: trial.clone(),
             verdict: Verdict::Untestable,
             tally: Tally {
-                known_bad: *plan == self.original,
+                known_bad: key == self.original_key,
                 ..Tally::default()
             },
             untestable_runs: 0,
