@@ -65,6 +65,8 @@ impl Search<'_> {
             BAD_RUNS
         };
         if self.confirm_side(scene, &bad, runs)? != Verdict::Bad {
+            // The whole search of this module may rest on one fluke.
+            self.confirm_side(scene, &scene.on, runs)?;
             return Err(Stop::Doubt);
         }
         let module = scene.steps.module().clone();
