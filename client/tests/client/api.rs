@@ -9,7 +9,7 @@ use shmbisect_client::{
     plan::{Decision, Plan, Rule},
 };
 
-use crate::support::{Trial, actions, named};
+use crate::support::{Trial, actions, instances, is_gapless, named};
 
 fn skip_second_fold_on_f() -> Plan {
     let action = Action {
@@ -217,16 +217,9 @@ fn threads_share_a_module_while_its_tables_grow() {
         }
     });
 
-    let records = trial.records();
-    let mut recorded = actions(&records[0]);
-    recorded.sort_by_key(|&(pass, unit, instance, _)| (pass, unit, instance));
-    assert_eq!(recorded.len(), THREADS as usize * keys().count());
-    for runs in recorded.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-        assert!(
-            runs.iter().map(|run| run.2).eq(1..=runs.len() as u32),
-            "{runs:?}"
-        );
-    }
+    let record = &trial.records()[0];
+    assert_eq!(record.entries.len(), THREADS as usize * keys().count());
+    assert!(instances(record).iter().all(|key| is_gapless(key)));
 }
 
 #[test]
