@@ -14,7 +14,7 @@ pub trait Lab {
     fn job(&self, module: ModuleId) -> Option<JobCommand>;
 
     /// Builds under `plan`, with `flags` added at the end of the command of the module's job, and
-    /// tests. The test really runs.
+    /// tests. A flaky test is repeated until a pass can be trusted.
     fn try_flags(&mut self, plan: &Plan, module: ModuleId, flags: &[String]) -> Result<Verdict>;
 
     /// Compiles the module's job under `plan`, and returns the folder of its snapshots, also when

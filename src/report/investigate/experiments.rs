@@ -13,11 +13,10 @@ use crate::{
         JobCommand, Lab, Tool,
         evidence::{Experiment, Idea},
     },
-    search::{Culprit, Flakiness, Verdict},
+    search::{Culprit, Verdict},
 };
 
 const MOST_CURES: usize = 3;
-const MOST_REPEATS: f64 = 16.0;
 /// The first LLVM known to have `-opt-disable` and `-combiner-disabled`.
 const RECENT_LLVM: u32 = 22;
 
@@ -79,25 +78,15 @@ pub(super) struct Bench<'a, L> {
     culprit: &'a Culprit,
     job: &'a JobCommand,
     recent: bool,
-    /// How many passes in a row it takes to believe that a build is good.
-    repeats: u32,
 }
 
 impl<'a, L: Lab> Bench<'a, L> {
-    pub(super) fn new(
-        lab: &'a mut L,
-        culprit: &'a Culprit,
-        job: &'a JobCommand,
-        flakiness: Option<Flakiness>,
-    ) -> Self {
-        // Enough that a bad build passes them all less than once in a hundred.
-        let repeats = flakiness.map_or(1.0, |flaky| 0.01f64.log(1.0 - flaky.bad_fails).ceil());
+    pub(super) fn new(lab: &'a mut L, culprit: &'a Culprit, job: &'a JobCommand) -> Self {
         Self {
             lab,
             culprit,
             job,
             recent: job.llvm().is_some_and(|major| major >= RECENT_LLVM),
-            repeats: repeats.clamp(1.0, MOST_REPEATS) as u32,
         }
     }
 
@@ -225,12 +214,7 @@ impl<'a, L: Lab> Bench<'a, L> {
     ) -> Result<Vec<Experiment>> {
         let mut tried = Vec::new();
         for (idea, flags) in guesses {
-            let mut verdict = Verdict::Good;
-            for _ in 0..self.repeats {
-                if verdict == Verdict::Good {
-                    verdict = self.lab.try_flags(plan, self.culprit.module.id, &flags)?;
-                }
-            }
+            let verdict = self.lab.try_flags(plan, self.culprit.module.id, &flags)?;
             tried.push(Experiment {
                 idea,
                 flags,

@@ -44,7 +44,7 @@ pub fn investigate(lab: &mut impl Lab, finding: &Finding, out: &Path) -> Result<
             Some(job) => {
                 facts.compiler = job.version();
                 facts.flags = job.code_flags();
-                let mut bench = Bench::new(lab, culprit, &job, finding.flakiness);
+                let mut bench = Bench::new(lab, culprit, &job);
                 if culprit.role == Role::Cause {
                     facts.back_end = bench.back_end()?;
                     facts.cures = bench.cures()?;

@@ -125,6 +125,8 @@ impl Run {
             shell(&words) == self.build && words.first().is_some_and(|first| !first.contains('='))
         });
         let build = match plain {
+            // A search by hand need not know the build command.
+            _ if self.build.is_empty() => "BUILD".to_owned(),
             true => self.build.clone(),
             false => shell(["sh", "-c", &self.build]),
         };
