@@ -1,10 +1,19 @@
 //! Finds the optimisation step that breaks a program. `docs/architecture.md` is the map.
 
+mod attach;
+pub mod cli;
+mod demo;
+mod files;
+mod folder;
 pub mod inlining;
+mod launch;
 pub mod list;
 pub mod names;
 pub mod plan_options;
+mod process;
+mod progress;
 pub mod report;
 pub mod search;
+mod session;
 pub mod stamp;
 pub mod toolchain;

@@ -1,3 +1,7 @@
-//! The `shmbisect` command.
+//! The `shmbisect` command, which is also the launcher under the names that the hooks give it.
 
-fn main() {}
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    shmbisect::cli::main()
+}

@@ -57,7 +57,7 @@ impl Report {
     /// Writes the reports and each culprit's plans into `out`, in place of an earlier run's.
     pub fn write(&self, out: &Path) -> Result<()> {
         fs::create_dir_all(out)?;
-        self.remove_stale_files(out)?;
+        remove_stale_files(out, &self.culprits)?;
         for culprit in &self.culprits {
             let folder = out.join(&culprit.folder);
             fs::create_dir_all(&folder)?;
@@ -94,21 +94,34 @@ impl Report {
     pub fn json(&self) -> String {
         serde_json::to_string_pretty(self).expect("a report has only string keys") + "\n"
     }
+}
 
-    /// An earlier run's plan or reproducer would pass for this one's. The user's own files stay.
-    fn remove_stale_files(&self, out: &Path) -> Result<()> {
-        let folders = (0..).map(|index| out.join(file::folder(index)));
-        for (index, folder) in folders.take_while(|folder| folder.is_dir()).enumerate() {
-            let current = self.culprits.get(index).map_or(&[][..], |c| &c.files);
-            for name in file::ALL {
-                if !current.iter().any(|file| file == name) {
-                    unless(ErrorKind::NotFound, fs::remove_file(folder.join(name)))?;
-                }
-            }
-            unless(ErrorKind::DirectoryNotEmpty, fs::remove_dir(folder))?;
-        }
-        Ok(())
+/// What a report takes up in `out`.
+pub fn paths(out: &Path) -> [std::path::PathBuf; 4] {
+    [JSON, MARKDOWN, HTML, &file::folder(0)].map(|name| out.join(name))
+}
+
+/// Removes the report in `out`, if there is one.
+pub fn remove(out: &Path) -> Result<()> {
+    for name in [JSON, MARKDOWN, HTML] {
+        unless(ErrorKind::NotFound, fs::remove_file(out.join(name)))?;
     }
+    remove_stale_files(out, &[])
+}
+
+/// An earlier run's plan or reproducer would pass for this one's. The user's own files stay.
+fn remove_stale_files(out: &Path, culprits: &[model::Culprit]) -> Result<()> {
+    let folders = (0..).map(|index| out.join(file::folder(index)));
+    for (index, folder) in folders.take_while(|folder| folder.is_dir()).enumerate() {
+        let current = culprits.get(index).map_or(&[][..], |c| &c.files);
+        for name in file::ALL {
+            if !current.iter().any(|file| file == name) {
+                unless(ErrorKind::NotFound, fs::remove_file(folder.join(name)))?;
+            }
+        }
+        unless(ErrorKind::DirectoryNotEmpty, fs::remove_dir(folder))?;
+    }
+    Ok(())
 }
 
 fn unless(harmless: ErrorKind, result: std::io::Result<()>) -> std::io::Result<()> {

@@ -1,0 +1,131 @@
+//! The environment that routes a build's compilers to the launcher, with no edit to the build.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use nix::unistd::getuid;
+use shmbisect_client::llvm::PLUGIN_FILE;
+
+use crate::{files, folder::Folder, toolchain};
+
+/// The executable that the hook becomes.
+pub const LAUNCHER: &str = "SHMBISECT_LAUNCHER";
+/// The output folder of the session that jobs report to.
+pub const SESSION: &str = "SHMBISECT_SESSION";
+/// The `RUSTC_WRAPPER` that the user had.
+pub const USER_RUSTC_WRAPPER: &str = "SHMBISECT_RUSTC_WRAPPER";
+/// The name under which the launcher is Cargo's `RUSTC_WRAPPER`.
+pub const RUSTC_WRAPPER_NAME: &str = "shmbisect-rustc";
+/// Where clang lists the files that it included. The hook opens it.
+pub const INCLUDES: &str = "/proc/self/fd/251";
+
+const OVERRIDE: &str = "CCC_OVERRIDE_OPTIONS";
+const USER_OVERRIDE: &str = "SHMBISECT_CCC_OVERRIDE_OPTIONS";
+
+/// Variables to set, in order.
+pub type Environment = Vec<(&'static str, OsString)>;
+
+/// What attaches a build in `root` to the session in `folder`.
+pub fn environment(folder: &Folder, region: &Path, root: &Path) -> Result<Environment> {
+    let launcher = env::current_exe()?;
+    let hooks = hooks(&launcher)?;
+    // In a shell that is attached already, the user's own values are the ones put by.
+    let user_override = env::var(USER_OVERRIDE)
+        .or_else(|_| env::var(OVERRIDE))
+        .unwrap_or_default();
+    let user_wrapper = match env::var_os(USER_RUSTC_WRAPPER) {
+        Some(wrapper) => wrapper,
+        None => cargo_wrapper(root).unwrap_or_default().into(),
+    };
+    // `#` silences clang's echo of the edits, and each `^` puts a word first.
+    let edits = format!(
+        "# ^{} ^--config {}",
+        hooks.join("clang.cfg").display(),
+        user_override.trim_start_matches('#')
+    );
+    Ok(vec![
+        (shmbisect_client::env::REGION, region.into()),
+        (SESSION, folder.path().into()),
+        (LAUNCHER, launcher.into()),
+        (OVERRIDE, edits.trim_end().into()),
+        (USER_OVERRIDE, user_override.into()),
+        ("RUSTC_WRAPPER", hooks.join(RUSTC_WRAPPER_NAME).into()),
+        (USER_RUSTC_WRAPPER, user_wrapper),
+        // ccache cannot see plans: it would serve stale objects, and keep miscompiled ones.
+        ("CCACHE_DISABLE", "1".into()),
+    ])
+}
+
+/// Keeps a clang that the launcher starts from loading the hook again.
+pub fn unhook(command: &mut Command) -> &mut Command {
+    match env::var_os(USER_OVERRIDE).filter(|edits| !edits.is_empty()) {
+        Some(edits) => command.env(OVERRIDE, edits),
+        None => command.env_remove(OVERRIDE),
+    }
+}
+
+/// Cargo's own choice of wrapper. A broken Cargo configuration is for Cargo to report.
+fn cargo_wrapper(root: &Path) -> Option<PathBuf> {
+    cargo_config2::Config::load_with_cwd(root)
+        .ok()?
+        .build
+        .rustc_wrapper
+}
+
+/// The folder with clang's configuration file and the launcher's other names.
+///
+/// It is in `/tmp` because the file's path cannot hold a space, and outlives the session because
+/// a shell may still name it.
+fn hooks(launcher: &Path) -> Result<PathBuf> {
+    let hook = toolchain::hook()?;
+    let base = PathBuf::from(format!("/tmp/shmbisect-hooks-{}", getuid()));
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&base)?;
+    let found = fs_err::symlink_metadata(&base)?;
+    ensure!(
+        found.is_dir() && found.uid() == getuid().as_raw() && found.mode() & 0o022 == 0,
+        "{} is not a folder that only you can write to; remove it",
+        base.display()
+    );
+
+    let hooks = base.join(format!(
+        "{:016x}",
+        files::hash(&(text(launcher)?, text(&hook)?))
+    ));
+    fs_err::create_dir_all(&hooks)?;
+    let linkers = (16..=30).map(|version| format!("ld.lld-{version}"));
+    for name in linkers.chain(["ld.lld", "rustc", RUSTC_WRAPPER_NAME].map(String::from)) {
+        let link = hooks.join(name);
+        // Another run may make the same link at the same moment.
+        symlink(launcher, &link).or_else(|error| link.read_link().map(drop).or(Err(error)))?;
+    }
+    let options = [
+        &format!("-fplugin={}", text(&hook)?),
+        &format!("-fpass-plugin={PLUGIN_FILE}"),
+        "-Xclang",
+        "-dependency-dot",
+        "-Xclang",
+        INCLUDES,
+        "-fno-crash-diagnostics",
+        &format!("-B{}", text(&hooks)?),
+    ];
+    let lines = options.map(|option| {
+        format!(
+            "\"{}\"\n",
+            option.replace('\\', "\\\\").replace('"', "\\\"")
+        )
+    });
+    files::replace(&hooks.join("clang.cfg"), lines.concat().as_bytes(), 0o600)?;
+    Ok(hooks)
+}
+
+fn text(path: &Path) -> Result<&str> {
+    path.to_str()
+        .with_context(|| format!("the path {} is not UTF-8", path.display()))
+}

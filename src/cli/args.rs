@@ -1,0 +1,230 @@
+//! The arguments, and the one validated [`Setup`] that they become.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::attach;
+use crate::demo::DemoOptions;
+use crate::folder::{DEFAULT_NAME, Folder};
+use crate::list::ListOptions;
+use crate::plan_options::PlanOptions;
+use crate::session::{Mode, Setup};
+
+/// A week.
+const MAX_TIMEOUT: f64 = 604_800.0;
+
+/// Finds the optimisation step that breaks a program, in an unedited clang or Cargo build
+#[derive(Parser)]
+#[command(
+    name = "shmbisect",
+    version,
+    max_term_width = 100,
+    after_help = "Example:\n  shmbisect run --clean 'make clean' --build 'make -j16' --test './app'\n\n\
+                  Exit status: 0 a culprit was found, 1 none was, 2 a usage or set-up error."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub(super) command: Command,
+
+    /// The folder for the report, the logs and the session [default: shmbisect.out]
+    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
+    pub(super) out: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Find the culprit, and write a report
+    ///
+    /// Commands run through `sh -c` in the current folder. The tree is restored at the end. After
+    /// Ctrl-C or a kill, the same command resumes.
+    Run(RunArgs),
+    /// Bisect a bundled example
+    Demo(DemoOptions),
+    /// Begin a search by hand, for a test on a device or by eye
+    Start(StartArgs),
+    /// Print the exports that attach this shell's builds: eval "$(shmbisect env)"
+    Env,
+    /// Say that this trial's build works
+    Good,
+    /// Say that this trial's build fails as the first did
+    Bad,
+    /// Say that this trial's build cannot be tested
+    Skip,
+    /// Take back the last `good`, `bad` or `skip`
+    Undo,
+    /// Say where the search stands
+    Status,
+    /// List the trials so far
+    Log,
+    /// End the search, and restore the tree
+    Reset,
+    /// Run one build under a plan, and leave its outputs in place
+    Exec(ExecArgs),
+    /// Run a compiler, attached: a prefix for builds that clear their environment
+    ///
+    /// It looks for the session in --out, or else in a shmbisect.out in this folder or above it.
+    /// With no search going on, it only runs the compiler.
+    Launch {
+        /// The compiler and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "COMPILER")]
+        command: Vec<OsString>,
+    },
+    /// Show the actions that the last build recorded
+    List(ListOptions),
+    /// Print the last report again
+    Report {
+        /// The form to print it in
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(super) enum Format {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+    Html,
+}
+
+#[derive(Args)]
+pub(super) struct RunArgs {
+    /// Your ordinary incremental build
+    #[arg(long, value_name = "CMD")]
+    build: String,
+    /// Exits 0 if the program works, and 125 if it cannot tell. Without it, a failing build is the bug
+    #[arg(long, value_name = "CMD")]
+    test: Option<String>,
+    /// Stop at the first confirmed culprit, with no chain, workaround or reproducer
+    #[arg(long)]
+    quick: bool,
+    /// When the test has hung or, without one, a compiler has [default: derived from the first runs]
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    timeout: Option<f64>,
+    #[command(flatten)]
+    build_options: BuildOptions,
+}
+
+#[derive(Args)]
+pub(super) struct StartArgs {
+    /// Your incremental build, if each trial is to be built for you
+    #[arg(long, value_name = "CMD")]
+    build: Option<String>,
+    /// Stop at the first confirmed culprit, with no chain or workaround
+    #[arg(long)]
+    quick: bool,
+    #[command(flatten)]
+    build_options: BuildOptions,
+}
+
+#[derive(Args)]
+pub(super) struct ExecArgs {
+    /// The build
+    #[arg(required = true, last = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    build_options: BuildOptions,
+}
+
+#[derive(Args)]
+struct BuildOptions {
+    /// Runs once first, so that the build compiles everything
+    #[arg(long, value_name = "CMD")]
+    clean: Option<String>,
+    #[command(flatten)]
+    plan: PlanOptions,
+}
+
+fn seconds(text: &str) -> Result<f64> {
+    let seconds: f64 = text.trim().parse()?;
+    ensure!(
+        seconds > 0.0 && seconds <= MAX_TIMEOUT,
+        "give more than 0 and at most {MAX_TIMEOUT} seconds"
+    );
+    Ok(seconds)
+}
+
+impl Cli {
+    /// The output folder. A command that joins a search finds it from an attached shell or a subfolder.
+    pub(super) fn folder(&self) -> Result<Folder> {
+        if let Some(out) = &self.out {
+            return Folder::new(out);
+        }
+        let here = Folder::new(DEFAULT_NAME.as_ref())?;
+        if matches!(
+            self.command,
+            Command::Run(_) | Command::Start(_) | Command::Exec(_)
+        ) {
+            return Ok(here);
+        }
+        let attached = env::var_os(attach::SESSION).map(PathBuf::from);
+        let above = here
+            .path()
+            .ancestors()
+            .skip(1)
+            .map(|folder| folder.join(DEFAULT_NAME));
+        let folders = attached
+            .into_iter()
+            .chain(above)
+            .map(|path| Folder::new(&path))
+            .collect::<Result<Vec<_>>>()?;
+        let going_on = folders.iter().find(|folder| folder.ticket().exists());
+        let used = [&here]
+            .into_iter()
+            .chain(&folders)
+            .find(|folder| folder.lock().exists());
+        Ok(going_on.or(used).unwrap_or(&here).clone())
+    }
+}
+
+impl BuildOptions {
+    fn setup(&self, mode: Mode) -> Result<Setup> {
+        Ok(Setup {
+            mode,
+            root: env::current_dir()?,
+            clean: self.clean.clone(),
+            pins: self.plan.plan()?,
+            ..Setup::default()
+        })
+    }
+}
+
+impl RunArgs {
+    pub fn setup(self) -> Result<Setup> {
+        let Self {
+            build,
+            test,
+            quick,
+            timeout,
+            build_options,
+        } = self;
+        Ok(Setup {
+            build: Some(build),
+            test,
+            quick,
+            timeout,
+            ..build_options.setup(Mode::Run)?
+        })
+    }
+}
+
+impl StartArgs {
+    pub fn setup(self) -> Result<Setup> {
+        Ok(Setup {
+            build: self.build,
+            quick: self.quick,
+            ..self.build_options.setup(Mode::Hand)?
+        })
+    }
+}
+
+impl ExecArgs {
+    pub fn setup(&self) -> Result<Setup> {
+        self.build_options.setup(Mode::Exec)
+    }
+}

@@ -1,0 +1,194 @@
+//! The command line: what it accepts, and how results become output and exit codes.
+
+mod args;
+
+use std::io::Write;
+use std::process::{Command as Process, ExitCode};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use console::style;
+
+use crate::folder::Folder;
+use crate::launch::{self, Ticket};
+use crate::process::Interrupted;
+use crate::report::Report;
+use crate::search::Outcome;
+use crate::session::{self, Log, Mark, Mode, Session, Setup, State, Step};
+use crate::{attach, demo, list};
+pub use args::Cli;
+use args::{Command, Format};
+
+const NO_CULPRIT: u8 = 1;
+const ERROR: u8 = 2;
+const INTERRUPTED: u8 = 130;
+
+/// Runs the command, or the launcher if a hook started this process.
+pub fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args_os().collect();
+    let result = match launch::as_hook(&args) {
+        Some(status) => status.map(|status| launch::exit_as(status)),
+        None => run(Cli::parse_from(args)),
+    };
+    result.unwrap_or_else(|error| {
+        if error.is::<Interrupted>() {
+            return INTERRUPTED.into();
+        }
+        let _ = writeln!(
+            std::io::stderr(),
+            "{} {error:#}",
+            style("shmbisect:").red().bold().for_stderr()
+        );
+        ERROR.into()
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    let folder = cli.folder()?;
+    let existing = || Session::open_existing(folder.clone());
+    match cli.command {
+        Command::Run(args) => return search(args.setup()?, folder),
+        Command::Demo(args) => {
+            let setup = demo::prepare(&args)?;
+            let folder = Folder::new(
+                &cli.out
+                    .unwrap_or_else(|| setup.root.join(crate::folder::DEFAULT_NAME)),
+            )?;
+            return search(setup, folder);
+        }
+        Command::Start(args) => {
+            let setup = args.setup()?;
+            return step(
+                Session::open(folder.clone())?.start_by_hand(setup)?,
+                &folder,
+            );
+        }
+        Command::Good => return step(existing()?.mark(Mark::Good)?, &folder),
+        Command::Bad => return step(existing()?.mark(Mark::Bad)?, &folder),
+        Command::Skip => return step(existing()?.mark(Mark::Skip)?, &folder),
+        Command::Undo => return step(existing()?.undo()?, &folder),
+        Command::Status => print(&status(&folder)?)?,
+        Command::Log => {
+            State::require(&folder)?;
+            Log::load(&folder)?
+                .describe()
+                .try_for_each(|line| print(&line))?;
+        }
+        Command::Reset => existing()?.reset()?,
+        Command::Env => {
+            let mut session = existing()?;
+            session.require_hand()?;
+            for (name, value) in session.environment()? {
+                print(&format!(
+                    "export {name}={}",
+                    shlex::try_quote(&value.to_string_lossy())?
+                ))?;
+            }
+        }
+        Command::Exec(args) => {
+            let setup = args.setup()?;
+            // The session is dropped first: it has a region to clear away.
+            let status = Session::open(folder)?.exec(setup, &args.command)?;
+            launch::exit_as(status);
+        }
+        Command::Launch { command } => {
+            let (program, args) = command.split_first().context("no compiler was given")?;
+            let mut process = Process::new(program);
+            if let Some(ticket) = Ticket::of(&folder)? {
+                let environment = attach::environment(&folder, &ticket.region, &ticket.root)?;
+                if let Some((_, wrapper)) = environment
+                    .iter()
+                    .find(|(name, _)| *name == "RUSTC_WRAPPER")
+                    && std::path::Path::new(program).ends_with("rustc")
+                {
+                    process = Process::new(wrapper);
+                    process.arg(program);
+                }
+                process.envs(environment);
+            }
+            launch::replace_with(process.args(args))?;
+        }
+        Command::List(options) => list::print(&options, session::records(&folder)?)?,
+        Command::Report { format } => {
+            let report = Report::load(folder.path())?;
+            print(&match format {
+                Format::Text => report.terminal(&shown(&folder)),
+                Format::Json => report.json(),
+                Format::Markdown => report.markdown(),
+                Format::Html => report.html(),
+            })?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn search(setup: Setup, folder: Folder) -> Result<ExitCode> {
+    let out = shown(&folder);
+    let report = Session::open(folder)?.run(setup, |report| announce(report, &out))?;
+    Ok(exit_code(&report))
+}
+
+fn step(step: Step, folder: &Folder) -> Result<ExitCode> {
+    match step {
+        Step::Waiting(instructions) => print(&instructions).map(|()| ExitCode::SUCCESS),
+        Step::Done(report) => {
+            announce(&report, &shown(folder))?;
+            eprintln!(
+                "\nThe tree still holds the last trial's outputs. `shmbisect reset` restores it."
+            );
+            Ok(exit_code(&report))
+        }
+    }
+}
+
+fn announce(report: &Report, out: &std::path::Path) -> Result<()> {
+    let _ = writeln!(std::io::stderr());
+    print(&report.terminal(out))
+}
+
+fn exit_code(report: &Report) -> ExitCode {
+    if report.outcome == Outcome::Found {
+        ExitCode::SUCCESS
+    } else {
+        NO_CULPRIT.into()
+    }
+}
+
+fn status(folder: &Folder) -> Result<String> {
+    let (state, log) = (State::require(folder)?, Log::load(folder)?);
+    let trials = crate::names::count((log.next_number() - 1).into(), "trial");
+    let mut text = match (state.setup.mode, state.instructions(&log)) {
+        (_, Some(instructions)) => instructions,
+        (Mode::Run, _) if Ticket::of(folder)?.is_some() => {
+            format!("A run is going on, and has finished {trials}.")
+        }
+        (Mode::Run, _) => format!("A run stopped after {trials}. The same command resumes it."),
+        (Mode::Hand, _) => {
+            format!("The search ended after {trials}. `shmbisect report` shows the result.")
+        }
+        (Mode::Idle | Mode::Exec, _) => "No search is going on.".to_owned(),
+    };
+    if state.is_tainted() {
+        text +=
+            "\nThe tree holds outputs that were built under a plan. `shmbisect reset` restores it.";
+    }
+    Ok(text)
+}
+
+/// The folder as the user would type it.
+fn shown(folder: &Folder) -> std::path::PathBuf {
+    let here = std::env::current_dir().unwrap_or_default();
+    folder
+        .path()
+        .strip_prefix(here)
+        .unwrap_or(folder.path())
+        .to_owned()
+}
+
+/// Prints a result. A reader that has gone away, as `head` does, is no error.
+fn print(text: &str) -> Result<()> {
+    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

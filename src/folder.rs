@@ -1,0 +1,126 @@
+//! Where things are in the output folder. Launchers and the coordinator meet here.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use shmbisect_client::{JobId, Record};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::files;
+
+/// The output folder's name unless `--out` gives another.
+pub const DEFAULT_NAME: &str = "shmbisect.out";
+
+/// The output folder, by its absolute path.
+#[derive(Clone, Debug)]
+pub struct Folder(PathBuf);
+
+impl Folder {
+    /// The folder at `path`, which need not exist yet.
+    pub fn new(path: &Path) -> Result<Self> {
+        Ok(Self(std::path::absolute(path)?))
+    }
+
+    /// The folder itself.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Held by the one command that uses the folder. It also marks the folder as ours.
+    pub fn lock(&self) -> PathBuf {
+        self.0.join(".shmbisect-lock")
+    }
+
+    /// The log and the plan of each trial.
+    pub fn logs(&self) -> PathBuf {
+        self.0.join("logs")
+    }
+
+    /// What is needed to resume the search, or to list what it recorded.
+    pub fn session(&self) -> PathBuf {
+        self.0.join("session")
+    }
+
+    /// What only a search in progress needs.
+    pub fn work(&self) -> PathBuf {
+        self.0.join("work")
+    }
+
+    /// Exists while builds are to be attached.
+    pub fn ticket(&self) -> PathBuf {
+        self.work().join("ticket.json")
+    }
+
+    /// Where the launchers of one build leave their receipts.
+    pub fn receipts(&self, build: u64) -> PathBuf {
+        self.work().join("receipts").join(build.to_string())
+    }
+
+    /// The stored variants of one command.
+    pub fn shelf(&self, command: u64) -> PathBuf {
+        self.work().join(format!("store/{command:016x}"))
+    }
+
+    /// A job's command line.
+    pub fn command(&self, job: JobId) -> PathBuf {
+        self.session().join(format!("commands/{job}.json"))
+    }
+
+    /// Which job last wrote to a place.
+    pub fn place(&self, place: u64) -> PathBuf {
+        self.session().join(format!("places/{place:016x}.json"))
+    }
+
+    /// Creates the folders that launchers write to.
+    pub fn create(&self) -> Result<()> {
+        for name in ["commands", "places", "records"] {
+            fs_err::create_dir_all(self.session().join(name))?;
+        }
+        fs_err::create_dir_all(self.logs())?;
+        Ok(fs_err::create_dir_all(self.work())?)
+    }
+
+    /// Forgets the jobs' ids and all that is stored of them.
+    pub fn clear_jobs(&self) -> Result<()> {
+        for path in [
+            self.work(),
+            self.session().join("commands"),
+            self.session().join("places"),
+        ] {
+            files::if_present(fs_err::remove_dir_all(path))?;
+        }
+        Ok(())
+    }
+
+    /// Where `reset` puts what was linked under a plan, when it cannot build it anew.
+    pub fn tainted(&self) -> PathBuf {
+        self.0.join("tainted")
+    }
+
+    /// The saved records.
+    pub fn records(&self) -> PathBuf {
+        self.session().join("records")
+    }
+
+    /// The file of a saved record.
+    pub fn record(&self, hash: u64) -> PathBuf {
+        self.records().join(format!("{hash:016x}"))
+    }
+
+    /// Saves a record under its hash, which it returns.
+    pub fn save_record(&self, record: &Record) -> Result<u64> {
+        let bytes = postcard::to_stdvec(record)?;
+        let hash = xxh3_64(&bytes);
+        files::replace(&self.record(hash), &bytes, 0o666)?;
+        Ok(hash)
+    }
+
+    /// Reads a record that [`Self::save_record`] saved.
+    pub fn load_record(&self, hash: u64) -> Result<Record> {
+        let path = self.record(hash);
+        let bytes = fs_err::read(&path)?;
+        let damaged = || format!("{} is damaged; run `shmbisect reset`", path.display());
+        ensure!(xxh3_64(&bytes) == hash, damaged());
+        postcard::from_bytes(&bytes).with_context(damaged)
+    }
+}

@@ -1,0 +1,203 @@
+//! Reads as much of a clang command line as the launcher needs: what it compiles, and into what.
+
+use std::path::{Path, PathBuf};
+
+/// Options whose value is the next argument.
+#[rustfmt::skip]
+const SEPARATE: &[&str] = &[
+    "--config", "--include", "--language", "--output", "--param", "--serialize-diagnostics", "--sysroot",
+    "-B", "-D", "-F", "-I", "-L", "-MF", "-MJ", "-MQ", "-MT", "-T", "-U",
+    "-Xanalyzer", "-Xassembler", "-Xclang", "-Xlinker", "-Xpreprocessor",
+    "-arch", "-cxx-isystem", "-dumpdir", "-e", "-fdebug-compilation-dir", "-idirafter", "-imacros", "-include",
+    "-include-pch", "-iprefix", "-iquote", "-isysroot", "-isystem", "-isystem-after", "-ivfsoverlay",
+    "-iwithprefix", "-iwithprefixbefore", "-iwithsysroot", "-l", "-mllvm", "-o", "-resource-dir", "-rpath",
+    "-target", "-u", "-working-directory", "-x", "-z",
+];
+
+/// Options, by prefix, that make clang read or write files which it does not list.
+#[rustfmt::skip]
+const UNLISTED_FILES: &[&str] = &[
+    "--coverage", "--serialize-diagnostics", "--save-temps", "-MJ", "-coverage", "-fmodule", "-fcxx-modules",
+    "-foptimization-record", "-fprebuilt-module", "-fproc-stat-report", "-fsave-optimization-record",
+    "-fstack-usage", "-ftest-coverage", "-fprofile-arcs", "-fthin-link-bitcode", "-fthinlto-index",
+    "-ftime-trace", "-gsplit-dwarf", "-ivfsoverlay", "-save-stats", "-save-temps", "-working-directory",
+];
+
+/// A driver's command line, taken apart.
+#[derive(Debug, Default, PartialEq)]
+pub struct DriverArgs {
+    /// All but the inputs, the outputs, `-c` and `-x`.
+    pub flags: Vec<String>,
+    /// Each input, with the `-x` language in force.
+    pub inputs: Vec<(String, Option<String>)>,
+    output: Option<String>,
+    depfile: Option<String>,
+    writes_depfile: bool,
+    stops_at_object: bool,
+}
+
+impl DriverArgs {
+    pub fn parse(args: &[String]) -> Self {
+        let mut parsed = Self::default();
+        let mut language = None;
+        let mut args = args.iter();
+        while let Some(arg) = args.next() {
+            let next = SEPARATE
+                .contains(&arg.as_str())
+                .then(|| args.next())
+                .flatten();
+            let value = |names: &[&str]| {
+                let joined = names.iter().find_map(|name| arg.strip_prefix(name))?;
+                Some(next.map_or(joined, String::as_str).to_owned())
+            };
+            if arg == "-" || !arg.starts_with('-') {
+                parsed.inputs.push((arg.clone(), language.clone()));
+            } else if let Some(name) = value(&["-x", "--language=", "--language"]) {
+                language = Some(name).filter(|name| name != "none");
+            } else if let Some(path) =
+                value(&["-o", "--output=", "--output"]).filter(|_| !arg.starts_with("-obj"))
+            {
+                parsed.output = Some(path);
+            } else if let Some(path) = value(&["-Wp,-MD,", "-Wp,-MMD,", "-MF"]) {
+                parsed.writes_depfile |= arg.starts_with("-Wp");
+                parsed.depfile = Some(path);
+            } else if arg == "-MD" || arg == "-MMD" {
+                parsed.writes_depfile = true;
+            } else if arg == "-c" {
+                parsed.stops_at_object = true;
+            } else if value(&["-MT", "-MQ", "-MP"]).is_none() {
+                parsed.flags.push(arg.clone());
+                parsed.flags.extend(next.cloned());
+            }
+        }
+        parsed
+    }
+
+    pub fn has(&self, names: &[&str]) -> bool {
+        self.flags.iter().any(|flag| names.contains(&flag.as_str()))
+    }
+
+    pub fn has_prefix(&self, prefixes: &[&str]) -> bool {
+        self.flags
+            .iter()
+            .any(|flag| prefixes.iter().any(|prefix| flag.starts_with(prefix)))
+    }
+
+    /// The values of an option, whether they follow it or an `=`.
+    pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        let separate = self
+            .flags
+            .windows(2)
+            .filter(move |pair| pair[0] == name)
+            .map(|pair| pair[1].as_str());
+        separate.chain(
+            self.flags
+                .iter()
+                .filter_map(move |flag| flag.strip_prefix(name)?.strip_prefix('=')),
+        )
+    }
+
+    /// Whether the command stops before any optimisation.
+    pub fn only_parses(&self) -> bool {
+        self.has(&["-E", "-M", "-MM", "-fsyntax-only", "--preprocess"])
+    }
+
+    pub fn touches_unlisted_files(&self) -> bool {
+        self.has_prefix(UNLISTED_FILES)
+    }
+
+    /// The input of a command that compiles one file. Any others are for a linker that will not run.
+    pub fn source(&self) -> Option<&str> {
+        let for_linker = |path: &Path| {
+            path.extension()
+                .is_some_and(|ext| ["o", "a", "so"].iter().any(|e| ext == *e))
+        };
+        let mut inputs = self.inputs.iter().map(|(path, _)| path.as_str());
+        inputs.find(|&path| path == "-" || (Path::new(path).exists() && !for_linker(path.as_ref())))
+    }
+
+    /// The file that the build asked for, when it had `source` compiled.
+    pub fn output(&self, source: &Path) -> PathBuf {
+        let extension = match (self.has(&["-S"]), self.has(&["-emit-llvm"])) {
+            _ if self.output.is_some() => return self.output.clone().unwrap_or_default().into(),
+            (true, true) => "ll",
+            (true, false) => "s",
+            _ if !self.stops_at_object => return "a.out".into(),
+            (false, true) => "bc",
+            (false, false) => "o",
+        };
+        Path::new(source.file_name().unwrap_or_default()).with_extension(extension)
+    }
+
+    pub fn depfile(&self, source: &Path) -> Option<PathBuf> {
+        let beside_output = || self.output(source).with_extension("d");
+        self.writes_depfile
+            .then(|| self.depfile.as_ref().map_or_else(beside_output, Into::into))
+    }
+}
+
+/// The part of a `-cc1` command line that the driver chose: it ends in `-o OUTPUT -x LANGUAGE SOURCE`.
+pub struct Cc1Args<'a>(pub &'a [String]);
+
+impl Cc1Args<'_> {
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.0
+            .windows(2)
+            .rfind(|pair| pair[0] == name)
+            .map(|pair| pair[1].as_str())
+    }
+
+    pub fn has(&self, names: &[&str]) -> bool {
+        self.0.iter().any(|arg| names.contains(&arg.as_str()))
+    }
+
+    pub fn source(&self) -> Option<&str> {
+        self.0
+            .windows(3)
+            .rfind(|words| words[0] == "-x")
+            .map(|words| words[2].as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> DriverArgs {
+        DriverArgs::parse(&shlex::split(line).unwrap())
+    }
+
+    #[test]
+    fn outputs_are_found_however_they_are_spelt() {
+        for (line, output, depfile) in [
+            ("-c d/x.c", "x.o", None),
+            ("-c d/x.c -MMD -oy.o", "y.o", Some("y.d")),
+            (
+                "-MD -MT t -MF z.Tpo -c d/x.c --output=y.o",
+                "y.o",
+                Some("z.Tpo"),
+            ),
+            ("-Wp,-MMD,.x.d -c d/x.c -o 'y z.o'", "y z.o", Some(".x.d")),
+            ("-S -emit-llvm d/x.c", "x.ll", None),
+            ("d/x.c -Xlinker -o", "a.out", None),
+        ] {
+            let (args, source) = (parse(line), Path::new("d/x.c"));
+            assert_eq!(args.output(source), Path::new(output), "{line}");
+            assert_eq!(
+                args.depfile(source).as_deref(),
+                depfile.map(Path::new),
+                "{line}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_options_value_is_not_an_input() {
+        let args = parse("-include x.h -O2 -x c++ a.txt -x none b.c -MT t -c");
+        assert_eq!(
+            args.inputs,
+            [("a.txt".into(), Some("c++".into())), ("b.c".into(), None)]
+        );
+        assert_eq!(args.flags, ["-include", "x.h", "-O2"]);
+    }
+}

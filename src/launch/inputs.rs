@@ -1,0 +1,162 @@
+//! What a job read. A stored variant is valid only while all of it is the same.
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+/// Changes whenever a file is written, and is far cheaper than a hash. `touch` cannot forge ctime.
+type Stamp = (u64, u64, i64, i64);
+
+fn stamp(found: &std::fs::Metadata) -> Stamp {
+    (found.ino(), found.len(), found.ctime(), found.ctime_nsec())
+}
+
+/// One file, as a job saw it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Input {
+    /// Its absolute path.
+    pub path: PathBuf,
+    /// When it was last written.
+    pub modified: SystemTime,
+    stamp: Stamp,
+    hash: u64,
+}
+
+impl Input {
+    fn new(path: PathBuf, hash: u64) -> Option<Self> {
+        let found = path.metadata().ok()?;
+        path.to_str()?;
+        Some(Self {
+            modified: found.modified().ok()?,
+            stamp: stamp(&found),
+            path,
+            hash,
+        })
+    }
+
+    /// Whether the file still holds what the job saw.
+    pub fn is_current(&self) -> bool {
+        self.path
+            .metadata()
+            .is_ok_and(|found| stamp(&found) == self.stamp)
+            || std::fs::read(&self.path).is_ok_and(|bytes| xxh3_64(&bytes) == self.hash)
+    }
+}
+
+/// All that a job read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Inputs {
+    /// The files.
+    pub files: Vec<Input>,
+    /// Environment variables that went into the outputs, with a hash of each value.
+    variables: Vec<(String, u64)>,
+    /// Whether nothing is missing from the lists.
+    complete: bool,
+}
+
+impl Inputs {
+    /// Notes the files and variables of a job that began at `started`.
+    pub fn read(
+        paths: impl IntoIterator<Item = String>,
+        variables: Vec<String>,
+        started: SystemTime,
+    ) -> Self {
+        let paths: BTreeSet<_> = paths
+            .into_iter()
+            .filter_map(|path| std::path::absolute(path).ok())
+            .collect();
+        let mut complete = true;
+        let mut files = Vec::new();
+        for path in paths {
+            let bytes = std::fs::read(&path).ok();
+            let input = bytes
+                .as_ref()
+                .and_then(|bytes| Input::new(path, xxh3_64(bytes)));
+            complete &= input
+                .as_ref()
+                .is_some_and(|input| input.modified <= started);
+            // The assembler reads such files, and tells nobody.
+            complete &=
+                bytes.is_some_and(|bytes| memchr::memmem::find(&bytes, b".incbin").is_none());
+            files.extend(input);
+        }
+        let variables = variables
+            .into_iter()
+            .map(|name| (name.clone(), value_hash(&name)))
+            .collect();
+        Self {
+            files,
+            variables,
+            complete,
+        }
+    }
+
+    /// The same, for a job that may have read more.
+    pub fn incomplete_unless(self, complete: bool) -> Self {
+        Self {
+            complete: self.complete && complete,
+            ..self
+        }
+    }
+
+    /// Whether running the job now would read just the same.
+    pub fn are_current(&self) -> bool {
+        self.complete
+            && self.files.iter().all(Input::is_current)
+            && self
+                .variables
+                .iter()
+                .all(|(name, hash)| value_hash(name) == *hash)
+    }
+}
+
+fn value_hash(name: &str) -> u64 {
+    crate::files::hash(&std::env::var_os(name))
+}
+
+/// The prerequisites in a dependency file, as clang and rustc write them.
+pub fn prerequisites(depfile: &str) -> Vec<String> {
+    let text = depfile.replace("\\\n", " ").replace("\\ ", "\0");
+    let rules = text.lines().filter(|line| !line.starts_with('#'));
+    let words = rules
+        .filter_map(|rule| rule.split_once(": "))
+        .flat_map(|(_, list)| list.split_whitespace());
+    words
+        .map(|word| {
+            word.replace('\0', " ")
+                .replace("\\#", "#")
+                .replace("$$", "$")
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_depfile_keeps_spaces_and_drops_phony_rules() {
+        let inputs = prerequisites("a b.o: a\\ b.c \\\n  c$$.h\n\nc$$.h:\n# env-dep:A=b: c\n");
+        assert_eq!(inputs, ["a b.c", "c$.h"]);
+    }
+
+    #[test]
+    fn only_a_change_of_contents_outdates_inputs() {
+        let dir = tempfile::tempdir().unwrap();
+        let header = dir.path().join("x.h");
+        std::fs::write(&header, "one").unwrap();
+        let inputs = Inputs::read(
+            [header.display().to_string()],
+            Vec::new(),
+            SystemTime::now(),
+        );
+        for (text, current) in [("one", true), ("two", false)] {
+            crate::files::replace(&header, text.as_bytes(), 0o666).unwrap();
+            assert_eq!(inputs.are_current(), current);
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! What the launcher does for a job of any tool: serve a stored variant, resume from saved
+//! bitcode, or compile; then leave a receipt.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use shmbisect_client::llvm::env::{ROOT, SAVE_BITCODE, SNAPSHOT_MODULE, SNAPSHOTS};
+use shmbisect_client::plan::Decision;
+use shmbisect_client::{env, region::Region};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::store::{FrontEnd, Shelf, Variant};
+use super::{End, Inputs, Job, ModuleState, Receipt, Ticket, Tool, Tweak};
+use crate::{files, folder::Folder};
+
+/// Resuming starts a second clang, so a quicker front end than this is simply run again.
+const WORTH_SAVING_SECONDS: f64 = 0.03;
+
+/// Variables for the compiler, to set or unset.
+pub type Variables = Vec<(&'static str, Option<OsString>)>;
+
+/// Gives a command its variables, and runs it.
+pub fn run_with(command: &mut Command, variables: &Variables) -> Result<ExitStatus> {
+    for (name, value) in variables {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    command
+        .status()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))
+}
+
+/// What differs from tool to tool.
+pub trait Compiler {
+    /// Runs the user's real command with the plugin, and any further flags.
+    fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus>;
+
+    /// Makes the first output from the front end's saved module, if the tool can.
+    fn resume(&self, _variables: &Variables, _bitcode: &Path) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// What [`Self::compile`] read.
+    fn inputs(&self, _started: SystemTime) -> Inputs {
+        Inputs::default()
+    }
+}
+
+/// One job on its way through the launcher.
+pub struct Launch {
+    folder: Folder,
+    ticket: Ticket,
+    job: Job,
+    /// Filled in as the job goes on.
+    pub receipt: Receipt,
+}
+
+impl Launch {
+    /// Notes that the job has begun, before it can touch the tree. `command` is all of its command
+    /// line that is the same in every build.
+    pub fn begin(folder: Folder, ticket: Ticket, job: Job, command: &[String]) -> Result<Self> {
+        let (id, flags_changed) = job.identify(&folder, &ticket.root, ticket.build)?;
+        let compiler = files::hash(&files::stamp(&job.program));
+        let receipt = Receipt {
+            job: id,
+            tool: Some(job.tool),
+            name: job.name(&ticket.root),
+            triggers: job.triggers.clone(),
+            compiler,
+            command: files::hash(&(id, compiler, command)),
+            tweaked: ticket.tweak.as_ref().is_some_and(|tweak| tweak.job == id),
+            unsteady: flags_changed,
+            ..Receipt::default()
+        };
+        let launch = Self {
+            folder,
+            ticket,
+            job,
+            receipt,
+        };
+        launch.write_receipt()?;
+        Ok(launch)
+    }
+
+    /// Does the job. An error goes into the receipt too, where the coordinator will see it.
+    pub fn run(mut self, compiler: Result<impl Compiler>) -> Result<ExitStatus> {
+        let status = compiler.and_then(|mut compiler| self.produce(&mut compiler));
+        self.receipt.end = match &status {
+            Ok(status) if status.success() => End::Done,
+            Ok(status) if status.signal().is_some() => End::Crashed,
+            Ok(_) => End::Failed,
+            Err(error) => End::Refused(format!("{error:#}")),
+        };
+        self.write_receipt()?;
+        status
+    }
+
+    fn write_receipt(&self) -> Result<()> {
+        // Sandboxes reuse process ids, and one command may run twice; the pair is unique enough.
+        let name = format!("{:016x}-{}.json", self.receipt.command, std::process::id());
+        files::save(
+            &self.folder.receipts(self.ticket.build).join(name),
+            &self.receipt,
+        )
+    }
+
+    fn tweak(&self) -> Option<&Tweak> {
+        self.ticket.tweak.as_ref().filter(|_| self.receipt.tweaked)
+    }
+
+    fn produce(&mut self, compiler: &mut impl Compiler) -> Result<ExitStatus> {
+        let region = Region::open(&self.ticket.region)?;
+        ensure!(
+            region.trial() == self.ticket.build,
+            "{} outlived the build that started it",
+            self.receipt.name
+        );
+        let mut shelf = Shelf::open(self.folder.shelf(self.receipt.command))?;
+
+        if let Some(tweak) = self.tweak() {
+            let status = compiler.compile(&self.variables(None), &tweak.flags)?;
+            self.collect(&region)?;
+            return Ok(status);
+        }
+        if self.serve(&shelf, &region)? {
+            return Ok(ExitStatus::default());
+        }
+        let status = if self.resume(&shelf, &region, compiler)? {
+            ExitStatus::default()
+        } else {
+            self.compile(&mut shelf, compiler)?
+        };
+        self.collect(&region)?;
+        let variant = if status.success() {
+            self.keep(&shelf, &region)?
+        } else {
+            None
+        };
+        shelf.close(variant)?;
+        Ok(status)
+    }
+
+    fn variables(&self, bitcode: Option<PathBuf>) -> Variables {
+        let snapshots = self.tweak().and_then(|tweak| tweak.snapshots.as_ref());
+        vec![
+            (env::REGION, Some(self.ticket.region.clone().into())),
+            (env::JOB, Some(self.receipt.job.to_string().into())),
+            (
+                env::MODULE,
+                (self.job.tool != Tool::Rustc).then(|| self.receipt.name.clone().into()),
+            ),
+            (ROOT, Some(self.ticket.root.clone().into())),
+            (SAVE_BITCODE, bitcode.map(Into::into)),
+            (SNAPSHOTS, snapshots.map(|(_, folder)| folder.into())),
+            (
+                SNAPSHOT_MODULE,
+                snapshots.map(|(module, _)| module.to_string().into()),
+            ),
+        ]
+    }
+
+    fn serve(&mut self, shelf: &Shelf, region: &Region) -> Result<bool> {
+        let Some(outputs) = &self.job.outputs else {
+            return Ok(false);
+        };
+        for variant in shelf.variants() {
+            let wanted = Wanted::of(&variant.modules, region)?;
+            if wanted.same
+                && (variant.exact || !wanted.must_be_exact(&self.ticket))
+                && shelf.serve(variant, outputs)?
+            {
+                self.receipt.served = true;
+                self.receipt.exact = variant.exact;
+                self.receipt.modules = variant.modules.clone();
+                self.receipt.outputs = Some(files::hash(&variant.files));
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn resume(&self, shelf: &Shelf, region: &Region, compiler: &impl Compiler) -> Result<bool> {
+        let (Some(front_end), Some(earlier), Some(outputs)) = (
+            shelf.front_end(),
+            shelf.variants().first(),
+            &self.job.outputs,
+        ) else {
+            return Ok(false);
+        };
+        let wanted = Wanted::of(&earlier.modules, region)?;
+        // Confirming a resumed compile takes a real one, which a small saving does not pay for.
+        let pays = front_end.seconds > WORTH_SAVING_SECONDS
+            && (wanted.all_off || front_end.seconds > front_end.rest_seconds / 5.0);
+        Ok(pays
+            && !wanted.must_be_exact(&self.ticket)
+            && hash_file(&shelf.bitcode()) == Some(front_end.hash)
+            // The other outputs come from the front end, and are the same in every variant.
+            && shelf.serve(earlier, outputs)?
+            && compiler.resume(&self.variables(None), &shelf.bitcode())?)
+    }
+
+    fn compile(&mut self, shelf: &mut Shelf, compiler: &mut impl Compiler) -> Result<ExitStatus> {
+        let started = SystemTime::now();
+        let bitcode = (self.job.tool == Tool::Clang).then(|| shelf.bitcode());
+        let status = compiler.compile(&self.variables(bitcode), &[])?;
+        let front_end = front_end(&shelf.bitcode(), started);
+        if let (Some(old), Some(new)) = (shelf.front_end(), front_end) {
+            self.receipt.unsteady |= old.hash != new.hash;
+        }
+        shelf.set_origin(compiler.inputs(started), front_end);
+        self.receipt.exact = true;
+        Ok(status)
+    }
+
+    fn collect(&mut self, region: &Region) -> Result<()> {
+        self.receipt.modules =
+            ModuleState::save_all(region.records_of(self.receipt.job)?, &self.folder)?;
+        Ok(())
+    }
+
+    fn keep(&mut self, shelf: &Shelf, region: &Region) -> Result<Option<Variant>> {
+        let modules = &self.receipt.modules;
+        let whole = |outputs: &&Vec<PathBuf>| {
+            !modules.is_empty() && outputs.iter().all(|path| files::is_regular(path))
+        };
+        let Some(outputs) = self.job.outputs.as_ref().filter(whole) else {
+            // What clang's job triggers may be a link that is still to come.
+            if self.job.tool != Tool::Clang {
+                let hashes: Option<Vec<_>> = self
+                    .job
+                    .triggers
+                    .iter()
+                    .map(|path| hash_file(path))
+                    .collect();
+                self.receipt.outputs = hashes.map(|hashes| files::hash(&hashes));
+            }
+            return Ok(None);
+        };
+        let wanted = Wanted::of(modules, region)?;
+        let variant = Variant {
+            modules: modules.clone(),
+            files: shelf.copy_in(outputs)?,
+            exact: self.receipt.exact,
+            uniform: wanted.all_on || wanted.all_off,
+        };
+        self.receipt.outputs = Some(files::hash(&variant.files));
+        Ok(Some(variant))
+    }
+}
+
+/// What this build's plan asks of modules that were compiled before.
+struct Wanted {
+    same: bool,
+    all_on: bool,
+    all_off: bool,
+}
+
+impl Wanted {
+    fn of(modules: &[ModuleState], region: &Region) -> Result<Self> {
+        let mut wanted = Self {
+            same: true,
+            all_on: true,
+            all_off: true,
+        };
+        for module in modules {
+            let plan = region.module_plan(&module.info)?;
+            wanted.same &= plan.digest() == module.plan;
+            wanted.all_on &= plan.uniform() == Some(Decision::Run);
+            wanted.all_off &= plan.uniform() == Some(Decision::Skip);
+        }
+        Ok(wanted)
+    }
+
+    /// An all-on variant is what the user is left with, so it is always the real thing.
+    fn must_be_exact(&self, ticket: &Ticket) -> bool {
+        self.all_on || (ticket.exact && !self.all_off)
+    }
+}
+
+fn hash_file(path: &Path) -> Option<u64> {
+    files::is_regular(path)
+        .then(|| std::fs::read(path).ok())
+        .flatten()
+        .map(|bytes| xxh3_64(&bytes))
+}
+
+/// The plugin writes the bitcode as the front end finishes, so the file's time divides the compile.
+fn front_end(bitcode: &Path, started: SystemTime) -> Option<FrontEnd> {
+    let written = bitcode.metadata().ok()?.modified().ok()?;
+    Some(FrontEnd {
+        hash: hash_file(bitcode)?,
+        seconds: written
+            .duration_since(started)
+            .unwrap_or_default()
+            .as_secs_f64(),
+        rest_seconds: written.elapsed().unwrap_or_default().as_secs_f64(),
+    })
+}
+
+/// Whether a path belongs to a configure step's test of the compiler. Those run unattached: a plan
+/// must not change what they find, and no build would run them again.
+pub fn is_probe(cwd: &Path, path: &Path) -> bool {
+    const PROBES: &[&str] = &[
+        "conftest",
+        "CMakeTmp",
+        "CMakeScratch",
+        "CompilerIdC",
+        "CompilerIdCXX",
+        "meson-private",
+    ];
+    let named = |part: &Path| {
+        part.file_stem()
+            .is_some_and(|stem| PROBES.iter().any(|probe| stem == *probe))
+    };
+    path == Path::new("/dev/null") || cwd.join(path).ancestors().any(named)
+}

@@ -1,0 +1,77 @@
+//! The clang that the hook left waiting. `client/hook/hook.rs` has the protocol.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::FromRawFd;
+use std::os::unix::{ffi::OsStrExt, process::ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result};
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+const PIPE_FD: i32 = 252;
+
+/// A compiler that has loaded and read its options. It exits by itself if it is dropped.
+pub struct Paused {
+    pid: Pid,
+    pipe: File,
+}
+
+impl Paused {
+    /// Takes over the child whose id the hook passed.
+    pub fn adopt(pid: &OsStr) -> Result<Self> {
+        let pid = Pid::from_raw(
+            pid.to_string_lossy()
+                .parse()
+                .context("the hook passed no process id")?,
+        );
+        // SAFETY: the hook opened this descriptor for us, and nothing else here uses it.
+        let pipe = unsafe { File::from_raw_fd(PIPE_FD) };
+        fcntl(&pipe, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+        Ok(Self { pid, pipe })
+    }
+
+    /// Its executable.
+    pub fn program(&self) -> Result<PathBuf> {
+        Ok(fs_err::read_link(format!("/proc/{}/exe", self.pid))?)
+    }
+
+    /// Lets it go on, with variables set or unset, and waits for it.
+    pub fn resume(
+        mut self,
+        plugin: Option<&Path>,
+        variables: &[(&str, Option<OsString>)],
+    ) -> Result<ExitStatus> {
+        let mut orders = plugin.map_or_else(OsString::new, Into::into);
+        for (name, value) in variables {
+            orders.push(format!("\0{name}"));
+            if let Some(value) = value {
+                orders.push("=");
+                orders.push(value);
+            }
+        }
+        orders.push("\0");
+        self.pipe.write_all(orders.as_bytes())?;
+        drop(self.pipe);
+        Ok(ExitStatus::from_raw(match waitpid(self.pid, None)? {
+            WaitStatus::Exited(_, code) => code << 8,
+            WaitStatus::Signaled(_, signal, _) => signal as i32,
+            other => unreachable!("waitpid without options gave {other:?}"),
+        }))
+    }
+}
+
+/// The executable and the arguments of the process that started this one.
+pub fn parent() -> Result<(PathBuf, Vec<String>)> {
+    let process = PathBuf::from(format!("/proc/{}", nix::unistd::getppid()));
+    let line = fs_err::read(process.join("cmdline"))?;
+    let args = String::from_utf8_lossy(&line)
+        .split_terminator('\0')
+        .map(String::from)
+        .collect();
+    Ok((fs_err::read_link(process.join("exe"))?, args))
+}
