@@ -1,0 +1,22 @@
+//! What the end-to-end tests share.
+
+mod case;
+mod project;
+
+use std::time::{Duration, Instant};
+
+pub use case::Case;
+pub use project::{Project, planted_plugin};
+
+/// Waits for another process to get somewhere. The limit only keeps a broken test from hanging.
+#[track_caller]
+pub fn wait_for(condition: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(
+            started.elapsed() < Duration::from_secs(300),
+            "gave up waiting"
+        );
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
