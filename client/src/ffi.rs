@@ -205,11 +205,12 @@ pub extern "C" fn shmbisect_close(module: Option<Box<Module>>) {
 /// NUL-terminated `key` runs. A key always gets the same answer in a trial.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn shmbisect_should_run(key: *const c_char) -> bool {
+    if key.is_null() {
+        return true;
+    }
     // SAFETY: `key` is not null, so it is a valid string, as the header demands.
-    key.is_null()
-        || guard(None, true, || {
-            crate::should_run(&text(unsafe { CStr::from_ptr(key) }.to_bytes()))
-        })
+    let key = unsafe { CStr::from_ptr(key) };
+    guard(None, true, || crate::should_run(&text(key.to_bytes())))
 }
 
 #[cfg(test)]
