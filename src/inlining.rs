@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use shmbisect_client::inlining::{self, Fallback, Format, Remark, Replay, Scope};
-use shmbisect_client::plan::MAX_PLAN_BYTES;
+use shmbisect_client::plan::{MAX_PLAN_BYTES, Plan};
 use shmbisect_client::{Kind, Record};
 
 use crate::names::{count, printable};
@@ -81,9 +81,10 @@ fn read(path: &Path) -> Result<Vec<Remark>> {
     Ok(Remark::parse_all(&String::from_utf8_lossy(&bytes))?)
 }
 
-/// What to say, after a build, of the lines of `replay` that had no effect on it.
-pub fn unmatched(replay: &Replay, records: &[Arc<Record>]) -> Option<String> {
+/// What to say, after a build, of the replayed lines of `plan` that had no effect on it.
+pub fn unmatched(plan: &Plan, records: &[Arc<Record>]) -> Option<String> {
     const SHOWN: usize = 5;
+    let replay = plan.inlining.as_ref()?;
     let lines = inlining::unmatched(replay, records);
     if lines.is_empty() {
         return None;

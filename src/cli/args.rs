@@ -10,9 +10,12 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use crate::attach;
 use crate::demo::DemoOptions;
 use crate::folder::{DEFAULT_NAME, Folder};
+use crate::inlining::RemarkOptions;
 use crate::list::ListOptions;
 use crate::plan_options::PlanOptions;
 use crate::session::{Mode, Setup};
+use crate::stamp::StampOptions;
+use crate::toolchain::{ConfigOptions, DoctorOptions};
 
 /// A week.
 const MAX_TIMEOUT: f64 = 604_800.0;
@@ -81,6 +84,14 @@ pub(super) enum Command {
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
+    /// Print the last build's inlining decisions, as remark lines for --replay-inlining
+    Inlining(RemarkOptions),
+    /// Print a module's IR with a plan in it, which stock opt obeys once it loads the plugin
+    Stamp(StampOptions),
+    /// Try the compilers that are installed, and say how to mend what does not work
+    Doctor(DoctorOptions),
+    /// Print where the C header, the C library or a tool's plugin is
+    Config(ConfigOptions),
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

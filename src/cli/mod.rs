@@ -109,6 +109,13 @@ fn run(cli: Cli) -> Result<ExitCode> {
             launch::replace_with(process.args(args))?;
         }
         Command::List(options) => list::print(&options, session::records(&folder)?)?,
+        Command::Inlining(options) => {
+            let records = session::records(&folder)?.collect::<Result<Vec<_>>>()?;
+            print(&options.remarks(&records)?)?;
+        }
+        Command::Stamp(options) => print(&options.stamped()?)?,
+        Command::Doctor(options) => options.examine(print)?,
+        Command::Config(options) => print(&options.line()?)?,
         Command::Report { format } => {
             let report = Report::load(folder.path())?;
             print(&match format {

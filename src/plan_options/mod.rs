@@ -9,6 +9,7 @@ use anyhow::Result;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use shmbisect_client::plan::{Bound, Decision, Pattern, Plan, PlanError, Rule, Side};
 
+use crate::inlining::ReplayOptions;
 pub use check::check;
 
 /// A plan as the command line gives it.
@@ -53,6 +54,9 @@ struct Flags {
     #[arg(long, value_name = "PASS[,N]")]
     stop_after: Option<Bound>,
 
+    #[command(flatten)]
+    replay: ReplayOptions,
+
     /// Write the plan that these options make to a file
     #[arg(long, value_name = "FILE")]
     save_plan: Option<PathBuf>,
@@ -79,6 +83,7 @@ impl PlanOptions {
         let window = &mut plan.window;
         window.start = edge(&flags.start_before, &flags.start_after).or(window.start.take());
         window.stop = edge(&flags.stop_before, &flags.stop_after).or(window.stop.take());
+        plan.inlining = flags.replay.replay()?.or(plan.inlining);
         if let Some(path) = &flags.save_plan {
             plan.save(path)?;
         }

@@ -203,6 +203,10 @@ impl Session {
             return Ok(());
         }
         let records = super::load_records(self.folder.clone(), self.state.tree.records());
-        plan_options::check(plan, &records.collect::<Result<Vec<_>>>()?)
+        let records = records.collect::<Result<Vec<_>>>()?;
+        if let Some(warning) = crate::inlining::unmatched(plan, &records) {
+            self.progress.say(&warning);
+        }
+        plan_options::check(plan, &records)
     }
 }

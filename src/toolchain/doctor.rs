@@ -1,20 +1,20 @@
 //! `shmbisect doctor`: tries each compiler for real, and says how to mend what does not work.
 
 use std::collections::HashSet;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use console::style;
-use shmbisect_client::plan::Plan;
+use shmbisect_client::plan::{Decision, Plan, Rule};
 use shmbisect_client::region::{Place, Region};
 use shmbisect_client::{Kind, Record, env};
 use tempfile::TempDir;
 
 use super::{Plugin, cache, llvm, output, plugin_for, resolve, rustc, sibling, unattached};
 
+const BASICS: &str = "passes and call sites";
 const C: &str = "static int g(int x) { return x * x; } int f(int x) { return g(x) + g(x + 1); }";
 const RUST: &str = "fn g(x: u8) -> u8 { x / 3 } #[no_mangle] pub fn f(x: u8) -> u8 { g(x) + 1 }";
 
@@ -28,8 +28,8 @@ pub struct DoctorOptions {
 }
 
 impl DoctorOptions {
-    /// Writes what it finds as it goes. It is an error if no compiler can be searched.
-    pub fn examine(&self, out: &mut impl Write) -> Result<()> {
+    /// Says what it finds as it goes. It is an error if no compiler can be searched.
+    pub fn examine(&self, say: impl Fn(&str) -> Result<()>) -> Result<()> {
         let probe = Probe::new()?;
         let regions = probe
             .place
@@ -37,12 +37,11 @@ impl DoctorOptions {
             .ancestors()
             .nth(2)
             .unwrap_or(probe.place.path());
-        writeln!(
-            out,
+        say(&format!(
             "Plugins are kept in {}, and regions in {}.",
             cache::dir()?.display(),
             regions.display()
-        )?;
+        ))?;
 
         let compilers = if self.compilers.is_empty() {
             on_path()
@@ -51,14 +50,14 @@ impl DoctorOptions {
         };
         let mut usable = false;
         for compiler in compilers {
-            writeln!(out, "\n{}", style(compiler.display()).bold())?;
+            say(&format!("\n{}", style(compiler.display()).bold()))?;
             let checks = if compiler.ends_with("rustc") {
                 probe.rustc(&compiler)
             } else {
                 probe.clang(&compiler)
             };
             usable |= checks.is_ok();
-            for (feature, result) in checks.unwrap_or_else(|error| vec![("anything", Err(error))]) {
+            for (feature, result) in checks.unwrap_or_else(|error| vec![(BASICS, Err(error))]) {
                 let (mark, detail) = match result {
                     Ok(detail) => (style("yes").green(), detail),
                     Err(error) => (
@@ -66,7 +65,7 @@ impl DoctorOptions {
                         format!("{error:#}").replace('\n', "\n       "),
                     ),
                 };
-                writeln!(out, "  {mark}  {feature}: {detail}")?;
+                say(&format!("  {mark}  {feature}: {detail}"))?;
             }
         }
         ensure!(
@@ -124,7 +123,10 @@ impl Probe {
 
     /// The first record that `command` leaves with a `kind` of action.
     fn record(&self, command: &mut Command, kind: Kind) -> Result<Record> {
-        let region = Region::create(self.place.path(), 1, &Plan::default())?;
+        // This skips nothing, but like the plans of a search it has transformations counted.
+        let mut plan = Plan::default();
+        plan.rules.push(Rule::parse(Decision::Skip, "kind=custom")?);
+        let region = Region::create(self.place.path(), 1, &plan)?;
         output(
             command
                 .current_dir(&self.folder)
@@ -210,7 +212,7 @@ fn common_checks(plugin: &Plugin, record: &Record) -> Vec<Check> {
     let counted = record.entries.iter().any(|entry| entry.transformations > 0);
     let counters = counted.then(|| "in passes with a debug counter".to_owned());
     vec![
-        ("passes and call sites", Ok(format!("LLVM {}", plugin.llvm))),
+        (BASICS, Ok(format!("LLVM {}", plugin.llvm))),
         (
             "single transformations",
             counters.context("they take LLVM 22"),

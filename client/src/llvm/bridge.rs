@@ -88,7 +88,9 @@ extern "C" fn shmbisect_llvm_codegen_pass(
     title: Text,
 ) -> u32 {
     with(compilation, NOT_AN_ACTION, |compilation| {
-        compilation.pass(Kind::Codegen, &name.get(), &title.get())
+        let (name, title) = (name.get(), title.get());
+        let (name, alias) = passes::codegen_names(&name, &title);
+        compilation.pass(Kind::Codegen, name, alias)
     })
 }
 

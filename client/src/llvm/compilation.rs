@@ -78,6 +78,8 @@ impl Compilation {
             replayer: None,
             camera: None,
         };
+        let replay = this.plans().find_map(ModulePlan::inlining);
+        this.replayer = replay.map(Replayer::new);
         this.camera = this.check(Camera::for_module(id, ir)).flatten();
         if let Some(path) = env::get(SAVE_BITCODE).filter(|_| identity.is_compile_stage()) {
             // Saved bitcode only shortens later trials, so they do without if this fails.

@@ -26,3 +26,19 @@ pub(super) fn always_runs(class: &str) -> bool {
             | "PGOInstrumentationGenCreateVar"
     )
 }
+
+/// The name and alias of a code generation pass, given what LLVM's registry has for it.
+///
+/// Before LLVM 22 the gate hears only a title, and some passes are registered under another one.
+/// Those that every target runs get their usual names here.
+pub(super) fn codegen_names<'a>(name: &'a str, title: &'a str) -> (&'a str, &'a str) {
+    let usual = match name {
+        "CodeGen Prepare" => "codegenprepare",
+        "Early If-Conversion" => "early-ifcvt",
+        "Interleaved Access Pass" => "interleaved-access",
+        "Live Range Shrink" => "lrshrink",
+        "Shrink Wrapping analysis" => "shrink-wrap",
+        _ => return (name, title),
+    };
+    (usual, name)
+}

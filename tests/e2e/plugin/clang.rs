@@ -15,9 +15,9 @@ fn allowing_everything_or_being_unattached_changes_no_byte() {
             "-O0 --target=aarch64-linux-gnu",
         ] {
             let folder = Folder::new();
-            folder.run(&format!("clang-{version} {flags} -c a.c -o plain.o"));
+            folder.sh(&format!("clang-{version} {flags} -c a.c -o plain.o"));
             let line = format!("{} {flags} -c a.c", clang(version));
-            assert_eq!(folder.run(&line), "");
+            assert_eq!(folder.sh(&line).stderr, "");
             folder.assert_same("a.o", "plain.o");
             folder.record(&Plan::default(), &line);
             folder.assert_same("a.o", "plain.o");
@@ -51,6 +51,7 @@ fn actions_have_the_same_names_in_every_version() {
         // `plain` comes first in the file, and this is the first pass to be asked about `sum`.
         assert_eq!(entries(&record, Kind::Codegen, "loop-reduce")[0].0, "sum");
         assert_eq!(entries(&record, Kind::Codegen, "machine-cse").len(), 3);
+        assert_eq!(entries(&record, Kind::Codegen, "codegenprepare").len(), 3);
         assert_eq!(entries(&record, Kind::Codegen, "x86-isel").len(), 3);
     }
 }
@@ -65,7 +66,7 @@ fn a_program_works_with_everything_off() {
         );
         let record = folder.record(&Plan::off(), &line);
         assert!(record.entries.iter().all(|e| e.outcome == Outcome::Skipped));
-        let code = folder.text("a.s");
+        let code = folder.read("a.s");
         assert!(
             code.contains("square") && !code.contains("forced"),
             "{code}"
@@ -89,8 +90,8 @@ fn saved_bitcode_gives_the_same_actions_and_object() {
 fn a_crash_leaves_its_action_unfinished() {
     let source = case("scev-unrolled-chain-stack-overflow");
     let line = format!("{} -O2 -fno-crash-diagnostics -c {source}", clang(19));
-    let (output, region) = Folder::new().attempt(&Plan::default(), &line);
-    assert!(!output.status.success());
+    let (ran, region) = Folder::new().attempt(&Plan::default(), &line);
+    assert_ne!(ran.code, Some(0));
     let [record] = region.records().unwrap().try_into().unwrap();
     let last = record.entries.last().unwrap();
     assert_eq!((record.closed, last.outcome), (false, Outcome::Started));
@@ -104,8 +105,8 @@ fn a_fatal_error_in_the_back_end_leaves_the_module_open() {
         let source = "void f(void) __asm__(\"llvm.arm.clrex\"); void g(void) { f(); }";
         folder.write("b.c", source);
         let line = format!("{} -O2 -fno-crash-diagnostics -c b.c", clang(version));
-        let (output, region) = folder.attempt(&Plan::default(), &line);
-        assert!(String::from_utf8_lossy(&output.stderr).contains("error in backend"));
+        let (ran, region) = folder.attempt(&Plan::default(), &line);
+        ran.says("error in backend");
         let [record] = region.records().unwrap().try_into().unwrap();
         assert!(!record.closed);
         assert_eq!(record.pass(record.entries.last().unwrap()).name, "x86-isel");
@@ -117,9 +118,9 @@ fn the_users_own_bisect_limit_keeps_its_meaning() {
     for version in VERSIONS {
         let folder = Folder::new();
         let flags = "-O2 -c a.c -mllvm -opt-bisect-limit=60";
-        let plain = folder.run(&format!("clang-{version} {flags} -o plain.o"));
-        let (output, _) = folder.attempt(&Plan::default(), &format!("{} {flags}", clang(version)));
-        assert_eq!(succeeded(flags, output), plain);
+        let plain = folder.sh(&format!("clang-{version} {flags} -o plain.o"));
+        let (ran, _) = folder.attempt(&Plan::default(), &format!("{} {flags}", clang(version)));
+        assert_eq!(ran.exits(0).stderr, plain.stderr);
         folder.assert_same("a.o", "plain.o");
     }
 }
@@ -128,10 +129,10 @@ fn the_users_own_bisect_limit_keeps_its_meaning() {
 fn stock_opt_and_llc_obey_a_plan() {
     for version in VERSIONS {
         let folder = Folder::new();
-        folder.run(&format!(
+        folder.sh(&format!(
             "clang-{version} -O2 -S -emit-llvm -Xclang -disable-llvm-passes a.c"
         ));
-        folder.run(&format!(
+        folder.sh(&format!(
             "opt-{version} -S -passes=sroa a.ll -o expected.ll"
         ));
         let line = format!(
@@ -176,6 +177,6 @@ fn snapshots_show_what_each_action_did() {
                 .count()
         };
         assert_eq!(slots(shot.before), slots(shot.after.unwrap()) + 4);
-        folder.run(&format!("llc-{version} shots/{}", snapshots::CODEGEN_INPUT));
+        folder.sh(&format!("llc-{version} shots/{}", snapshots::CODEGEN_INPUT));
     }
 }

@@ -30,7 +30,7 @@ fn transformations_are_counted_and_skipped_in_each_action_apart() {
     ] {
         let record = folder.record(&skipping(rules), &line);
         assert!(record.entries.iter().map(|e| e.transformations).eq([2, 2]));
-        let text = folder.text("left.ll");
+        let text = folder.read("left.ll");
         let defined = text
             .lines()
             .filter_map(|line| line.trim().split_once(" = add"));
@@ -52,12 +52,12 @@ fn instruction_selection_counts_its_combines() {
             .iter()
             .all(|(_, entry)| entry.transformations > 0)
     );
-    let combined = folder.text("a.s");
+    let combined = folder.read("a.s");
     folder.record(
         &skipping(&["pass=x86-isel function=sum transformation=1-9999"]),
         &line,
     );
-    assert_ne!(folder.text("a.s"), combined);
+    assert_ne!(folder.read("a.s"), combined);
 }
 
 #[test]

@@ -22,14 +22,7 @@ fn skipping_it_cures_a_real_bug_at_o0() {
     let folder = Folder::new();
     let source = case("aarch64-gisel-test-bit-zext");
     let line = format!("{} {AARCH64} -O0 -static -fuse-ld=lld {source}", clang(19));
-    let passes = || {
-        folder
-            .command("qemu-aarch64 a.out")
-            .output()
-            .unwrap()
-            .status
-            .success()
-    };
+    let passes = || folder.run("qemu-aarch64 a.out").code == Some(0);
 
     let record = folder.record(&Plan::default(), &line);
     assert_eq!(decisions(&record), [("[module]", Outcome::Started)]);
@@ -43,7 +36,7 @@ fn older_versions_decide_for_the_module() {
     for version in [16, 19] {
         let folder = Folder::new();
         let flags = format!("{AARCH64} -O2 -S a.c");
-        folder.run(&format!("clang-{version} {flags} -o dag.s"));
+        folder.sh(&format!("clang-{version} {flags} -o dag.s"));
         let line = format!("{} {flags}", clang(version));
         assert_eq!(decisions(&folder.record(&Plan::default(), &line)), []);
         folder.record(&skipping(&["kind=gisel"]), &format!("{line} -fglobal-isel"));
@@ -60,7 +53,7 @@ fn llvm_22_decides_for_each_function() {
     ] {
         let folder = Folder::new();
         let flags = format!("{AARCH64} {choice} -S a.c");
-        folder.run(&format!("clang-22 {flags} -o global.s"));
+        folder.sh(&format!("clang-22 {flags} -o global.s"));
         let line = format!("{} {flags}", clang(22));
         folder.record(&Plan::default(), &line);
         folder.assert_same("a.s", "global.s");
@@ -68,10 +61,10 @@ fn llvm_22_decides_for_each_function() {
         let record = folder.record(&skipping(&["kind=gisel function=main"]), &line);
         assert!(decisions(&record).contains(&("sum", Outcome::Started)));
         assert!(decisions(&record).contains(&("main", Outcome::Skipped)));
-        let (mixed, global) = (folder.text("a.s"), folder.text("global.s"));
+        let (mixed, global) = (folder.read("a.s"), folder.read("global.s"));
         assert_eq!(body(&mixed, "sum"), body(&global, "sum"));
         assert_ne!(body(&mixed, "main"), body(&global, "main"));
-        folder.run(&format!(
+        folder.sh(&format!(
             "clang-22 {AARCH64} -static -fuse-ld=lld a.s && qemu-aarch64 a.out"
         ));
     }

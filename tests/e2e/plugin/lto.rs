@@ -52,7 +52,7 @@ fn allowing_everything_links_the_same_program() {
         ] {
             let folder = project();
             let plain = build(&format!("clang-{version}"), lto, "");
-            folder.run(&format!("{plain} && mv a.out plain"));
+            folder.sh(&format!("{plain} && mv a.out plain"));
             let records = folder.records(&Plan::default(), &attached(version, lto));
             folder.assert_same("a.out", "plain");
 

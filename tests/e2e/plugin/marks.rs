@@ -1,7 +1,7 @@
 //! Plans inside the IR, which need no region.
 
-use shmbisect_client::Outcome;
 use shmbisect_client::llvm::marks;
+use shmbisect_client::{ModuleId, Outcome};
 
 use super::*;
 
@@ -14,8 +14,8 @@ fn module(attribute: &str) -> String {
 /// How many of the two are left as they were.
 fn unfolded(folder: &Folder, version: u32, passes: &str) -> usize {
     let opt = stock("opt", version);
-    folder.run(&format!("{opt} -S -passes={passes} in.ll -o out.ll"));
-    folder.text("out.ll").matches(" = sub ").count()
+    folder.sh(&format!("{opt} -S -passes={passes} in.ll -o out.ll"));
+    folder.read("out.ll").matches(" = sub ").count()
 }
 
 #[test]
@@ -35,12 +35,12 @@ fn an_annotation_holds_whatever_the_plan_says() {
         let mark = r#"__attribute__((annotate("shmbisect-skip=inline"))) int plain"#;
         folder.write("a.c", &SOURCE.replace("int plain", mark));
         let line = format!("{} -O2 -S a.c", clang(version));
-        folder.run(&line);
-        let unattached = folder.text("a.s");
+        folder.sh(&line);
+        let unattached = folder.read("a.s");
         assert!(unattached.contains("square") && !unattached.contains("forced"));
 
         let record = folder.record(&Plan::default(), &line);
-        assert_eq!(folder.text("a.s"), unattached);
+        assert_eq!(folder.read("a.s"), unattached);
         let inliner = entries(&record, Kind::Ir, "inline");
         assert!(
             inliner
@@ -66,7 +66,34 @@ fn a_malformed_mark_stops_the_compiler() {
     let folder = Folder::new();
     folder.write("in.ll", &module(r#""shmbisect-skip"="gvn,licm""#));
     let line = format!("{} -passes=gvn in.ll -o out.bc", stock("opt", 22));
-    let output = folder.command(&line).output().unwrap();
-    assert_eq!(output.status.code(), Some(2));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("the mark on f: `gvn,licm`"));
+    folder.run(&line).exits(2).says("the mark on f: `gvn,licm`");
+}
+
+#[test]
+fn a_plan_from_a_build_is_stamped_into_its_module() {
+    let folder = Folder::new();
+    folder.write(
+        "in.c",
+        "int f(int x) { return x - x; }\nint g(int x) { return x - x; }",
+    );
+    let compile = format!("{} -O1 -S -emit-llvm in.c", clang(19));
+    let record = folder.record(&Plan::default(), &compile);
+    let mut plan = Plan::off();
+    plan.rules.push(Rule::module(Decision::Run, ModuleId(1)));
+    let on_g = record.entries.iter().filter(|e| record.unit(e).name == "g");
+    let rule = |entry| Rule::action(Decision::Run, record.module.id, &record.action(entry));
+    plan.rules.extend(on_g.map(rule));
+    plan.save(folder.path("my.plan")).unwrap();
+
+    folder.sh("clang-19 -O1 -c -emit-llvm -Xclang -disable-llvm-passes in.c");
+    folder
+        .run("shmbisect stamp my.plan in.bc")
+        .exits(2)
+        .says("llvm-dis");
+    folder.sh("llvm-dis-19 in.bc -o bare.ll && shmbisect stamp my.plan bare.ll > in.ll");
+    assert_eq!(unfolded(&folder, 19, "'default<O1>'"), 1);
+    folder
+        .run("shmbisect stamp my.plan bare.ll --id 2")
+        .exits(2)
+        .says("no rule for");
 }

@@ -1,21 +1,21 @@
 //! The LLVM plugin alone: a region, a real tool, and the records that it leaves.
 
 mod clang;
+mod commands;
 mod counters;
 mod gisel;
+mod inlining;
 mod lto;
 mod marks;
 mod rustc;
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
-use std::sync::Once;
+use std::{fs, ops::Deref};
 
-use shmbisect::toolchain;
 use shmbisect_client::plan::{Decision, Plan, Rule};
 use shmbisect_client::region::Region;
 use shmbisect_client::{Entry, Kind, Record, env};
+
+use crate::support::{Project, Ran};
 
 const VERSIONS: [u32; 3] = [16, 19, 22];
 
@@ -32,19 +32,9 @@ int sum(int *a, int n) {
 int main(int argc, char **argv) { int a[] = {1, 2, 3, 4}; return sum(a, argc) + plain(argc) - 19; }
 ";
 
-fn share_cache() {
-    static CACHE: Once = Once::new();
-    CACHE.call_once(|| {
-        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
-        // SAFETY: these tests read the environment only through `std`, which locks it.
-        unsafe { std::env::set_var("XDG_CACHE_HOME", cache) };
-    });
-}
-
 fn plugin(tool: &str) -> String {
-    share_cache();
-    let plugin = toolchain::plugin_for(Path::new(tool)).unwrap();
-    plugin.path.display().to_string()
+    let ran = Project::new().sh(&format!("shmbisect config --plugin {tool}"));
+    ran.stdout.trim_end().to_owned()
 }
 
 /// A plan that skips what each of `rules` matches.
@@ -64,62 +54,41 @@ fn entries<'a>(record: &'a Record, kind: Kind, pass: &str) -> Vec<(&'a str, &'a 
         .collect()
 }
 
-/// A temporary folder with `a.c` in it, where commands run.
-struct Folder(tempfile::TempDir);
+/// A project with `a.c` in it, whose commands can be given a region.
+struct Folder(Project);
+
+impl Deref for Folder {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.0
+    }
+}
 
 impl Folder {
     fn new() -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
+        let folder = Self(Project::new());
         folder.write("a.c", SOURCE);
         folder
     }
 
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        fs::write(self.path(name), text).unwrap();
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.path(name)).unwrap()
-    }
-
-    fn text(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap()
-    }
-
+    #[track_caller]
     fn assert_same(&self, one: &str, other: &str) {
-        assert!(
-            self.read(one) == self.read(other),
-            "{one} and {other} differ"
-        );
+        self.sh(&format!("cmp {one} {other}"));
     }
 
-    /// A shell command line.
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new("sh");
-        command.args(["-c", line]).current_dir(self.0.path());
-        command
-    }
-
-    /// Runs a command that must succeed, and gives what it wrote to stderr.
-    fn run(&self, line: &str) -> String {
-        succeeded(line, self.command(line).output().unwrap())
-    }
-
-    fn attempt(&self, plan: &Plan, line: &str) -> (Output, Region) {
+    fn attempt(&self, plan: &Plan, line: &str) -> (Ran, Region) {
         let path = self.path("region");
         let region = Region::create(&path, 1, plan).unwrap();
         let output = self.command(line).env(env::REGION, path).output().unwrap();
-        (output, region)
+        (output.into(), region)
     }
 
     /// The records of a command that must succeed under `plan`, sorted by name and stage.
+    #[track_caller]
     fn records(&self, plan: &Plan, line: &str) -> Vec<Record> {
-        let (output, region) = self.attempt(plan, line);
-        succeeded(line, output);
+        let (ran, region) = self.attempt(plan, line);
+        ran.exits(0);
         let mut records = region.records().unwrap();
         assert!(records.iter().all(|record| record.closed), "{line}");
         records.sort_by_key(|Record { module, .. }| {
@@ -128,20 +97,11 @@ impl Folder {
         records
     }
 
+    #[track_caller]
     fn record(&self, plan: &Plan, line: &str) -> Record {
         let [record] = self.records(plan, line).try_into().unwrap();
         record
     }
-}
-
-fn succeeded(line: &str, output: Output) -> String {
-    let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
-    assert!(
-        output.status.success(),
-        "{line}: {}\n{stderr}",
-        output.status
-    );
-    stderr
 }
 
 /// The start of a command line for clang with the plugin.

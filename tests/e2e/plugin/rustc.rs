@@ -12,10 +12,8 @@ fn main() { assert_eq!(sums::total(&[words::count(), 2]), 9); }
 
 /// The start of a command line for rustc without the plugin, and with it.
 fn compilers() -> (String, String) {
-    share_cache();
-    let rustc = toolchain::rustc(Path::new("rustc")).unwrap();
-    let plain = format!("'{}' app.rs", rustc.program.display());
-    let preloaded = format!("LD_PRELOAD='{}' {plain}", rustc.plugin.path.display());
+    let plain = r#""$(rustc --print sysroot)/bin/rustc" app.rs"#.to_owned();
+    let preloaded = format!("LD_PRELOAD='{}' {plain}", plugin("rustc"));
     (plain, preloaded)
 }
 
@@ -28,7 +26,7 @@ fn project() -> Folder {
 /// Checks that `flags` give the same program attached as not, and one that works with all off.
 fn check(flags: &str, stages: &[&str]) -> Vec<Record> {
     let (folder, (plain, preloaded)) = (project(), compilers());
-    folder.run(&format!("{plain} {flags} && mv app plain"));
+    folder.sh(&format!("{plain} {flags} && mv app plain"));
     let line = format!("{preloaded} {flags} && ./app");
     let records = folder.records(&Plan::default(), &line);
     folder.assert_same("app", "plain");
@@ -81,6 +79,6 @@ fn the_linker_keeps_the_users_preloads_but_not_ours() {
         "#!/bin/sh\necho \"$LD_PRELOAD\" > seen; exec cc \"$@\"",
     );
     let line = preloaded.replacen("LD_PRELOAD=", "LD_PRELOAD=libm.so.6:", 1);
-    folder.run(&format!("chmod +x linker && {line} -Clinker=./linker"));
-    assert_eq!(folder.text("seen"), "libm.so.6\n");
+    folder.sh(&format!("chmod +x linker && {line} -Clinker=./linker"));
+    assert_eq!(folder.read("seen"), "libm.so.6\n");
 }
