@@ -46,7 +46,7 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
     )?;
     launch.receipt.records_command = compile.driver.has(RECORDS_COMMAND);
     launch.receipt.defers_to_linker = compile.driver.has_prefix(&["-flto"]);
-    let clang = toolchain::plugin_for(&program);
+    let clang = launch.meanwhile(|| toolchain::plugin_for(&program));
     launch.run(clang.map(|plugin| Clang {
         paused: Some(paused),
         program,

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use shmbisect_client::llvm::env::{ROOT, SAVE_BITCODE, SNAPSHOT_MODULE, SNAPSHOTS};
@@ -19,6 +19,8 @@ use crate::{files, folder::Folder};
 
 /// Resuming starts a second clang, so a quicker front end than this is simply run again.
 const WORTH_SAVING_SECONDS: f64 = 0.03;
+
+const HEARTBEAT: Duration = Duration::from_millis(250);
 
 /// Variables for the compiler, to set or unset.
 pub type Variables = Vec<(&'static str, Option<OsString>)>;
@@ -86,6 +88,24 @@ impl Launch {
         };
         launch.write_receipt()?;
         Ok(launch)
+    }
+
+    /// Does work that may be slow but is not the job's, such as building the plugin. The
+    /// coordinator takes a receipt that is written again as a sign that nothing has hung.
+    pub fn meanwhile<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (working, done) = crossbeam::channel::bounded::<()>(0);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while done
+                    .recv_timeout(HEARTBEAT)
+                    .is_err_and(|error| error.is_timeout())
+                {
+                    let _ = self.write_receipt();
+                }
+            });
+            let _working = working;
+            work()
+        })
     }
 
     /// Does the job. An error goes into the receipt too, where the coordinator will see it.

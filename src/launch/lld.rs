@@ -31,12 +31,11 @@ pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
         return super::replace_with(&mut command);
     };
 
-    let plugin = toolchain::plugin_for(&program);
     let triggers = vec![cwd.join(&output)];
     // Its inputs are not all on its command line, so a link is never served from the store.
     let job = Job {
         tool: Tool::Lld,
-        program,
+        program: program.clone(),
         args,
         cwd,
         subject: output,
@@ -45,7 +44,7 @@ pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
         outputs: None,
     };
     let mut launch = Launch::begin(folder, ticket, job, &[])?;
-    match plugin {
+    match launch.meanwhile(|| toolchain::plugin_for(&program)) {
         Ok(plugin) => {
             // The ThinLTO cache cannot see plans. The last option wins, and no folder means no cache.
             command

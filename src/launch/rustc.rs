@@ -63,7 +63,8 @@ fn launch(rustc: &OsStr, args: &[OsString]) -> Result<ExitStatus> {
     // The incremental cache cannot see plans. An empty one splits the crate just as a full one does.
     let scratch = tempfile::tempdir_in(folder.work())?;
     let launch = Launch::begin(folder, ticket, job, &parsed.0)?;
-    launch.run(toolchain::rustc(rustc.as_ref()).map(|rustc| Rustc {
+    let rustc = launch.meanwhile(|| toolchain::rustc(rustc.as_ref()));
+    launch.run(rustc.map(|rustc| Rustc {
         rustc,
         args,
         parsed,

@@ -26,7 +26,7 @@ fn objects_are_identical_with_everything_allowed() {
         project.sh("shmbisect exec --clean 'make clean' -- make case.o words.o");
         assert_eq!(project.contents(), ordinary, "LLVM {llvm}");
         project
-            .sh("shmbisect list --module words.cpp --pass instcombine")
+            .sh("shmbisect list --module words.cpp --by pass")
             .says("instcombine");
     }
 }
@@ -196,8 +196,10 @@ fn one_source_for_two_targets_and_two_compilers_is_three_modules() {
     let listed = project
         .sh("shmbisect list --json --pass instcombine --actions")
         .stdout;
-    let listed: Vec<serde_json::Value> = serde_json::from_str(&listed).unwrap();
-    let modules: std::collections::BTreeSet<_> = listed
+    let listed: serde_json::Value = serde_json::from_str(&listed).unwrap();
+    let modules: std::collections::BTreeSet<_> = listed["actions"]
+        .as_array()
+        .unwrap()
         .iter()
         .map(|action| action["module_id"].to_string())
         .collect();

@@ -7,10 +7,13 @@ use crate::support::{Project, planted_plugin};
 fn workspace(profile: &str) -> Project {
     let mut project = Project::new();
     project.plant(22, "_ZN5parts6victim*", "result");
-    // Only the planted pass needs an unstable flag.
+    // Only the planted pass needs an unstable flag. Allowing those changes the default mangling.
     project.set("RUSTC_BOOTSTRAP", "1").set(
         "RUSTFLAGS",
-        &format!("-Zllvm-plugins={}", planted_plugin(22).display()),
+        &format!(
+            "-Zunstable-options -Csymbol-mangling-version=legacy -Zllvm-plugins={}",
+            planted_plugin(22).display()
+        ),
     );
     let package = |name: &str| format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n");
     let dependencies = "[dependencies]\nparts.path = \"parts\"\nsame.path = \"same\"\n";

@@ -18,7 +18,7 @@ fn finds(name: &str, pass: &str) {
     // Older compilers print the class, where the report has the pipeline's name.
     project
         .sh(&format!(
-            "shmbisect list --module case.c --pass {}",
+            "shmbisect list --by pass --module case.c --pass {}",
             case.first_bad_pass
         ))
         .says(pass);

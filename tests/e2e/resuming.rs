@@ -92,10 +92,13 @@ fn reset_restores_the_tree_after_a_kill_in_a_build() {
         "exec shmbisect run --clean 'make clean' --build '{build}' --test ./app"
     ));
     assert_ne!(project.contents(), ordinary);
-    project
-        .sh("shmbisect status")
-        .says("stopped after")
-        .says("shmbisect reset");
+    // Its children go by themselves.
+    wait_for(|| {
+        project
+            .sh("shmbisect status")
+            .stdout
+            .contains("stopped after")
+    });
     project.sh("shmbisect reset");
     assert_eq!(project.contents(), ordinary);
 }

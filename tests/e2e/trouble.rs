@@ -108,9 +108,10 @@ fn a_hanging_test_needs_no_timeout_option() {
 
 #[test]
 fn a_hanging_compiler_is_timed_out() {
-    let project = Project::planted(0, "stall");
+    let mut project = Project::planted(0, "stall");
     // The first use of a compiler builds its plugin, which is no hang.
-    project.sh("shmbisect exec -- make main.o");
+    let cache = project.path("../cache");
+    project.set("XDG_CACHE_HOME", cache.to_str().unwrap());
     project.sh("shmbisect run --quick --build make --timeout 3");
     assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
 }
