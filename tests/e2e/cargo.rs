@@ -19,7 +19,7 @@ fn workspace(profile: &str) -> Project {
     let dependencies = "[dependencies]\nparts.path = \"parts\"\nsame.path = \"same\"\n";
     project
         .write("Cargo.toml", &format!("{}[workspace]\n{dependencies}[profile.release]\n{profile}\n", package("app")))
-        .write("build.rs", "fn main() { println!(\"cargo::rustc-env=INPUT=20\"); }\n")
+        .write("build.rs", "fn main() { println!(\"cargo::rustc-env=INPUT=20\\ncargo::rerun-if-changed=build.rs\"); }\n")
         .write(
             "src/main.rs",
             "fn check() { assert_eq!(parts::victim(same::same!(env!(\"INPUT\")).parse().unwrap()), 42); }\n\
