@@ -3,9 +3,11 @@
 use std::env;
 
 fn main() -> Result<(), env::VarError> {
-    println!("cargo::metadata=root={}", env::var("CARGO_MANIFEST_DIR")?);
+    let root = env::var("CARGO_MANIFEST_DIR")?;
+    println!("cargo::metadata=root={root}");
     let layout = env::var("DEP_SHMBISECT_LAYOUT_ROOT")?;
     println!("cargo::metadata=layout={layout}");
-    println!("cargo::rerun-if-changed=build.rs");
+    // The whole path, so that this runs again if the checkout is moved or copied.
+    println!("cargo::rerun-if-changed={root}/build.rs");
     Ok(())
 }

@@ -3,6 +3,7 @@
 fn main() -> Result<(), std::env::VarError> {
     let root = std::env::var("CARGO_MANIFEST_DIR")?;
     println!("cargo::metadata=root={root}");
-    println!("cargo::rerun-if-changed=build.rs");
+    // The whole path, so that this runs again if the checkout is moved or copied.
+    println!("cargo::rerun-if-changed={root}/build.rs");
     Ok(())
 }

@@ -37,6 +37,7 @@ struct Facts {
   const Mark *Marks;
   size_t MarkCount;
   Pipeline Kind;
+  bool HasCheckedLoads;
 };
 
 struct Services {

@@ -99,6 +99,8 @@ inline Compilation *openCompilation(const Module &M, Pipeline Kind) {
   StringRef Target = M.getTargetTriple();
 #endif
   SmallVector<Mark> Marks = marksOf(M);
+  bool HasCheckedLoads = M.getFunction("llvm.type.checked.load") ||
+                         M.getFunction("llvm.type.checked.load.relative");
   Facts Known{&M,
               StringRef(M.getModuleIdentifier()),
               StringRef(M.getSourceFileName()),
@@ -106,7 +108,8 @@ inline Compilation *openCompilation(const Module &M, Pipeline Kind) {
               stampOf(M),
               Marks.data(),
               Marks.size(),
-              Kind};
+              Kind,
+              HasCheckedLoads};
   return shmbisect_llvm_open(&Known, &Host);
 }
 

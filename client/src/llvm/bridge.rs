@@ -73,7 +73,7 @@ extern "C" fn shmbisect_llvm_ir_pass(
 ) -> u32 {
     with(compilation, NOT_AN_ACTION, |compilation| {
         let (name, class) = (name.get(), class.get());
-        if passes::always_runs(&class) {
+        if passes::always_runs(&class, compilation.has_checked_loads) {
             return NOT_AN_ACTION;
         }
         compilation.pass(Kind::Ir, &name, &class)

@@ -59,6 +59,8 @@ pub struct Facts<'a> {
     marks: *const Mark<'a>,
     mark_count: usize,
     pub pipeline: Pipeline,
+    /// Whether it reads virtual tables through `llvm.type.checked.load`.
+    pub has_checked_loads: bool,
 }
 
 impl<'a> Facts<'a> {

@@ -46,7 +46,7 @@ impl Identity {
             Pipeline::FullLink => LTO,
             Pipeline::ThinLink => THIN_LTO,
             // ThinLTO's pipeline for -O0 has no extension points.
-            Pipeline::Unknown if tool == Tool::Linker => THIN_LTO,
+            Pipeline::Unknown if tool != Tool::Other => THIN_LTO,
             Pipeline::Unknown | Pipeline::PerModule => COMPILE,
         };
         let (identifier, source) = (facts.identifier.get(), facts.source.get());

@@ -1,7 +1,11 @@
 //! What is known of particular passes.
 
 /// Whether an IR pass that LLVM calls optional is no action all the same.
-pub(super) fn always_runs(class: &str) -> bool {
+pub(super) fn always_runs(class: &str, has_checked_loads: bool) -> bool {
+    // Besides optimising virtual calls, this is the only pass that lowers those loads.
+    if class == "WholeProgramDevirtPass" {
+        return has_checked_loads;
+    }
     let template = class.split('<').next().unwrap_or(class);
     matches!(
         template,

@@ -123,3 +123,22 @@ fn the_threads_of_a_link_count_their_own_transformations() {
     );
     assert!(alone == at_stage(folder.records(&plan, &line), "thin-lto"));
 }
+
+#[test]
+fn what_only_the_link_can_lower_is_lowered_with_everything_off() {
+    let source = "
+        struct A { virtual int f() { return 1; } };
+        struct B : A { int f() override { return 0; } };
+        int main(int argc, char **) { A a; B b; return (argc > 5 ? &a : &b)->f(); }";
+    for version in VERSIONS {
+        let folder = Folder::new();
+        folder.write("v.cpp", source);
+        let plugin = plugin(&format!("ld.lld-{version}"));
+        let line = format!(
+            "{} -O2 -flto -fno-rtti -fvisibility=hidden -fvirtual-function-elimination v.cpp \
+             -fuse-ld=lld -Wl,--load-pass-plugin='{plugin}' && ./a.out",
+            clang(version)
+        );
+        assert_eq!(folder.records(&Plan::off(), &line).len(), 2);
+    }
+}

@@ -57,6 +57,12 @@ fn thin_lto_among_codegen_units() {
 }
 
 #[test]
+fn thin_lto_across_crates_even_unoptimised() {
+    let records = check("-Clto=thin", &["compile", "thin-lto"]);
+    assert!(records.iter().any(|r| r.module.name == "std-cgu.0"));
+}
+
+#[test]
 fn fat_lto_counts_each_action_once() {
     let records = check(
         "-Copt-level=1 -Clto=fat --crate-name app",
