@@ -4,6 +4,7 @@ mod attaching;
 mod by_hand;
 mod cargo;
 mod cases;
+mod clients;
 mod lto;
 mod plugin;
 mod resuming;
