@@ -39,7 +39,7 @@ fn a_jit_whose_modules_are_nameless() {
 
     // The id picks out one of the three modules, and sparing that one alone cures the program.
     let id = &project.report()["culprits"][0]["action"]["module_id"];
-    let skip = format!("module-id={} pass=ipsccp", id.as_str().unwrap());
+    let skip = format!("id={} pass=ipsccp", id.as_str().unwrap());
     project.sh(&format!("shmbisect exec --skip '{skip}' -- ./jit *.ll"));
     let listed = project.sh("shmbisect list --pass ipsccp --json").stdout;
     let listed: Vec<serde_json::Value> = serde_json::from_str(&listed).unwrap();
