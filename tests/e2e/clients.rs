@@ -1,7 +1,5 @@
 //! Compilers of the user's own, where the test does the compiling and there are no object files.
 
-use std::collections::HashSet;
-
 use crate::support::Project;
 
 fn example(name: &str) -> Project {
@@ -42,11 +40,12 @@ fn a_jit_whose_modules_are_nameless() {
     let skip = format!("id={} pass=ipsccp", id.as_str().unwrap());
     project.sh(&format!("shmbisect exec --skip '{skip}' -- ./jit *.ll"));
     let listed = project.sh("shmbisect list --pass ipsccp --json").stdout;
-    let listed: Vec<serde_json::Value> = serde_json::from_str(&listed).unwrap();
-    assert_eq!(
-        HashSet::<_>::from_iter(listed.iter().map(|action| &action["module_id"])).len(),
-        3
-    );
+    let listed: serde_json::Value = serde_json::from_str(&listed).unwrap();
+    let modules = listed["groups"].as_array().unwrap();
+    assert_eq!(modules.len(), 3);
+    for module in modules {
+        assert_eq!(module["skipped"] == 1, module["module_id"] == *id);
+    }
 }
 
 #[test]
