@@ -1,6 +1,7 @@
 //! The benchmarks. `./dev bench NAME` builds and runs one.
 
 mod decisions;
+mod results;
 mod shell;
 mod workloads;
 

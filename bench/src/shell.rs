@@ -10,9 +10,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-/// Where downloads, build trees and recordings are kept between runs.
+/// Where downloads, build trees and recordings are kept between runs: `target/bench`, unless
+/// `SHMBISECT_BENCH_DIR` gives another absolute path.
 pub fn folder() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target/bench")
+    let usual = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target/bench");
+    env::var_os("SHMBISECT_BENCH_DIR").map_or(usual, PathBuf::from)
 }
 
 /// The `shmbisect` that was built with this program.

@@ -8,7 +8,6 @@ mod ledger;
 mod memory;
 mod micro;
 mod processes;
-mod results;
 mod threads;
 mod trace;
 
@@ -24,15 +23,16 @@ use shmbisect_client::{
 };
 
 use crate::{
+    results::{
+        Results,
+        Target::{AtLeast, AtMost},
+    },
     shell::{cores, folder},
     workloads,
 };
 use cost::{Cost, medians};
 use processes::{Way, replay_into_region};
-use results::{
-    Results,
-    Target::{AtLeast, AtMost},
-};
+
 use trace::Job;
 
 /// No limit on the actions to take from a job.

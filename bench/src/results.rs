@@ -23,7 +23,7 @@ struct Figure {
 #[derive(Default, Serialize)]
 pub struct Results {
     /// Each baseline's cost over ours.
-    ratios: BTreeMap<&'static str, f64>,
+    pub ratios: BTreeMap<&'static str, f64>,
     figures: Vec<Figure>,
 }
 
