@@ -125,7 +125,11 @@ impl Compilation {
         let Some(tickets) = self.ask(pass, unit) else {
             return false;
         };
-        let taken = self.camera.as_mut().map(|camera| {
+        // A plan that splits actions is there to show what their transformations do.
+        let wanted = self.camera.is_some()
+            && !(self.plans().any(ModulePlan::splits_actions)
+                && self.skipped(pass, unit, tickets).is_empty());
+        let taken = self.camera.as_mut().filter(|_| wanted).map(|camera| {
             let (name, stable) = unit_names(function);
             let action = Action {
                 pass: self.passes[pass as usize].names.clone(),
@@ -194,7 +198,8 @@ impl Compilation {
         let Some(tickets) = self.ask(pass, unit) else {
             return false;
         };
-        self.generating = Some(tickets[0]).zip(self.take_turn(pass, unit, tickets));
+        let turn = self.take_turn(pass, unit, tickets).map(Turn::unlocked);
+        self.generating = Some(tickets[0]).zip(turn);
         true
     }
 
@@ -242,26 +247,34 @@ impl Compilation {
         (recorded.run && marked.run).then_some([recorded, marked])
     }
 
+    /// The transformations to leave out of an action.
+    fn skipped(
+        &self,
+        pass: u32,
+        unit: Both<UnitHandle>,
+        tickets: Both<Ticket>,
+    ) -> Vec<RangeInclusive<u32>> {
+        let handles = self.passes[pass as usize].handles;
+        let [mut recorded, marked] = [0, 1].map(|i| {
+            self.modules[i].skipped_transformations(handles[i], unit[i], tickets[i].instance)
+        });
+        recorded.extend(marked);
+        recorded
+    }
+
     fn take_turn(&self, pass: u32, unit: Both<UnitHandle>, tickets: Both<Ticket>) -> Option<Turn> {
-        let pass = &self.passes[pass as usize];
-        let counter = pass.counter?;
+        let KnownPass { names, counter, .. } = &self.passes[pass as usize];
+        let counter = (*counter)?;
         // Counting would keep other threads waiting, so it is saved for the module being searched.
         if self.has_company && self.plans().all(|plan| plan.uniform().is_some()) {
             return Some(counter.share());
         }
-        let mut skipped: Vec<RangeInclusive<u32>> = Vec::new();
-        for (i, module) in self.modules.iter().enumerate() {
-            skipped.extend(module.skipped_transformations(
-                pass.handles[i],
-                unit[i],
-                tickets[i].instance,
-            ));
-        }
+        let mut skipped = self.skipped(pass, unit, tickets);
         let turn = counter.start(self.ir.services, &mut skipped);
         if turn.is_none() && !skipped.is_empty() {
             self.fail(&format!(
                 "the plan skips part of {}, which takes LLVM 22 and no -debug-counter of your own",
-                pass.names.name
+                names.name
             ));
         }
         turn

@@ -65,7 +65,7 @@ impl Counter {
         services: &'static Services,
         skipped: &mut [RangeInclusive<u32>],
     ) -> Option<Turn> {
-        let _guard = self.turn.write().unwrap_or_else(PoisonError::into_inner);
+        let guard = Some(self.turn.write().unwrap_or_else(PoisonError::into_inner));
         let id = (*self.id.get_or_init(|| {
             let id = services.find_counter(self.name)?;
             // A counter stands still until it has been given chunks.
@@ -82,7 +82,7 @@ impl Counter {
             name: self.name,
             id,
             limited,
-            _guard,
+            guard,
         })
     }
 }
@@ -96,11 +96,19 @@ pub(super) enum Turn {
         name: &'static str,
         id: CounterId,
         limited: bool,
-        _guard: RwLockWriteGuard<'static, ()>,
+        guard: Option<RwLockWriteGuard<'static, ()>>,
     },
 }
 
 impl Turn {
+    /// For an action that has no other thread to keep out, and whose end may never be heard of.
+    pub fn unlocked(mut self) -> Self {
+        if let Self::Counting { guard, .. } = &mut self {
+            *guard = None;
+        }
+        self
+    }
+
     /// How many transformations the action came to, skipped ones included.
     pub fn end(self, services: &Services) -> u32 {
         let Self::Counting {

@@ -2,6 +2,8 @@
 //!
 //! The folder holds `N.before.ll`, `N.after.ll`, [`CODEGEN_INPUT`], and an index with a line of
 //! shell words for each N. The IR keeps its use-list order.
+//!
+//! Under a plan that skips single transformations, only the actions that lose some are taken.
 
 use std::fs::{self, File};
 use std::io::{self, Write};

@@ -70,6 +70,12 @@ impl ModulePlan {
         (self.index.rules().is_empty() && self.window.is_none()).then_some(self.default)
     }
 
+    /// Whether any rule is about single transformations.
+    pub fn splits_actions(&self) -> bool {
+        let mut rules = self.index.rules().iter();
+        rules.any(|rule| rule.transformations.is_some())
+    }
+
     /// The inlining decisions to replay.
     pub fn inlining(&self) -> Option<&Replay> {
         self.inlining.as_ref()

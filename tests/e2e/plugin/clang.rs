@@ -1,7 +1,7 @@
 //! IR and code generation actions.
 
 use shmbisect_client::Outcome;
-use shmbisect_client::llvm::{Scope, snapshots};
+use shmbisect_client::llvm::Scope;
 
 use super::*;
 
@@ -157,14 +157,7 @@ fn snapshots_show_what_each_action_did() {
         let mut plan = Plan::off();
         let rule = Rule::parse(Decision::Run, "pass=sroa function=sum instance=1");
         plan.rules.push(rule.unwrap());
-        let id = folder.record(&plan, &line).module.id;
-        let variables = format!("SHMBISECT_SNAPSHOTS=shots SHMBISECT_SNAPSHOT_MODULE={id}");
-        folder.record(&plan, &format!("{variables} {line}"));
-
-        let [shot] = snapshots::load(&folder.path("shots"))
-            .unwrap()
-            .try_into()
-            .unwrap();
+        let [shot] = folder.snapshots(&plan, &line).try_into().unwrap();
         assert_eq!((&*shot.action.pass.name, shot.action.instance), ("sroa", 1));
         assert_eq!(
             (shot.scope, shot.source),

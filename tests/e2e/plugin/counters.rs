@@ -67,3 +67,13 @@ fn a_version_without_counters_voids_a_trial_that_needs_them() {
     let error = region.records().unwrap_err().to_string();
     assert!(error.contains("LLVM 22"), "{error}");
 }
+
+#[test]
+fn snapshots_are_only_of_the_actions_that_lose_a_transformation() {
+    let folder = Folder::new();
+    folder.write("dead.ll", DEAD);
+    let line = format!("{} -passes=dce dead.ll -o left.bc", stock("opt", 22));
+    let plan = skipping(&["function=g transformation=2-"]);
+    let [shot] = folder.snapshots(&plan, &line).try_into().unwrap();
+    assert_eq!(shot.action.unit.name, "g");
+}

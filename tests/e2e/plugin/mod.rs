@@ -11,6 +11,7 @@ mod rustc;
 
 use std::{fs, ops::Deref};
 
+use shmbisect_client::llvm::snapshots::{self, Snapshot};
 use shmbisect_client::plan::{Decision, Plan, Rule};
 use shmbisect_client::region::Region;
 use shmbisect_client::{Entry, Kind, Record, env};
@@ -101,6 +102,14 @@ impl Folder {
     fn record(&self, plan: &Plan, line: &str) -> Record {
         let [record] = self.records(plan, line).try_into().unwrap();
         record
+    }
+
+    /// Runs a command twice: for its module's id, and for snapshots of that module in `shots/`.
+    fn snapshots(&self, plan: &Plan, line: &str) -> Vec<Snapshot> {
+        let id = self.record(plan, line).module.id;
+        let variables = format!("SHMBISECT_SNAPSHOTS=shots SHMBISECT_SNAPSHOT_MODULE={id}");
+        self.record(plan, &format!("{variables} {line}"));
+        snapshots::load(&self.path("shots")).unwrap()
     }
 }
 
