@@ -93,6 +93,11 @@ pub fn is_regular(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_file())
 }
 
+/// Whether the path exists, and this process may write to it.
+pub fn is_writable(path: &Path) -> bool {
+    nix::unistd::access(path, nix::unistd::AccessFlags::W_OK).is_ok()
+}
+
 /// A hash of any value that can be serialised. Job ids are such hashes, and plans store those.
 pub fn hash(value: &impl Serialize) -> u64 {
     let bytes = postcard::to_stdvec(value).expect("hashed values are plain data");

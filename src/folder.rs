@@ -56,6 +56,21 @@ impl Folder {
         self.work().join("receipts").join(build.to_string())
     }
 
+    /// The open build's plan, encoded, for jobs that cannot see its region.
+    pub fn plan(&self) -> PathBuf {
+        self.work().join("plan")
+    }
+
+    /// The region that those jobs make, which goes when their receipts do.
+    pub fn spare_region(&self, build: u64) -> PathBuf {
+        self.receipts(build).join("region")
+    }
+
+    /// What is known of a job that goes to distcc's workers.
+    pub fn experience(&self, job: JobId) -> PathBuf {
+        self.work().join(format!("distcc-{job}.json"))
+    }
+
     /// The stored variants of one command.
     pub fn shelf(&self, command: u64) -> PathBuf {
         self.work().join(format!("store/{command:016x}"))

@@ -3,9 +3,9 @@
 mod args;
 
 use std::io::Write;
-use std::process::{Command as Process, ExitCode};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
 use console::style;
 
@@ -15,7 +15,7 @@ use crate::process::Interrupted;
 use crate::report::Report;
 use crate::search::Outcome;
 use crate::session::{self, Log, Mark, Mode, Session, Setup, State, Step};
-use crate::{attach, demo, list};
+use crate::{demo, list};
 pub use args::Cli;
 use args::{Command, Format};
 
@@ -78,12 +78,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Env => {
             let mut session = existing()?;
             session.require_hand()?;
-            for (name, value) in session.environment()? {
-                print(&format!(
-                    "export {name}={}",
-                    shlex::try_quote(&value.to_string_lossy())?
-                ))?;
-            }
+            print(&session.environment()?.script()?)?;
         }
         Command::Exec(args) => {
             let setup = args.setup()?;
@@ -91,23 +86,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
             let status = Session::open(folder)?.exec(setup, &args.command)?;
             launch::exit_as(status);
         }
-        Command::Launch { command } => {
-            let (program, args) = command.split_first().context("no compiler was given")?;
-            let mut process = Process::new(program);
-            if let Some(ticket) = Ticket::of(&folder)? {
-                let environment = attach::environment(&folder, &ticket.region, &ticket.root)?;
-                if let Some((_, wrapper)) = environment
-                    .iter()
-                    .find(|(name, _)| *name == "RUSTC_WRAPPER")
-                    && std::path::Path::new(program).ends_with("rustc")
-                {
-                    process = Process::new(wrapper);
-                    process.arg(program);
-                }
-                process.envs(environment);
-            }
-            launch::replace_with(process.args(args))?;
-        }
+        Command::Launch { command } => launch::exit_as(launch::attached(&folder, &command)?),
         Command::List(options) => list::print(&options, session::records(&folder)?)?,
         Command::Inlining(options) => {
             let records = session::records(&folder)?.collect::<Result<Vec<_>>>()?;

@@ -13,6 +13,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 
 use super::clang_args::{Cc1Args, DriverArgs};
+use super::distcc::{self, Distributed, Route};
 use super::launcher::{Compiler, Launch, Variables, is_probe, run_with};
 use super::paused::{self, Paused};
 use super::{Inputs, Job, Ticket, Tool, inputs, lossy, response};
@@ -46,19 +47,25 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
     )?;
     launch.receipt.records_command = compile.driver.has(RECORDS_COMMAND);
     launch.receipt.defers_to_linker = compile.driver.has_prefix(&["-flto"]);
-    let clang = launch.meanwhile(|| toolchain::plugin_for(&program));
-    launch.run(clang.map(|plugin| Clang {
-        paused: Some(paused),
-        program,
-        plugin: plugin.path,
-        compile,
-    }))
+    let plugin = launch.meanwhile(|| toolchain::plugin_for(&program));
+    let clang = plugin.and_then(|plugin| {
+        let route = Route::find(&launch, &program, args)?;
+        let clang = Clang {
+            paused: Some(paused),
+            program,
+            plugin: plugin.path,
+            compile,
+        };
+        Ok(Distributed::new(route, clang))
+    });
+    launch.run(clang)
 }
 
 /// Runs the command as if there were no hook.
 fn unattached(paused: Paused, program: &Path, args: &[OsString]) -> Result<ExitStatus> {
     let text = lossy(args);
     if DriverArgs::parse(&text[1..]).only_parses() {
+        distcc::stop_escape()?;
         return paused.resume(None, &[]);
     }
     drop(paused);

@@ -2,6 +2,7 @@
 //! bitcode, or compile; then leave a receipt.
 
 use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -10,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use shmbisect_client::llvm::env::{ROOT, SAVE_BITCODE, SNAPSHOT_MODULE, SNAPSHOTS};
 use shmbisect_client::plan::Decision;
-use shmbisect_client::{env, region::Region};
+use shmbisect_client::{Record, env, region::Region};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::store::{FrontEnd, Shelf, Variant};
@@ -27,6 +28,13 @@ pub type Variables = Vec<(&'static str, Option<OsString>)>;
 
 /// Gives a command its variables, and runs it.
 pub fn run_with(command: &mut Command, variables: &Variables) -> Result<ExitStatus> {
+    with_variables(command, variables)
+        .status()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))
+}
+
+/// Gives a command its variables.
+pub fn with_variables<'a>(command: &'a mut Command, variables: &Variables) -> &'a mut Command {
     for (name, value) in variables {
         match value {
             Some(value) => command.env(name, value),
@@ -34,8 +42,6 @@ pub fn run_with(command: &mut Command, variables: &Variables) -> Result<ExitStat
         };
     }
     command
-        .status()
-        .with_context(|| format!("cannot run {}", command.get_program().display()))
 }
 
 /// What differs from tool to tool.
@@ -52,13 +58,20 @@ pub trait Compiler {
     fn inputs(&self, _started: SystemTime) -> Inputs {
         Inputs::default()
     }
+
+    /// The records of [`Self::compile`], if it did not use the build's region.
+    fn records_from_afar(&mut self) -> Option<Vec<Record>> {
+        None
+    }
 }
 
 /// One job on its way through the launcher.
 pub struct Launch {
-    folder: Folder,
-    ticket: Ticket,
-    job: Job,
+    pub folder: Folder,
+    pub ticket: Ticket,
+    pub job: Job,
+    /// Names the receipt. One command may run twice, and sandboxes reuse process ids.
+    serial: u64,
     /// Filled in as the job goes on.
     pub receipt: Receipt,
 }
@@ -66,7 +79,9 @@ pub struct Launch {
 impl Launch {
     /// Notes that the job has begun, before it can touch the tree. `command` is all of its command
     /// line that is the same in every build.
-    pub fn begin(folder: Folder, ticket: Ticket, job: Job, command: &[String]) -> Result<Self> {
+    pub fn begin(folder: Folder, mut ticket: Ticket, job: Job, command: &[String]) -> Result<Self> {
+        ticket.end_with_build(&folder);
+        let walled_in = ticket.move_region_within_reach(&folder)?;
         let (id, flags_changed) = job.identify(&folder, &ticket.root, ticket.build)?;
         let compiler = files::hash(&files::stamp(&job.program));
         let receipt = Receipt {
@@ -78,12 +93,14 @@ impl Launch {
             command: files::hash(&(id, compiler, command)),
             tweaked: ticket.tweak.as_ref().is_some_and(|tweak| tweak.job == id),
             unsteady: flags_changed,
+            walled_in,
             ..Receipt::default()
         };
         let launch = Self {
             folder,
             ticket,
             job,
+            serial: RandomState::new().hash_one(()),
             receipt,
         };
         launch.write_receipt()?;
@@ -122,8 +139,7 @@ impl Launch {
     }
 
     fn write_receipt(&self) -> Result<()> {
-        // Sandboxes reuse process ids, and one command may run twice; the pair is unique enough.
-        let name = format!("{:016x}-{}.json", self.receipt.command, std::process::id());
+        let name = format!("{:016x}-{:016x}.json", self.receipt.command, self.serial);
         files::save(
             &self.folder.receipts(self.ticket.build).join(name),
             &self.receipt,
@@ -145,7 +161,7 @@ impl Launch {
 
         if let Some(tweak) = self.tweak() {
             let status = compiler.compile(&self.variables(None), &tweak.flags)?;
-            self.collect(&region)?;
+            self.collect(&region, compiler)?;
             return Ok(status);
         }
         if self.serve(&shelf, &region)? {
@@ -156,7 +172,7 @@ impl Launch {
         } else {
             self.compile(&mut shelf, compiler)?
         };
-        self.collect(&region)?;
+        self.collect(&region, compiler)?;
         let variant = if status.success() {
             self.keep(&shelf, &region)?
         } else {
@@ -238,9 +254,12 @@ impl Launch {
         Ok(status)
     }
 
-    fn collect(&mut self, region: &Region) -> Result<()> {
-        self.receipt.modules =
-            ModuleState::save_all(region.records_of(self.receipt.job)?, &self.folder)?;
+    fn collect(&mut self, region: &Region, compiler: &mut impl Compiler) -> Result<()> {
+        let records = match compiler.records_from_afar() {
+            Some(records) => records,
+            None => region.records_of(self.receipt.job)?,
+        };
+        self.receipt.modules = ModuleState::save_all(records, &self.folder)?;
         Ok(())
     }
 
@@ -303,7 +322,7 @@ impl Wanted {
     }
 }
 
-fn hash_file(path: &Path) -> Option<u64> {
+pub fn hash_file(path: &Path) -> Option<u64> {
     files::is_regular(path)
         .then(|| std::fs::read(path).ok())
         .flatten()

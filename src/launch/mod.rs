@@ -5,11 +5,13 @@
 
 mod clang;
 mod clang_args;
+mod distcc;
 mod inputs;
 mod job;
 mod launcher;
 mod lld;
 mod paused;
+mod prefix;
 mod receipt;
 mod response;
 mod rustc;
@@ -25,13 +27,14 @@ use anyhow::{Context, Result};
 
 pub use inputs::{Input, Inputs};
 pub use job::Job;
+pub use prefix::attached;
 pub use receipt::{End, ModuleState, Receipt};
 pub use store::inputs_of;
 pub use ticket::{Ticket, Tweak};
 
 use crate::{attach, report::Tool};
 
-/// Runs the job, if `args[0]` is one of the launcher's names.
+/// Runs the job, if `args[0]` is one of the launcher's names or distcc started this process.
 pub fn as_hook(args: &[OsString]) -> Option<Result<ExitStatus>> {
     let (name, args) = args.split_first()?;
     Some(match Path::new(name).file_name()?.to_str()? {
@@ -39,6 +42,7 @@ pub fn as_hook(args: &[OsString]) -> Option<Result<ExitStatus>> {
         attach::RUSTC_WRAPPER_NAME => rustc::wrap(Path::new(name), args),
         "rustc" => rustc::launch_wrapped(args),
         linker if linker.starts_with("ld.lld") => lld::launch(linker, args),
+        _ if attach::distcc::is_caller() => distcc::serve(args),
         _ => return None,
     })
 }

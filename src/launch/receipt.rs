@@ -106,6 +106,8 @@ pub struct Receipt {
     pub defers_to_linker: bool,
     /// Whether the same inputs gave another module than last time.
     pub unsteady: bool,
+    /// Whether it ran in a sandbox, and so used [`Folder::spare_region`].
+    pub walled_in: bool,
     /// Why it ran without the plugin, if it did.
     pub uncovered: Option<String>,
 }

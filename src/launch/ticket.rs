@@ -1,12 +1,16 @@
 //! What the coordinator tells the launchers of one build, beside the plan.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shmbisect_client::{JobId, ModuleId};
+use shmbisect_client::{JobId, ModuleId, plan::Plan, region::Region};
 
 use crate::{attach, files, folder::Folder};
+
+/// How soon a job notices that its build is over.
+const POLL: Duration = Duration::from_millis(250);
 
 /// The terms of one build.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,6 +21,8 @@ pub struct Ticket {
     pub root: PathBuf,
     /// The region, which holds the plan.
     pub region: PathBuf,
+    /// The coordinator's cache, for jobs that have lost the variables that locate it.
+    pub cache: PathBuf,
     /// Whether modules that are optimised at all must come from the user's real command.
     pub exact: bool,
     /// Whether a coordinator holds the folder's lock for as long as the ticket is good.
@@ -52,5 +58,36 @@ impl Ticket {
             || std::fs::File::open(folder.lock()).is_ok_and(|lock| lock.try_lock_shared().is_ok());
         Ok(files::load::<Self>(&folder.ticket())?
             .filter(|ticket| !(ticket.attended && abandoned())))
+    }
+
+    /// Ends this job once its build is over. The coordinator's signals do not reach one that runs
+    /// in a session of its own, as under sccache's server.
+    pub(super) fn end_with_build(&self, folder: &Folder) {
+        let (folder, build) = (folder.clone(), self.build);
+        std::thread::spawn(move || {
+            loop {
+                std::thread::sleep(POLL);
+                if Self::of(&folder).is_ok_and(|now| now.is_none_or(|now| now.build != build)) {
+                    // The compiler that the hook paused dies with us.
+                    std::process::exit(2);
+                }
+            }
+        });
+    }
+
+    /// Where a sandbox hides the region, changes to one with the same plan that all such jobs
+    /// share. Says whether it did.
+    pub(super) fn move_region_within_reach(&mut self, folder: &Folder) -> Result<bool> {
+        if files::is_writable(&self.region) {
+            return Ok(false);
+        }
+        self.region = folder.spare_region(self.build);
+        let lock = fs_err::File::open(folder.receipts(self.build))?;
+        lock.file().lock()?;
+        if !self.region.exists() {
+            let plan = Plan::decode(&fs_err::read(folder.plan())?)?;
+            Region::create(&self.region, self.build, &plan)?;
+        }
+        Ok(true)
     }
 }

@@ -86,7 +86,7 @@ impl Session {
             .stdout(file.try_clone()?)
             .stderr(file.try_clone()?);
         if attached {
-            command.envs(self.environment()?);
+            self.environment()?.apply(&mut command);
         }
         let ending = self.supervisor.run(&mut command, &self.lock, overdue)?;
         match ending {

@@ -55,9 +55,9 @@ impl Session {
             &stale,
             self.state.tree.effort(&stale).min(Effort::Products),
         )?;
-        let status = Command::new(program)
-            .args(args)
-            .envs(self.environment()?)
+        let status = self
+            .environment()?
+            .apply(Command::new(program).args(args))
             .status();
         let collected = self.collect(false);
         let missing = self.awaited(false);

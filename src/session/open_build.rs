@@ -67,16 +67,23 @@ impl OpenBuild {
             }
         }
         let region = Region::open(&self.ticket.region).context("the trial is void")?;
-        let modules = |job| {
+        let modules = |region: &Region, job| {
             ModuleState::save_all(region.records_of(job).context("the trial is void")?, folder)
         };
         for receipt in receipts
             .iter_mut()
             .filter(|receipt| receipt.end == End::Running)
         {
-            receipt.modules = modules(receipt.job)?;
+            let spare = receipt
+                .walled_in
+                .then(|| Region::open(folder.spare_region(self.ticket.build)))
+                .transpose()?;
+            receipt.modules = modules(spare.as_ref().unwrap_or(&region), receipt.job)?;
         }
-        let (name, modules) = ("the attached clients".to_owned(), modules(CLIENTS)?);
+        let (name, modules) = (
+            "the attached clients".to_owned(),
+            modules(&region, CLIENTS)?,
+        );
         if !modules.is_empty() {
             receipts.push(Receipt {
                 job: CLIENTS,
@@ -107,6 +114,7 @@ impl Session {
             build: self.state.builds,
             root: self.state.setup.root.clone(),
             region: self.region()?,
+            cache: crate::toolchain::cache::dir()?,
             exact: order.exact,
             attended: self.state.setup.mode != Mode::Hand,
             tweak: order.tweak.cloned(),
@@ -128,6 +136,7 @@ impl Session {
 
         fs_err::create_dir_all(self.folder.receipts(ticket.build))?;
         Region::create(&ticket.region, ticket.build, order.plan)?;
+        files::replace(&self.folder.plan(), &order.plan.encode(), 0o666)?;
         self.state.open = Some(OpenBuild {
             ticket: ticket.clone(),
             began,

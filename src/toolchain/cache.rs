@@ -9,14 +9,23 @@ use anyhow::{Context, Result, ensure};
 use fs_err as fs;
 use xxhash_rust::xxh3::Xxh3Default;
 
-/// `$XDG_CACHE_HOME/shmbisect`, or `~/.cache/shmbisect`.
-pub fn dir() -> Result<PathBuf> {
+/// Names another cache, for a sandbox or a worker that cannot use the usual one.
+pub const VARIABLE: &str = "SHMBISECT_CACHE";
+/// Names a cache that is looked in first, and never written to.
+pub const READ_ONLY_VARIABLE: &str = "SHMBISECT_READ_ONLY_CACHE";
+
+fn usual_dir() -> Result<PathBuf> {
     let base = std::env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .filter(|base| base.is_absolute())
         .or_else(|| Some(std::env::home_dir()?.join(".cache")))
         .context("there is no home folder for the cache: set XDG_CACHE_HOME")?;
-    let dir = base.join("shmbisect");
+    Ok(base.join("shmbisect"))
+}
+
+/// [`VARIABLE`], `$XDG_CACHE_HOME/shmbisect` or `~/.cache/shmbisect`.
+pub fn dir() -> Result<PathBuf> {
+    let dir = std::env::var_os(VARIABLE).map_or_else(usual_dir, |dir| Ok(dir.into()))?;
     let metadata = std::fs::metadata(&dir)
         .or_else(|_| {
             DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
@@ -46,10 +55,13 @@ pub(super) fn file(
 ) -> Result<PathBuf> {
     let mut hasher = Xxh3Default::new();
     (name, key).hash(&mut hasher);
-    let folder = dir()?.join(format!("{:016x}", hasher.finish()));
+    let entry = format!("{:016x}", hasher.finish());
+    let folder = dir()?.join(&entry);
     let path = folder.join(name);
-    if path.exists() {
-        return Ok(path);
+    let shared = std::env::var_os(READ_ONLY_VARIABLE).map(PathBuf::from);
+    let shared = shared.map(|cache| cache.join(entry).join(name));
+    if let Some(found) = shared.iter().chain([&path]).find(|path| path.exists()) {
+        return Ok(found.clone());
     }
     fs::create_dir_all(&folder)?;
     let lock = fs::File::open(&folder)?;

@@ -16,15 +16,23 @@ pub(super) const INSTALL_LINE: &str = "sudo apt install clang-22 lld-22 llvm-22-
 
 /// The major version of a clang, lld, opt or llc, given its real path.
 pub(super) fn version(tool: &Path) -> Result<u32> {
-    let banner = cache::fact("version", tool, || {
+    major(&banner(tool)?).with_context(|| format!("{} is not an LLVM tool", tool.display()))
+}
+
+/// The line that tells one build of such a tool from another.
+pub fn release(tool: &Path) -> Result<String> {
+    Ok(banner(tool)?.lines().take(1).collect())
+}
+
+fn banner(tool: &Path) -> Result<String> {
+    cache::fact("version", tool, || {
         let mut command = unattached(tool);
         // lld takes its manners from the name that it is called by.
         if tool.ends_with("lld") {
             command.arg0("ld.lld");
         }
         output(command.arg("--version"))
-    })?;
-    major(&banner).with_context(|| format!("{} is not an LLVM tool", tool.display()))
+    })
 }
 
 /// Finds the major version in what a tool prints of itself.

@@ -15,6 +15,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use config::ConfigOptions;
 pub use doctor::DoctorOptions;
+pub use llvm::release;
 pub use plugin::{Plugin, plugin_for};
 pub use rustc::{Rustc, rustc};
 

@@ -1,7 +1,10 @@
 //! The environment that routes a build's compilers to the launcher, with no edit to the build.
 
+pub mod distcc;
+mod environment;
+mod sccache;
+
 use std::env;
-use std::ffi::OsString;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,6 +12,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::getuid;
 use shmbisect_client::llvm::PLUGIN_FILE;
+
+pub use environment::Environment;
 
 use crate::{files, folder::Folder, toolchain};
 
@@ -22,19 +27,17 @@ pub const USER_RUSTC_WRAPPER: &str = "SHMBISECT_RUSTC_WRAPPER";
 pub const RUSTC_WRAPPER_NAME: &str = "shmbisect-rustc";
 /// Where clang lists the files that it included. The hook opens it.
 pub const INCLUDES: &str = "/proc/self/fd/251";
+/// The options that make it do so.
+pub const LIST_INCLUDES: [&str; 4] = ["-Xclang", "-dependency-dot", "-Xclang", INCLUDES];
 
 const OVERRIDE: &str = "CCC_OVERRIDE_OPTIONS";
-const USER_OVERRIDE: &str = "SHMBISECT_CCC_OVERRIDE_OPTIONS";
-
-/// Variables to set, in order.
-pub type Environment = Vec<(&'static str, OsString)>;
 
 /// What attaches a build in `root` to the session in `folder`.
 pub fn environment(folder: &Folder, region: &Path, root: &Path) -> Result<Environment> {
     let launcher = env::current_exe()?;
     let hooks = hooks(&launcher)?;
     // In a shell that is attached already, the user's own values are the ones put by.
-    let user_override = env::var(USER_OVERRIDE)
+    let user_override = env::var(environment::put_by(OVERRIDE))
         .or_else(|_| env::var(OVERRIDE))
         .unwrap_or_default();
     let user_wrapper = match env::var_os(USER_RUSTC_WRAPPER) {
@@ -47,25 +50,30 @@ pub fn environment(folder: &Folder, region: &Path, root: &Path) -> Result<Enviro
         hooks.join("clang.cfg").display(),
         user_override.trim_start_matches('#')
     );
-    Ok(vec![
-        (shmbisect_client::env::REGION, region.into()),
-        (SESSION, folder.path().into()),
-        (LAUNCHER, launcher.into()),
-        (OVERRIDE, edits.trim_end().into()),
-        (USER_OVERRIDE, user_override.into()),
-        ("RUSTC_WRAPPER", hooks.join(RUSTC_WRAPPER_NAME).into()),
-        (USER_RUSTC_WRAPPER, user_wrapper),
+    let mut environment = Environment::default();
+    environment
+        .set(shmbisect_client::env::REGION, region)
+        .set(SESSION, folder.path())
+        .set(LAUNCHER, launcher)
+        .set(OVERRIDE, edits.trim_end())
+        .set(&environment::put_by(OVERRIDE), user_override)
+        .set("RUSTC_WRAPPER", hooks.join(RUSTC_WRAPPER_NAME))
+        .set(USER_RUSTC_WRAPPER, user_wrapper)
         // ccache cannot see plans: it would serve stale objects, and keep miscompiled ones.
-        ("CCACHE_DISABLE", "1".into()),
-    ])
+        .set("CCACHE_DISABLE", "1");
+    sccache::divert(&mut environment, folder)?;
+    distcc::keep_local(&mut environment)?;
+    Ok(environment)
 }
 
 /// Keeps a clang that the launcher starts from loading the hook again.
 pub fn unhook(command: &mut Command) -> &mut Command {
-    match env::var_os(USER_OVERRIDE).filter(|edits| !edits.is_empty()) {
-        Some(edits) => command.env(OVERRIDE, edits),
-        None => command.env_remove(OVERRIDE),
-    }
+    environment::restore(OVERRIDE, command)
+}
+
+/// The launcher, under the name by which it wraps rustc.
+pub fn rustc_wrapper() -> Result<PathBuf> {
+    Ok(hooks(&env::current_exe()?)?.join(RUSTC_WRAPPER_NAME))
 }
 
 /// Cargo's own choice of wrapper. A broken Cargo configuration is for Cargo to report.
@@ -76,25 +84,30 @@ fn cargo_wrapper(root: &Path) -> Option<PathBuf> {
         .rustc_wrapper
 }
 
-/// The folder with clang's configuration file and the launcher's other names.
+/// This user's folder for what the environment names.
 ///
-/// It is in `/tmp` because the file's path cannot hold a space, and outlives the session because
-/// a shell may still name it.
-fn hooks(launcher: &Path) -> Result<PathBuf> {
-    let hook = toolchain::hook()?;
-    let base = PathBuf::from(format!("/tmp/shmbisect-hooks-{}", getuid()));
+/// It is in `/tmp` because the path of clang's configuration file cannot hold a space, and outlives
+/// the session because a shell may still name it.
+pub fn private_folder() -> Result<PathBuf> {
+    let path = PathBuf::from(format!("/tmp/shmbisect-hooks-{}", getuid()));
     std::fs::DirBuilder::new()
         .recursive(true)
         .mode(0o700)
-        .create(&base)?;
-    let found = fs_err::symlink_metadata(&base)?;
+        .create(&path)
+        .with_context(|| format!("cannot make {}", path.display()))?;
+    let found = fs_err::symlink_metadata(&path)?;
     ensure!(
         found.is_dir() && found.uid() == getuid().as_raw() && found.mode() & 0o022 == 0,
         "{} is not a folder that only you can write to; remove it",
-        base.display()
+        path.display()
     );
+    Ok(path)
+}
 
-    let hooks = base.join(format!(
+/// The folder with clang's configuration file and the launcher's other names.
+fn hooks(launcher: &Path) -> Result<PathBuf> {
+    let hook = toolchain::hook()?;
+    let hooks = private_folder()?.join(format!(
         "{:016x}",
         files::hash(&(text(launcher)?, text(&hook)?))
     ));
@@ -108,20 +121,17 @@ fn hooks(launcher: &Path) -> Result<PathBuf> {
     let options = [
         &format!("-fplugin={}", text(&hook)?),
         &format!("-fpass-plugin={PLUGIN_FILE}"),
-        "-Xclang",
-        "-dependency-dot",
-        "-Xclang",
-        INCLUDES,
         "-fno-crash-diagnostics",
         &format!("-B{}", text(&hooks)?),
     ];
-    let lines = options.map(|option| {
+    let quoted = |option: &&str| {
         format!(
             "\"{}\"\n",
             option.replace('\\', "\\\\").replace('"', "\\\"")
         )
-    });
-    files::replace(&hooks.join("clang.cfg"), lines.concat().as_bytes(), 0o600)?;
+    };
+    let lines: String = options.iter().chain(&LIST_INCLUDES).map(quoted).collect();
+    files::replace(&hooks.join("clang.cfg"), lines.as_bytes(), 0o600)?;
     Ok(hooks)
 }
 

@@ -1,0 +1,212 @@
+//! Jobs that the build gave to distcc.
+//!
+//! [`attach::distcc`] keeps them on this machine as far as the hook. From there a second distcc
+//! carries each to a worker as an [`Errand`], with `shmbisect` for its compiler. The object comes
+//! back as any other does, and the record on standard output.
+
+mod errand;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::SystemTime;
+use std::{env, iter};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use shmbisect_client::llvm::env::SAVE_BITCODE;
+use shmbisect_client::{ModuleInfo, Record, region::Region};
+
+use super::clang_args::DriverArgs;
+use super::launcher::{Compiler, Launch, Variables, hash_file};
+use super::{Inputs, Ticket, paused, response};
+use crate::{attach, files};
+pub use errand::serve;
+use errand::{Answer, Errand, WORKER, preprocessed_extension};
+
+/// Linux allows one argument 128 KiB.
+const MAX_ERRAND_BYTES: usize = 120 << 10;
+
+/// Fails if this is the preprocessing of a job that distcc is about to send away unattached.
+/// distcc then runs the whole compile on this machine, where the hook sees it.
+pub fn stop_escape() -> Result<()> {
+    if attach::distcc::is_caller()
+        && attach::distcc::has_own_hosts()
+        && Ticket::current()?.is_some()
+    {
+        let line = response::expand(paused::parent()?.1, response::gnu);
+        ensure!(
+            DriverArgs::parse(&line).only_parses(),
+            "the build sets DISTCC_HOSTS itself, so distcc must fall back on this machine before \
+             the job can be attached; set it in the shell that runs shmbisect instead"
+        );
+    }
+    Ok(())
+}
+
+/// The way to the workers, for one job.
+pub struct Route {
+    distcc: PathBuf,
+    /// The compiler's command line, as distcc gave it.
+    args: Vec<OsString>,
+    errand: Errand,
+    object: PathBuf,
+    region: PathBuf,
+    experience: PathBuf,
+}
+
+/// What earlier compiles of a job have shown.
+#[derive(Default, Serialize, Deserialize)]
+struct Experience {
+    /// Its module, whose id depends on what the compiler makes of its target.
+    module: ModuleInfo,
+    /// Such a job stays here, where the coordinator can see how it ends.
+    has_failed: bool,
+}
+
+impl Route {
+    /// `None` unless distcc was given the job, and would have sent it away.
+    pub fn find(launch: &Launch, program: &Path, args: &[OsString]) -> Result<Option<Self>> {
+        if !attach::distcc::is_caller() || attach::distcc::shares_locks()? {
+            return Ok(None);
+        }
+        let (distcc, _) = paused::parent()?;
+        let job = &launch.job;
+        let stays = |arg: &String| {
+            arg.starts_with("-x") || arg == "-march=native" || arg == "-mtune=native"
+        };
+        let portable = distcc.ends_with("distcc")
+            && preprocessed_extension(&job.subject).is_some()
+            && !job.args.iter().any(stays);
+        let Some([object, ..]) = job.outputs.as_deref().filter(|_| portable) else {
+            return Ok(None);
+        };
+        let hosts = attach::distcc::set_free(Command::new(&distcc).arg("--show-hosts")).output()?;
+        let is_here = |host: &str| host.split(['/', ',']).next() == Some("localhost");
+        if String::from_utf8_lossy(&hosts.stdout).lines().all(is_here) {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            distcc,
+            args: args[1..].to_vec(),
+            errand: Errand::new(program, &args[0], &launch.receipt)?,
+            object: object.clone(),
+            region: launch.ticket.region.clone(),
+            experience: launch.folder.experience(launch.receipt.job),
+        }))
+    }
+
+    /// The records of a compile that obeyed the plan and made the object, if there was one.
+    fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<Option<Vec<Record>>> {
+        let mut experience: Experience = files::load(&self.experience)?.unwrap_or_default();
+        experience.module.name = self.errand.module.clone();
+        experience.module.stage = "compile".into();
+        let region = Region::open(&self.region)?;
+        let plan = region.plan()?;
+        // Only one module's part of the plan travels. If that was not the right module, the answer
+        // says which is.
+        for _ in 0..2 {
+            if experience.has_failed {
+                break;
+            }
+            self.errand.plan = plan.narrowed(&experience.module);
+            let answer = match self.send()? {
+                Some(answer) => answer,
+                None => self.errand.run(&self.args, variables, flags)?,
+            };
+            let obeyed = match &answer.records[..] {
+                [record] if answer.object.is_some() => {
+                    experience.module = record.module.clone();
+                    region.module_plan(&record.module)?.digest() == record.plan_digest
+                }
+                _ => {
+                    experience.has_failed = true;
+                    false
+                }
+            };
+            files::save(&self.experience, &experience)?;
+            if obeyed {
+                let _ = std::io::stderr().write_all(&answer.diagnostics);
+                return Ok(Some(answer.records));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Has distcc run the errand. `None` if it cannot go, or no whole answer comes back.
+    fn send(&self) -> Result<Option<Answer>> {
+        let errand = self.errand.argument()?;
+        if self.errand.stays_here || errand.len() > MAX_ERRAND_BYTES {
+            return Ok(None);
+        }
+        // distcc runs the worker's name here too: to preprocess, and when no host will do.
+        let names = tempfile::tempdir()?;
+        symlink(env::current_exe()?, names.path().join(WORKER))?;
+        let path = env::var_os("PATH").unwrap_or_default();
+        let path = iter::once(names.path().to_owned()).chain(env::split_paths(&path));
+        let mut distcc = Command::new(&self.distcc);
+        distcc
+            .args([WORKER, &errand])
+            .args(&self.args)
+            .env("PATH", env::join_paths(path)?);
+        let output = attach::distcc::set_free(&mut distcc).output()?;
+        let _ = std::io::stderr().write_all(&output.stderr);
+        let is_whole = |answer: &Answer| {
+            output.status.success()
+                && (answer.object.is_none() || answer.object == hash_file(&self.object))
+        };
+        Ok(postcard::from_bytes(&output.stdout).ok().filter(is_whole))
+    }
+}
+
+/// A compiler that tries its route first, if it has one.
+pub struct Distributed<C> {
+    route: Option<Route>,
+    local: C,
+    records: Option<Vec<Record>>,
+}
+
+impl<C> Distributed<C> {
+    pub fn new(route: Option<Route>, local: C) -> Self {
+        Self {
+            route,
+            local,
+            records: None,
+        }
+    }
+}
+
+impl<C: Compiler> Compiler for Distributed<C> {
+    fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
+        if let Some(route) = &mut self.route {
+            // Workers send no bitcode, so what is there is some earlier compile's.
+            let (bitcode, others): (Variables, Variables) = variables
+                .iter()
+                .cloned()
+                .partition(|(name, _)| *name == SAVE_BITCODE);
+            for path in bitcode.into_iter().filter_map(|(_, path)| path) {
+                files::if_present(fs_err::remove_file(path))?;
+            }
+            self.records = route.compile(&others, flags)?;
+        }
+        match self.records {
+            Some(_) => Ok(ExitStatus::default()),
+            // A worker's failure is never a verdict: it may only have run out of memory.
+            None => self.local.compile(variables, flags),
+        }
+    }
+
+    fn resume(&self, variables: &Variables, bitcode: &Path) -> Result<bool> {
+        self.local.resume(variables, bitcode)
+    }
+
+    fn inputs(&self, started: SystemTime) -> Inputs {
+        self.local.inputs(started)
+    }
+
+    fn records_from_afar(&mut self) -> Option<Vec<Record>> {
+        self.records.take()
+    }
+}

@@ -1,0 +1,39 @@
+//! `shmbisect launch`: attaches one command, in a build that cleared the environment or walled the
+//! job in. All that it needs of the coordinator is in the output folder.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+use anyhow::{Context, Result, ensure};
+
+use super::Ticket;
+use crate::{attach, files, folder::Folder, toolchain::cache};
+
+/// Becomes the command in `words`, attached to the build that is open in `folder`, if one is.
+pub fn attached(folder: &Folder, words: &[OsString]) -> Result<ExitStatus> {
+    let (program, args) = words.split_first().context("no compiler was given")?;
+    let mut command = Command::new(program);
+    if let Some(ticket) = Ticket::of(folder)? {
+        ensure!(
+            ticket.root.exists() && files::is_writable(&folder.work()),
+            "a sandbox must show {} at that same path, and let its jobs write to {}",
+            ticket.root.display(),
+            folder.path().display()
+        );
+        // What the coordinator's cache lacks or hides is built once for the search.
+        let cache = Some(ticket.cache.clone()).filter(|cache| files::is_writable(cache));
+        let cache = cache.unwrap_or_else(|| folder.work().join("cache"));
+        // SAFETY: this command has started no thread.
+        unsafe {
+            std::env::set_var(cache::VARIABLE, cache);
+            std::env::set_var(cache::READ_ONLY_VARIABLE, &ticket.cache);
+        }
+        if Path::new(program).ends_with("rustc") {
+            command = Command::new(attach::rustc_wrapper()?);
+            command.arg(program);
+        }
+        attach::environment(folder, &ticket.region, &ticket.root)?.apply(&mut command);
+    }
+    super::replace_with(command.args(args))
+}
