@@ -9,6 +9,7 @@ pub mod inlining;
 mod launch;
 pub mod list;
 pub mod names;
+mod package;
 pub mod plan_options;
 mod process;
 mod progress;

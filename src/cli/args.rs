@@ -12,6 +12,7 @@ use crate::demo::DemoOptions;
 use crate::folder::{DEFAULT_NAME, Folder};
 use crate::inlining::RemarkOptions;
 use crate::list::ListOptions;
+use crate::package::PackageOptions;
 use crate::plan_options::PlanOptions;
 use crate::session::{Mode, Setup};
 use crate::stamp::StampOptions;
@@ -92,6 +93,9 @@ pub(super) enum Command {
     Doctor(DoctorOptions),
     /// Print where the C header, the C library or a tool's plugin is
     Config(ConfigOptions),
+    /// Lay out an installation, with the manual pages, completions, libraries and plugins
+    #[command(hide = true)]
+    Package(PackageOptions),
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use console::style;
 
 use crate::folder::Folder;
@@ -95,6 +95,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Stamp(options) => print(&options.stamped()?)?,
         Command::Doctor(options) => options.examine(print)?,
         Command::Config(options) => print(&options.line()?)?,
+        Command::Package(options) => options.write(Cli::command())?,
         Command::Report { format } => {
             let report = Report::load(folder.path())?;
             print(&match format {

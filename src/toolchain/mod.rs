@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 pub use config::ConfigOptions;
 pub use doctor::DoctorOptions;
 pub use llvm::release;
-pub use plugin::{Plugin, plugin_for};
+pub use plugin::{Plugin, plugin_for, prebuilt_plugin};
 pub use rustc::{Rustc, rustc};
 
 /// The library that hands a clang job to the launcher.

@@ -37,9 +37,13 @@ impl Plugin {
 /// The plugin that came with the executable, as in the release archive.
 fn prebuilt(llvm: u32) -> Option<PathBuf> {
     let executable = std::env::current_exe().ok()?;
-    let prefix = executable.ancestors().nth(2)?;
-    let path = prefix.join(format!("lib/shmbisect/llvm-{llvm}/{PLUGIN_FILE}"));
+    let path = prebuilt_plugin(executable.ancestors().nth(2)?, llvm);
     path.is_file().then_some(path)
+}
+
+/// Where an installation keeps its plugin for one major version.
+pub fn prebuilt_plugin(prefix: &Path, llvm: u32) -> PathBuf {
+    prefix.join(format!("lib/shmbisect/llvm-{llvm}/{PLUGIN_FILE}"))
 }
 
 /// The plugin names no LLVM library: it takes LLVM from whichever tool loads it.
