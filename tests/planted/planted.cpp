@@ -8,8 +8,11 @@
 //   hang     it sleeps for a day
 //   crash    the compiler aborts
 //   stall    the compiler never finishes
+//   mark     it works, but notes that it ran. On exit the program prints a line
+//            `planted+ MODULE FUNCTION` to stderr for each that did
 //
-// A name may end in `*`, to match any ending.
+// If PLANTED_MODULES is set, only modules with those source file names are
+// touched. A name of either kind may end in `*`, to match any ending.
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
@@ -19,6 +22,7 @@
 #else
 #include "llvm/Passes/PassPlugin.h"
 #endif
+#include "llvm/Transforms/Utils/ModuleUtils.h"
 
 #include <csignal>
 #include <cstdlib>
@@ -31,18 +35,68 @@ static StringRef variable(const char *Name) {
   return Value ? Value : "";
 }
 
-static bool isVictim(StringRef Function) {
+static bool matches(StringRef List, StringRef Text) {
   SmallVector<StringRef> Names;
-  variable("PLANTED_FUNCTIONS").split(Names, ',', -1, false);
+  List.split(Names, ',', -1, false);
   return any_of(Names, [&](StringRef Name) {
-    return Name.consume_back("*") ? Function.starts_with(Name)
-                                  : Function == Name;
+    return Name.consume_back("*") ? Text.starts_with(Name) : Text == Name;
   });
+}
+
+static bool isVictim(const Function &F) {
+  StringRef Modules = variable("PLANTED_MODULES");
+  return matches(variable("PLANTED_FUNCTIONS"), F.getName()) &&
+         (Modules.empty() ||
+          matches(Modules, F.getParent()->getSourceFileName()));
+}
+
+// Gives a module the text that it prints on exit, with a `planted-` line for
+// each victim. A mark is then one store, which hardly sways the inliner.
+struct MarksPass : PassInfoMixin<MarksPass> {
+  PreservedAnalyses run(Module &M, ModuleAnalysisManager &) {
+    std::string Text;
+    for (Function &F : M)
+      if (!F.isDeclaration() && isVictim(F)) {
+        Text += "\nplanted";
+        F.addFnAttr("planted-mark", std::to_string(Text.size()));
+        Text += "- " + M.getSourceFileName() + " " + F.getName().str() + "\n";
+      }
+
+    IRBuilder<> Builder(M.getContext());
+    GlobalVariable *Marks =
+        Builder.CreateGlobalString(Text, "planted.marks", 0, &M);
+    Marks->setConstant(false);
+    Marks->setUnnamedAddr(GlobalValue::UnnamedAddr::None);
+    Function *Print =
+        Function::Create(FunctionType::get(Builder.getVoidTy(), false),
+                         GlobalValue::InternalLinkage, "planted.print", M);
+    Builder.SetInsertPoint(BasicBlock::Create(M.getContext(), "", Print));
+    Type *Size = Builder.getInt64Ty();
+    Builder.CreateCall(M.getOrInsertFunction("write", Size,
+                                             Builder.getInt32Ty(),
+                                             Marks->getType(), Size),
+                       {Builder.getInt32(STDERR_FILENO), Marks,
+                        Builder.getInt64(Text.size())});
+    Builder.CreateRetVoid();
+    appendToGlobalDtors(M, Print, 65535);
+    return PreservedAnalyses::none();
+  }
+};
+
+static void mark(Function &F, IRBuilder<> &Builder) {
+  // Functions that the optimiser made have no line.
+  uint64_t Offset = F.getFnAttributeAsParsedInteger("planted-mark");
+  GlobalVariable *Marks = F.getParent()->getNamedGlobal("planted.marks");
+  if (Offset && Marks)
+    Builder.CreateStore(
+        Builder.getInt8('+'),
+        Builder.CreateConstGEP1_64(Builder.getInt8Ty(), Marks, Offset),
+        /*isVolatile=*/true);
 }
 
 struct PlantedPass : PassInfoMixin<PlantedPass> {
   PreservedAnalyses run(Function &F, FunctionAnalysisManager &) {
-    if (!isVictim(F.getName()) || F.hasFnAttribute("planted"))
+    if (!isVictim(F) || F.hasFnAttribute("planted"))
       return PreservedAnalyses::all();
     F.addFnAttr("planted");
 
@@ -64,9 +118,12 @@ struct PlantedPass : PassInfoMixin<PlantedPass> {
     IRBuilder<> Builder(&*F.getEntryBlock().getFirstInsertionPt());
     bool Hang = Damage == "hang";
     Type *Int = Builder.getInt32Ty();
-    Builder.CreateCall(
-        F.getParent()->getOrInsertFunction(Hang ? "sleep" : "raise", Int, Int),
-        Builder.getInt32(Hang ? 86400 : SIGABRT));
+    if (Damage == "mark")
+      mark(F, Builder);
+    else
+      Builder.CreateCall(F.getParent()->getOrInsertFunction(
+                             Hang ? "sleep" : "raise", Int, Int),
+                         Builder.getInt32(Hang ? 86400 : SIGABRT));
     // Otherwise a call to a function once known to be pure could be dropped.
     F.removeFnAttr(Attribute::Memory);
     F.removeFnAttr(Attribute::WillReturn);
@@ -82,6 +139,11 @@ extern "C" PassPluginLibraryInfo llvmGetPassPluginInfo() {
   Info.RegisterPassBuilderCallbacks = [](PassBuilder &Builder) {
     if (auto *Callbacks = Builder.getPassInstrumentationCallbacks())
       Callbacks->addClassToPassName(PlantedPass::name(), "planted");
+    if (variable("PLANTED_DAMAGE") == "mark")
+      Builder.registerPipelineStartEPCallback(
+          [](ModulePassManager &Passes, OptimizationLevel) {
+            Passes.addPass(MarksPass());
+          });
     Builder.registerScalarOptimizerLateEPCallback(
         [](FunctionPassManager &Passes, OptimizationLevel) {
           Passes.addPass(PlantedPass());
