@@ -2,6 +2,7 @@
 
 mod decisions;
 mod results;
+mod search;
 mod shell;
 mod workloads;
 
@@ -12,6 +13,11 @@ use clap::Parser;
 enum Benchmark {
     /// What a decision costs, against daemons and in-process maps.
     Decisions(decisions::Options),
+    /// The time to find a planted bug, against the object swap and a rebuild per step.
+    Search(search::Options),
+    /// Runs and times a test for `search`.
+    #[command(hide = true)]
+    TimedTest(search::TimedTest),
     /// A part of `decisions` that needs a process of its own.
     #[command(subcommand, hide = true)]
     Helper(decisions::Helper),
@@ -20,6 +26,8 @@ enum Benchmark {
 fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Decisions(options) => decisions::run(&options),
+        Benchmark::Search(options) => search::run(&options),
+        Benchmark::TimedTest(test) => test.run(),
         Benchmark::Helper(helper) => helper.run(),
     }
 }

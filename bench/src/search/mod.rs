@@ -1,0 +1,193 @@
+//! The time from the command to the culprit. `docs/search-speed.md` describes the method.
+
+mod bug;
+mod chart;
+mod measurement;
+mod ours;
+mod own_time;
+mod planted;
+mod rebuild;
+mod stock;
+mod survey;
+mod swap;
+mod targets;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, builder::PossibleValuesParser};
+use fs_err as fs;
+use serde::Serialize;
+
+use crate::{
+    results::Results,
+    shell::{cores, folder},
+    workloads::{self, Workload},
+};
+use bug::Bug;
+use measurement::{Measurement, Method};
+use own_time::OwnTime;
+
+pub use planted::TimedTest;
+use survey::Survey;
+
+#[derive(Args)]
+pub struct Options {
+    /// Print JSON, in which `ratios` holds each baseline's time over ours.
+    #[arg(long)]
+    json: bool,
+    /// Use only these workloads.
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(workloads::ALL.map(|w| w.name)))]
+    workload: Vec<String>,
+    /// The seed of the first bug in each workload. Further bugs take the next seeds.
+    #[arg(long, default_value_t = 1)]
+    seed: u32,
+    /// How many bugs to plant in each workload, one at a time. 0 leaves only `own-time`.
+    #[arg(long, default_value_t = 1)]
+    bugs: u32,
+    /// Run only these methods.
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Method>,
+    /// Time nothing: only write each bug's script, for profiling by hand.
+    #[arg(long, conflicts_with = "only")]
+    plant: bool,
+    /// The numbers of jobs at which `own-time` is measured.
+    #[arg(long, value_delimiter = ',', default_value = "1000,10000", value_parser = clap::value_parser!(u32).range(1..))]
+    jobs: Vec<u32>,
+    /// Where to write the plot.
+    #[arg(long, default_value_os_t = folder().join("search.svg"))]
+    chart: PathBuf,
+}
+
+/// One bug, and what each method took to find it.
+#[derive(Serialize)]
+struct Case {
+    workload: &'static str,
+    seed: u64,
+    bug: Bug,
+    measurements: Vec<Measurement>,
+}
+
+#[derive(Serialize)]
+struct Output {
+    cores: usize,
+    cases: Vec<Case>,
+    own_time: Vec<OwnTime>,
+    #[serde(flatten)]
+    targets: Results,
+}
+
+impl Options {
+    fn wants(&self, method: Method) -> bool {
+        !self.plant && (self.only.is_empty() || self.only.contains(&method))
+    }
+}
+
+impl Case {
+    /// A measured result comes before one that was worked out.
+    fn of(&self, method: Method) -> Option<&Measurement> {
+        self.measurements.iter().find(|m| m.method == method)
+    }
+
+    fn name(&self) -> String {
+        format!("{}, seed {}", self.workload, self.seed)
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    fs::create_dir_all(home())?;
+    let mut cases = Vec::new();
+    for workload in workloads::ALL {
+        if options.workload.is_empty() || options.workload.iter().any(|w| w == workload.name) {
+            for seed in (u64::from(options.seed)..).take(options.bugs as usize) {
+                cases.push(case(workload, seed, options)?);
+            }
+        }
+    }
+    let sizes = (options.jobs.iter()).filter(|_| options.wants(Method::OwnTime));
+    let own_time: Vec<_> = sizes
+        .map(|&jobs| own_time::measure(jobs).inspect(|own| eprintln!("{own}")))
+        .collect::<Result<_>>()?;
+    if options.plant {
+        return Ok(());
+    }
+
+    fs::write(&options.chart, chart::times(&cases)?)?;
+    let output = Output {
+        cores: cores(),
+        targets: targets::check(&cases, &own_time),
+        cases,
+        own_time,
+    };
+    if options.json {
+        println!("{}", serde_json::to_string(&output)?);
+    } else {
+        println!("{}", Measurement::HEADING);
+        for case in &output.cases {
+            for measurement in &case.measurements {
+                println!("| {} {measurement}", case.name());
+            }
+        }
+        print!("\n{}", output.targets);
+    }
+    let wrong = targets::wrong(&output.cases, &[Method::Quick, Method::Full]);
+    ensure!(wrong == 0, "shmbisect gave {wrong} wrong answers");
+    Ok(())
+}
+
+fn case(workload: &'static Workload, seed: u64, options: &Options) -> Result<Case> {
+    let mut survey = Survey::of(workload)?;
+    let (planted, first_build) = survey.draw(workload, seed)?;
+    let mut case = Case {
+        workload: workload.name,
+        seed,
+        bug: planted.bug.clone(),
+        measurements: Vec::new(),
+    };
+    let name = case.name();
+    let script = ours::write_script(&planted, seed)?;
+    eprintln!("\n{name}: {}\nto repeat: {}", case.bug, script.display());
+    ours::warm_up(workload)?;
+
+    eprintln!("{}", Measurement::HEADING);
+    let mut add = |measurement: Measurement| {
+        eprintln!("| {name} {measurement}");
+        case.measurements.push(measurement);
+    };
+    let mut clean = None;
+    if options.wants(Method::Clean) || options.wants(Method::Rebuild) {
+        let build = match first_build {
+            Some(build) => build,
+            None => (planted.failing_build(survey.jobs)?).context("the bug no longer shows")?,
+        };
+        add(clean.insert(build).clone());
+    }
+    for method in [Method::Quick, Method::Full] {
+        if options.wants(method) {
+            add(ours::search(&planted, &script, method)?);
+        }
+    }
+    if options.wants(Method::Swap) {
+        add(swap::search(&planted, survey.jobs)?);
+    }
+    if let Some(clean) = clean.filter(|_| options.wants(Method::Rebuild)) {
+        if workload.name == workloads::LUA.name {
+            add(rebuild::search(&planted)?);
+        }
+        add(rebuild::work_out(&clean, survey.actions));
+    }
+    Ok(case)
+}
+
+/// Where surveys, scripts and shmbisect's logs are kept.
+fn home() -> PathBuf {
+    folder().join("search")
+}
+
+fn is_cargo(workload: &Workload) -> bool {
+    workload.name == workloads::CARGO.name
+}
+
+fn quote(word: impl AsRef<std::ffi::OsStr>) -> Result<String> {
+    Ok(shlex::try_quote(&word.as_ref().to_string_lossy())?.into_owned())
+}

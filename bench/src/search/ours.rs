@@ -1,0 +1,116 @@
+//! `shmbisect run`, as a user would type it.
+
+use std::{
+    fs::Permissions,
+    io::{self, BufRead, BufReader},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Instant,
+};
+
+use anyhow::{Result, ensure};
+use fs_err as fs;
+use serde_json::Value;
+
+use super::{
+    bug::Bug,
+    home, is_cargo,
+    measurement::{Answer, Measurement, Method, Work},
+    planted::Planted,
+    quote,
+};
+use crate::{
+    shell::{output, sh, shmbisect},
+    workloads::Workload,
+};
+
+/// Writes the script that searches for a bug, and passes its arguments on to `shmbisect run`.
+pub fn write_script(planted: &Planted, seed: u64) -> Result<PathBuf> {
+    let workload = planted.workload;
+    let text = format!(
+        "#!/bin/sh -e\ncd {}\n{}\nexec {} run --clean {} --build {} --test {} \"$@\"\n",
+        quote(&planted.tree)?,
+        planted.exports,
+        quote(shmbisect()?)?,
+        quote(workload.clean)?,
+        quote(workload.build())?,
+        quote(&planted.test)?,
+    );
+    let script = home().join(format!("{}-{seed}.sh", workload.name));
+    fs::write(&script, text)?;
+    fs::set_permissions(&script, Permissions::from_mode(0o755))?;
+    Ok(script)
+}
+
+/// Has shmbisect build its plugin, which a user waits for only once.
+pub fn warm_up(workload: &Workload) -> Result<()> {
+    let build = match is_cargo(workload) {
+        true => "$RUSTC_WRAPPER rustc -O --crate-type lib a.rs",
+        false => "clang-19 -O2 -c a.c",
+    };
+    let scratch = tempfile::tempdir()?;
+    fs::write(scratch.path().join("a.c"), "void f(void) {}")?;
+    fs::write(scratch.path().join("a.rs"), "#[no_mangle] fn f() {}")?;
+    let script = format!(r#""$0" exec -- sh -c '{build}'"#);
+    output(sh(scratch.path(), &script).arg(shmbisect()?)).map(drop)
+}
+
+/// The output folder stays beside the script, for a look at the trials.
+pub fn search(planted: &Planted, script: &Path, method: Method) -> Result<Measurement> {
+    let quick = method == Method::Quick;
+    let out = script.with_extension(if quick { "quick" } else { "full" });
+    if out.exists() {
+        fs::remove_dir_all(&out)?;
+    }
+    planted.measure(method, || {
+        let mut command = Command::new(script);
+        command.args(quick.then_some("--quick"));
+        follow(command, &out, &planted.bug, |_| Ok(()))
+    })
+}
+
+/// Runs a search to its end, and checks its report. `ending` gets the coordinator's process id
+/// once that has closed its output, and before it is reaped.
+pub fn follow(
+    mut command: Command,
+    out: &Path,
+    bug: &Bug,
+    ending: impl FnOnce(u32) -> Result<()>,
+) -> Result<Work> {
+    let (reader, writer) = io::pipe()?;
+    command.arg("--out").arg(out);
+    let started = Instant::now();
+    let mut child = (command.stdout(writer.try_clone()?).stderr(writer)).spawn()?;
+    // The command holds the pipe open.
+    drop(command);
+
+    let (mut printed, mut answered_after) = (String::new(), None);
+    for line in BufReader::new(reader).lines() {
+        let (line, seconds) = (line?, started.elapsed().as_secs_f64());
+        if line.contains("planted") {
+            answered_after.get_or_insert(seconds);
+        }
+        printed += &format!("{seconds:7.2} {line}\n");
+    }
+    ending(child.id())?;
+    let status = child.wait()?;
+    ensure!(
+        matches!(status.code(), Some(0 | 1)),
+        "shmbisect failed ({status}):\n{printed}"
+    );
+    fs::write(out.join("printed.txt"), printed)?;
+
+    let report: Value = serde_json::from_slice(&fs::read(out.join("report.json"))?)?;
+    let action = &report["culprits"][0]["action"];
+    let [pass, function, module] =
+        ["pass", "function", "module"].map(|key| action[key].as_str().unwrap_or_default());
+    Ok(Work {
+        compiles: serde_json::from_value(report["cost"]["compiles"].clone())?,
+        answer: match action {
+            Value::Null => Answer::Wrong(report["outcome"].to_string()),
+            _ => bug.judge(pass, function, module),
+        },
+        answered_after,
+    })
+}

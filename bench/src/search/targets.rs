@@ -1,0 +1,132 @@
+//! The targets, checked against whatever was measured.
+
+use super::{
+    Case,
+    measurement::{
+        Answer, Measurement,
+        Method::{self, Clean, Full, Quick, Rebuild, Swap},
+    },
+    own_time::OwnTime,
+};
+use crate::{
+    results::{
+        Results,
+        Target::{AtLeast, AtMost},
+    },
+    workloads::{LEVELDB, LIBGIT2, SQLITE},
+};
+
+pub fn check(cases: &[Case], own_time: &[OwnTime]) -> Results {
+    let mut results = Results::default();
+    if let Some(ratio) = mean(wall_ratios(cases, Swap)) {
+        results.ratios.insert("object_swap", ratio);
+    }
+    if let Some(ratio) = mean(wall_ratios(cases, Rebuild)) {
+        results.ratios.insert("rebuild_per_step", ratio);
+    }
+    let mut check = |what: &str, value: Option<f64>, unit, target| {
+        if let Some(value) = value {
+            results.check(what, value, unit, target);
+        }
+    };
+
+    let swap = wall_ratios(cases, Swap);
+    let least = swap.iter().copied().reduce(f64::min);
+    let what = "Object swap over `--quick`";
+    check(
+        &format!("{what}, geometric mean"),
+        mean(swap),
+        "×",
+        AtLeast(2.0),
+    );
+    check(&format!("{what}, worst workload"), least, "×", AtLeast(1.0));
+    let what = "Rebuild per step over `--quick`, geometric mean (run on Lua, else worked out)";
+    check(what, mean(wall_ratios(cases, Rebuild)), "×", AtLeast(10.0));
+
+    for (workload, bound) in [(LIBGIT2, 1.5), (LEVELDB, 1.5), (SQLITE, 6.0)] {
+        let builds = against(cases, Clean)
+            .filter(|(case, ..)| case.workload == workload.name)
+            .map(|(_, quick, clean)| quick.cpu_without_tests() / clean.cpu_without_tests());
+        let what = format!("`--quick` on {}, in CPU time without tests", workload.name);
+        check(&what, mean(builds), "clean builds", AtMost(bound));
+    }
+
+    let extra =
+        against(cases, Swap).map(|(_, us, swap)| us.test_runs as f64 - swap.test_runs as f64);
+    let what = "Test runs beyond the object swap's, worst bug";
+    check(what, extra.reduce(f64::max), "runs", AtMost(4.0));
+    let worst = wall_ratios(cases, Full).into_iter().reduce(f64::max);
+    let what = "The default run over `--quick`, worst workload";
+    check(what, worst, "×", AtMost(2.0));
+
+    // No search of real jobs costs less than one build of them, so this share errs high.
+    let real_job = mean(
+        (cases.iter().filter(|case| case.workload == LIBGIT2.name))
+            .filter_map(|case| case.of(Clean))
+            .map(|clean| clean.cpu_without_tests() / clean.work.compiles as f64),
+    );
+    for own in own_time {
+        let share = real_job.map(|job| 100.0 * own.per_job() / (own.per_job() + job));
+        let what = format!(
+            "Own time on {} jobs of libgit2's size (worked out)",
+            own.jobs
+        );
+        check(&what, share, "%", AtMost(5.0));
+    }
+    if let [few, .., many] = own_time {
+        let what = format!("Own time per job, {} jobs over {}", many.jobs, few.jobs);
+        check(
+            &what,
+            Some(many.per_job() / few.per_job()),
+            "×",
+            AtMost(1.25),
+        );
+    }
+
+    for own in own_time {
+        let what = format!("Own CPU time per job, on {} jobs", own.jobs);
+        results.note(what, 1000.0 * own.per_job(), "ms");
+    }
+    for (whose, methods) in [
+        ("shmbisect", [Quick, Full]),
+        ("the baselines", [Swap, Rebuild]),
+    ] {
+        if cases
+            .iter()
+            .any(|case| methods.iter().any(|&m| case.of(m).is_some()))
+        {
+            let what = format!("Wrong answers from {whose}");
+            results.note(what, wrong(cases, &methods) as f64, "answers");
+        }
+    }
+    results
+}
+
+pub fn wrong(cases: &[Case], methods: &[Method]) -> usize {
+    (cases.iter().flat_map(|case| &case.measurements))
+        .filter(|m| methods.contains(&m.method) && matches!(m.work.answer, Answer::Wrong(_)))
+        .count()
+}
+
+/// Each case in which both `--quick` and `method` ran, with their results in that order.
+fn against(
+    cases: &[Case],
+    method: Method,
+) -> impl Iterator<Item = (&Case, &Measurement, &Measurement)> {
+    (cases.iter()).filter_map(move |case| Some((case, case.of(Quick)?, case.of(method)?)))
+}
+
+/// For each workload, a method's wall time over that of `--quick`.
+fn wall_ratios(cases: &[Case], method: Method) -> Vec<f64> {
+    let ratio = |cases| {
+        mean(against(cases, method).map(|(_, quick, other)| other.total.wall / quick.total.wall))
+    };
+    let workloads = cases.chunk_by(|a, b| a.workload == b.workload);
+    workloads.filter_map(ratio).collect()
+}
+
+/// The geometric mean.
+fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let logs: Vec<_> = values.into_iter().map(f64::ln).collect();
+    (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
+}
