@@ -15,7 +15,7 @@ use shmbisect_layout::{self as layout, Geometry, Memory, Shape, Word};
 
 use crate::weakening::{Role, adjust};
 
-const WORDS: usize = 128;
+const WORDS: usize = 160;
 
 thread_local! {
     /// Which side of a race runs first in the execution that loom starts from.
@@ -75,13 +75,15 @@ impl Memory for Tiny {
             window: 1,
         },
         names: Shape {
-            levels: &[1, 2, 4],
+            levels: &[1, 2, 4, 8],
             window: 2,
         },
         keys: Shape {
             levels: &[1, 2, 4],
             window: 1,
         },
+        lanes: 2,
+        max_in_lane: 2,
     };
 
     fn words(&self) -> &[ModelWord] {

@@ -35,7 +35,9 @@ models! {
     racing_to_intern_colliding_names,
     racing_to_intern_one_pass,
     racing_to_insert_one_key,
+    racing_to_insert_neighbouring_keys,
     racing_to_insert_colliding_keys,
+    racing_to_outgrow_a_lane,
     racing_to_log_one_free_form_key,
     instances_of_a_key_are_unique_and_gapless,
     instances_of_a_pass_are_unique_and_gapless,
@@ -158,10 +160,20 @@ fn racing_to_insert_one_key() {
     assert_eq!(recorded(&memory, module), ["pf1", "pf2"]);
 }
 
+/// Two passes have lanes of one slot.
+fn racing_to_insert_neighbouring_keys() {
+    let (memory, module, p, f) = started();
+    let q = module.pass(&memory, name("q")).unwrap();
+    let ask = move |pass| move |memory: &Tiny| ask(memory, module, pass, f).unwrap();
+    assert_eq!(memory.race(ask(p), ask(q)), (1, 1));
+    assert_eq!(recorded(&memory, module), ["pf1", "qf1"]);
+}
+
 /// Both keys collide with the first and with each other, so the table grows twice, and the log too.
 fn racing_to_insert_colliding_keys() {
     let (memory, module, p, f) = started();
-    let [q, _, r] = ["q", "xx", "r"].map(|pass| module.pass(&memory, name(pass)).unwrap());
+    let [.., q, _, _, _, r] = ["1", "q", "333", "4444", "55555", "r"]
+        .map(|pass| module.pass(&memory, name(pass)).unwrap());
     ask(&memory, module, p, f).unwrap();
     let ask = move |pass| move |memory: &Tiny| ask(memory, module, pass, f).unwrap();
     assert_eq!(memory.race(ask(q), ask(r)), (1, 1));
@@ -170,6 +182,15 @@ fn racing_to_insert_colliding_keys() {
         recorded(&memory, module),
         ["pf1", "qf1", "qf2", "rf1", "rf2"]
     );
+}
+
+/// The lane is full, so both go on to a wide slot.
+fn racing_to_outgrow_a_lane() {
+    let (memory, module, p, f) = started();
+    let ask = move |memory: &Tiny| ask(memory, module, p, f).unwrap();
+    assert_eq!((ask(&memory), ask(&memory)), (1, 2));
+    assert!([(3, 4), (4, 3)].contains(&memory.race(ask, ask)));
+    assert_eq!(recorded(&memory, module), ["pf1", "pf2", "pf3", "pf4"]);
 }
 
 fn racing_to_log_one_free_form_key() {

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::{
     Blob, Fault, MAX_INSTANCE, Memory, Name, Result, State, Word,
+    keys::{Counter, Keys},
     list::List,
     log::{Entry, Log},
     memory::{join, seal, span, split, unseal_if_set, word},
@@ -23,7 +24,7 @@ const TABLES: usize = ARENA + Arena::SIZE;
 
 /// In a pass's state: how often it was asked about in this compilation.
 const RUNS: usize = 0;
-/// In a pass's state: how many passes came before it. This is its hash in tables of keys.
+/// In a pass's state: how many passes came before it. See [`Keys`].
 const ORDINAL: usize = 1;
 
 /// The handle that stands for no unit.
@@ -36,7 +37,7 @@ pub struct Compilation(usize);
 /// An action that was counted, and is yet to be logged.
 #[derive(Clone, Copy, Debug)]
 pub struct Counted {
-    counter: u32,
+    counter: Counter,
     /// Which run of its pass on its unit this is, from 1. Zero for a key that has no instances.
     pub instance: u32,
 }
@@ -69,23 +70,19 @@ impl Compilation {
 
     /// Counts one more run of `pass` in the module and on `unit`. The instance is the count for
     /// the unit, or that for the module if the unit is [`NO_UNIT`].
-    ///
-    /// Counting is relaxed: read-modify-writes of one word yield each number once, in any order.
     #[inline]
     pub fn count<M: Memory>(self, memory: &M, pass: u32, unit: u32) -> Result<Counted> {
-        let runs = count_run(memory, pass)?;
+        let state = PassState::of(memory, pass)?;
+        let (ordinal, runs) = (state.ordinal(), state.count_run());
         let (counter, before) = match unit {
-            NO_UNIT => (pass as usize + RUNS, runs),
-            _ => match self.insert_key(memory, pass, unit)? {
-                (at, true) => (at, 0),
-                (at, false) => (at, split(word(memory, at)?.fetch_add(1, Relaxed)).1),
-            },
+            NO_UNIT => (PassState::<M>::counter(pass), runs),
+            _ => Keys::of::<M>(unit).count(memory, self.arena(), ordinal)?,
         };
         if before >= MAX_INSTANCE {
             return Err(Fault::Full);
         }
         Ok(Counted {
-            counter: counter as u32,
+            counter,
             instance: before + 1,
         })
     }
@@ -97,28 +94,16 @@ impl Compilation {
         pass: u32,
         unit: u32,
     ) -> Result<Option<Counted>> {
-        let (at, true) = self.insert_key(memory, pass, unit)? else {
-            return Ok(None);
-        };
-        count_run(memory, pass)?;
-        Ok(Some(Counted {
-            counter: at as u32,
-            instance: 0,
+        let state = PassState::of(memory, pass)?;
+        let (counter, first) =
+            Keys::of::<M>(unit).insert_wide(memory, self.arena(), state.ordinal())?;
+        Ok(first.then(|| {
+            state.count_run();
+            Counted {
+                counter,
+                instance: 0,
+            }
         }))
-    }
-
-    /// Finds the slot of (`pass`, `unit`), or makes one with a count of 1, and says which.
-    #[inline(always)]
-    fn insert_key<M: Memory>(self, memory: &M, pass: u32, unit: u32) -> Result<(usize, bool)> {
-        let ordinal = word(memory, pass as usize + ORDINAL)?.load(Relaxed) as usize;
-        let (slot, inserted) = keys::<M>(unit).find_or_insert(
-            memory,
-            self.arena(),
-            (ordinal, pass),
-            |_| Ok(true),
-            || Ok(1),
-        )?;
-        Ok((slot.at, inserted))
     }
 
     /// Logs an action, and returns the place of its entry.
@@ -211,25 +196,33 @@ impl Compilation {
     }
 }
 
-/// A unit's part of the table of action keys, which starts in the unit's state. A slot's tag is a
-/// pass, and its value a count. Passes come to one function after another, so this stays in cache.
-#[inline]
-pub(crate) fn keys<M: Memory>(unit: u32) -> Table {
-    const { assert!(Table::root_size(M::GEOMETRY.keys) <= names::STATE) };
-    Table {
-        root: unit as usize,
-        shape: M::GEOMETRY.keys,
+/// The state in a pass's name. Relaxed: the ordinal is published with the name, and adding to a
+/// word yields each number once in any order.
+pub(crate) struct PassState<'a, M: Memory>(&'a [M::Word]);
+
+impl<'a, M: Memory> PassState<'a, M> {
+    #[inline]
+    pub fn of(memory: &'a M, pass: u32) -> Result<Self> {
+        span(memory, pass as usize, names::STATE).map(Self)
     }
-}
 
-/// Adds one to a pass's counter, and returns what it was.
-#[inline]
-fn count_run<M: Memory>(memory: &M, pass: u32) -> Result<u32> {
-    Ok(span(memory, pass as usize, names::STATE)?[RUNS].fetch_add(1, Relaxed) as u32)
-}
+    #[inline]
+    pub fn counter(pass: u32) -> Counter {
+        Counter::wide(pass as usize + RUNS)
+    }
 
-/// The place of a pass's counter, and its value.
-pub(crate) fn runs<M: Memory>(memory: &M, pass: u32) -> Result<(usize, u32)> {
-    let at = pass as usize + RUNS;
-    Ok((at, word(memory, at)?.load(Relaxed) as u32))
+    #[inline]
+    pub fn ordinal(&self) -> u32 {
+        self.0[ORDINAL].load(Relaxed) as u32
+    }
+
+    pub fn runs(&self) -> u32 {
+        self.0[RUNS].load(Relaxed) as u32
+    }
+
+    /// Adds one to the runs, and returns what they were.
+    #[inline]
+    fn count_run(&self) -> u32 {
+        self.0[RUNS].fetch_add(1, Relaxed) as u32
+    }
 }

@@ -20,6 +20,7 @@
 mod bytes;
 mod compilation;
 mod header;
+mod keys;
 mod list;
 mod log;
 mod memory;

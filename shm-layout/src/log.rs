@@ -7,13 +7,16 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::{
     Memory, Result, Word,
+    keys::{Counter, MAX_LANES},
     list::List,
     memory::{join, span, split, word},
     space::Arena,
 };
 
 /// The highest instance that an entry can hold.
-pub const MAX_INSTANCE: u32 = (1 << 30) - 1;
+pub const MAX_INSTANCE: u32 = u32::MAX / (STATES * MAX_LANES);
+
+const STATES: u32 = 4;
 
 /// In a chunk, after the list's link: how many of its entries were asked for.
 const CLAIMS: usize = 1;
@@ -32,10 +35,10 @@ pub enum State {
     Changed,
 }
 
+/// As a word: the counter's place in the high half, then the instance, the lane and the state.
 #[derive(Clone, Copy)]
 pub(crate) struct Entry {
-    /// The word that counts this action's instances. It stands for the pass and the unit.
-    pub counter: u32,
+    pub counter: Counter,
     pub instance: u32,
     pub state: State,
 }
@@ -43,27 +46,26 @@ pub(crate) struct Entry {
 impl Entry {
     #[inline]
     fn from_word(word: u64) -> Self {
-        let (counter, low) = split(word);
+        let (at, low) = split(word);
         let state = [
             State::Skipped,
             State::Started,
             State::Unchanged,
             State::Changed,
-        ][low as usize & 3];
+        ][(low % STATES) as usize];
+        let (instance, lane) = (low / STATES / MAX_LANES, low / STATES % MAX_LANES);
         Self {
-            counter,
-            instance: low >> 2,
+            counter: Counter { at, lane },
+            instance,
             state,
         }
     }
 
     #[inline]
     fn store(self, word: &impl Word) {
+        let low = (self.instance * MAX_LANES + self.counter.lane) * STATES + self.state as u32;
         // Publishes the counter and the names that the entry refers to.
-        word.store(
-            join(self.counter, self.instance << 2 | self.state as u32),
-            Release,
-        );
+        word.store(join(self.counter.at, low), Release);
     }
 }
 

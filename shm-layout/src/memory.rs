@@ -8,7 +8,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use crate::{Fault, Result};
+use crate::{Fault, Result, keys};
 
 /// An atomic 64-bit word. The methods are those of [`AtomicU64`].
 #[expect(missing_docs, reason = "the standard library documents them")]
@@ -92,6 +92,10 @@ pub struct Geometry {
     pub names: Shape,
     /// A unit's table of action keys.
     pub keys: Shape,
+    /// How many passes share a slot of that table. At most 8.
+    pub lanes: u32,
+    /// The count at which a pass gets a slot of its own. At most 15.
+    pub max_in_lane: u32,
 }
 
 /// How a hash table grows.
@@ -107,7 +111,7 @@ impl Geometry {
     /// The geometry of real regions.
     pub const STANDARD: Self = Self {
         page: 512,
-        max_extent: 32 * 512,
+        max_extent: 64 * 512,
         chunk: 126,
         // The first level shares the header's page.
         jobs: Shape {
@@ -142,14 +146,14 @@ impl Geometry {
             ],
             window: 8,
         },
-        // Passes are numbered in order of first use, so they spread perfectly and need no window.
-        // A call site meets one pass, and a function between 40 and 150.
+        // Ordinals are consecutive, so they spread perfectly and need no window. A call site meets
+        // one pass, and a function in LLVM's pipeline about a hundred, which fit the second level.
         keys: Shape {
             levels: &[
                 1,
                 1 << 4,
+                1 << 5,
                 1 << 6,
-                1 << 7,
                 1 << 8,
                 1 << 10,
                 1 << 12,
@@ -159,6 +163,8 @@ impl Geometry {
             ],
             window: 1,
         },
+        lanes: keys::MAX_LANES,
+        max_in_lane: keys::MAX_IN_LANE,
     };
 }
 

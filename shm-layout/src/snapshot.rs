@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use crate::{
-    Compilation, Fault, Memory, NO_UNIT, Name, Result, State,
-    compilation::{keys, runs},
+    Compilation, Fault, Memory, NO_UNIT, Name, Result, State, compilation::PassState, keys::Keys,
     names,
 };
 
@@ -47,36 +46,40 @@ impl Compilation {
         let notes: HashMap<_, _> = self.notes(memory)?.into_iter().collect();
         let entries = self.entries().entries(memory)?;
 
-        // The pass, unit and count of each counter.
+        // The pass's ordinal, the unit and the count of each counter.
         let mut counters = HashMap::new();
         let mut units = HashMap::new();
         self.units::<M>().for_each(memory, |unit| {
             units.insert(unit.value, names::read_checked(memory, unit)?);
-            keys::<M>(unit.value).for_each(memory, |key| {
-                counters.insert(key.at, (key.tag, unit.value, key.value));
-                Ok(())
+            Keys::of::<M>(unit.value).for_each(memory, |counter, ordinal, count| {
+                counters.insert(counter, (ordinal, unit.value, count));
             })
         })?;
+        // The handle of each ordinal, and the runs of that pass that no entry has accounted for.
+        let mut ordinals = HashMap::new();
         let mut passes = HashMap::new();
-        let mut runs_left = HashMap::new();
         self.passes::<M>().for_each(memory, |pass| {
             passes.insert(pass.value, names::read_checked(memory, pass)?);
-            let (at, count) = runs(memory, pass.value)?;
-            counters.insert(at, (pass.value, NO_UNIT, count));
-            runs_left.insert(pass.value, count);
-            Ok(())
+            let state = PassState::of(memory, pass.value)?;
+            let (ordinal, runs) = (state.ordinal(), state.runs());
+            counters.insert(
+                PassState::<M>::counter(pass.value),
+                (ordinal, NO_UNIT, runs),
+            );
+            match ordinals.insert(ordinal, (pass.value, runs)) {
+                None => Ok(()),
+                Some(_) => Err(Fault::Damaged),
+            }
         })?;
 
         let mut actions = Vec::with_capacity(entries.len());
         for (at, entry) in entries {
-            let &(pass, unit, count) = counters
-                .get(&(entry.counter as usize))
-                .ok_or(Fault::Damaged)?;
-            let left = runs_left.get_mut(&pass).ok_or(Fault::Damaged)?;
-            if entry.instance > count || *left == 0 {
+            let &(ordinal, unit, count) = counters.get(&entry.counter).ok_or(Fault::Damaged)?;
+            let &mut (pass, ref mut runs) = ordinals.get_mut(&ordinal).ok_or(Fault::Damaged)?;
+            *runs = runs.checked_sub(1).ok_or(Fault::Damaged)?;
+            if entry.instance > count {
                 return Err(Fault::Damaged);
             }
-            *left -= 1;
             let note = notes.get(&(at as u32)).copied().unwrap_or(0);
             actions.push(Logged {
                 pass,

@@ -66,12 +66,13 @@ impl Arena {
         }
     }
 
-    /// Takes `len` words from a new extent. An unused page costs more than a system call, so
-    /// extents grow slowly: by an eighth of what the compilation has.
+    /// Takes `len` words from a new extent. An unused page costs about as much as a system call, so
+    /// their sum is least if an extent has the square root of the pages that the compilation has.
     #[cold]
     fn extend<M: Memory>(self, memory: &M, len: usize, seen: u64, room: usize) -> Result<usize> {
         let claimed = word(memory, self.0 + CLAIMED)?;
-        let ahead = (claimed.load(Relaxed) as usize / 8).min(M::GEOMETRY.max_extent);
+        let pages = claimed.load(Relaxed) as usize / M::GEOMETRY.page;
+        let ahead = (pages.isqrt() * M::GEOMETRY.page).min(M::GEOMETRY.max_extent);
         let (start, end) = claim(memory, len + ahead)?;
         claimed.fetch_add((end - start) as u64, Relaxed);
         let free = start + len;

@@ -5,7 +5,10 @@
 //! who seeks a key tries the same slots in the same order and stops at the first empty one, so two
 //! inserts of one key meet at one slot, and one compare-and-swap decides between them.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::{
+    ops::Range,
+    sync::atomic::Ordering::{Acquire, Relaxed, Release},
+};
 
 use crate::{
     Fault, Memory, Result, Shape, Word,
@@ -26,6 +29,14 @@ pub(crate) struct Slot {
     pub at: usize,
     pub tag: u32,
     pub value: u32,
+}
+
+impl Slot {
+    /// The word as it was read.
+    #[inline]
+    pub fn word(self) -> u64 {
+        join(self.tag, self.value)
+    }
 }
 
 impl Table {
@@ -102,7 +113,7 @@ impl Table {
     fn walk<M: Memory>(
         self,
         memory: &M,
-        steps: impl Fn(usize) -> std::ops::Range<usize>,
+        steps: impl Fn(usize) -> Range<usize>,
         visit: &mut impl FnMut(Slot) -> Result<()>,
     ) -> Result<()> {
         let mut level = self.root;
