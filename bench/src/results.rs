@@ -81,6 +81,7 @@ impl fmt::Display for Figure {
             target,
         } = self;
         let decimals = match value {
+            _ if value.fract() == 0.0 => 0,
             ..10.0 => 2,
             ..100.0 => 1,
             _ => 0,

@@ -1,9 +1,8 @@
 //! A push-only linked list. A node's first word links to the node before it.
 
-use std::{
-    collections::HashSet,
-    sync::atomic::Ordering::{Acquire, Relaxed, Release},
-};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use foldhash::HashSet;
 
 use crate::{
     Fault, Memory, Result, Word,
@@ -49,7 +48,7 @@ impl List {
         // Pairs with the pushes.
         let mut node = unseal_if_set(self.0, word(memory, self.0)?.load(Acquire))?.unwrap_or(0);
         let mut nodes = Vec::new();
-        let mut visited = HashSet::new();
+        let mut visited = HashSet::default();
         while node != 0 {
             if !visited.insert(node) {
                 return Err(Fault::Damaged);

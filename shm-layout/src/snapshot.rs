@@ -1,6 +1,6 @@
 //! Copying a compilation out, while its writers may be running, stopped or dead.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use crate::{
     Compilation, Fault, Memory, NO_UNIT, Name, Result, State, compilation::PassState, keys::Keys,
@@ -47,8 +47,8 @@ impl Compilation {
         let entries = self.entries().entries(memory)?;
 
         // The pass's ordinal, the unit and the count of each counter.
-        let mut counters = HashMap::new();
-        let mut units = HashMap::new();
+        let mut counters = HashMap::default();
+        let mut units = HashMap::default();
         self.units::<M>().for_each(memory, |unit| {
             units.insert(unit.value, names::read_checked(memory, unit)?);
             Keys::of::<M>(unit.value).for_each(memory, |counter, ordinal, count| {
@@ -56,8 +56,8 @@ impl Compilation {
             })
         })?;
         // The handle of each ordinal, and the runs of that pass that no entry has accounted for.
-        let mut ordinals = HashMap::new();
-        let mut passes = HashMap::new();
+        let mut ordinals = HashMap::default();
+        let mut passes = HashMap::default();
         self.passes::<M>().for_each(memory, |pass| {
             passes.insert(pass.value, names::read_checked(memory, pass)?);
             let state = PassState::of(memory, pass.value)?;

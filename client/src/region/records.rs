@@ -1,7 +1,8 @@
 //! Turning a region's compilations into records.
 
-use std::collections::{BTreeMap, HashMap, hash_map};
+use std::collections::{BTreeMap, hash_map};
 
+use foldhash::HashMap;
 use shmbisect_layout::{Compilation, Fault, Result, State};
 
 use super::{codec, mapping::Mapping};
