@@ -20,11 +20,17 @@ pub fn replace_durably(path: &Path, bytes: &[u8]) -> Result<()> {
     replace_then(path, bytes, 0o666, File::sync_data)
 }
 
+/// Like [`replace`], and the file keeps its time.
+pub fn replace_unnoticed(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+    let modified = fs_err::metadata(path)?.modified()?;
+    replace_then(path, bytes, mode, |file| file.set_modified(modified))
+}
+
 fn replace_then(
     path: &Path,
     bytes: &[u8],
     mode: u32,
-    flush: fn(&File) -> std::io::Result<()>,
+    finish: impl Fn(&File) -> std::io::Result<()>,
 ) -> Result<()> {
     let write = || -> std::io::Result<()> {
         let mut file = tempfile::Builder::new()
@@ -32,7 +38,7 @@ fn replace_then(
             .permissions(PermissionsExt::from_mode(mode))
             .tempfile_in(path.parent().unwrap_or(path))?;
         file.write_all(bytes)?;
-        flush(file.as_file())?;
+        finish(file.as_file())?;
         file.persist(path)?;
         Ok(())
     };
@@ -96,6 +102,14 @@ pub fn is_regular(path: &Path) -> bool {
 /// Whether the path exists, and this process may write to it.
 pub fn is_writable(path: &Path) -> bool {
     nix::unistd::access(path, nix::unistd::AccessFlags::W_OK).is_ok()
+}
+
+/// A hash of a regular file's contents.
+pub fn hash_file(path: &Path) -> Option<u64> {
+    let bytes = is_regular(path)
+        .then(|| std::fs::read(path).ok())
+        .flatten()?;
+    Some(xxhash_rust::xxh3::xxh3_64(&bytes))
 }
 
 /// A hash of any value that can be serialised. Job ids are such hashes, and plans store those.

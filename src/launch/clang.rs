@@ -7,14 +7,14 @@ use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
 use super::clang_args::{Cc1Args, DriverArgs};
 use super::distcc::{self, Distributed, Route};
-use super::launcher::{Compiler, Launch, Variables, is_probe, run_with};
+use super::launcher::{Compiler, Launch, Variables, is_probe, run_with, with_variables};
 use super::paused::{self, Paused};
 use super::{Inputs, Job, Ticket, Tool, inputs, lossy, response};
 use crate::{attach, toolchain};
@@ -66,7 +66,7 @@ fn unattached(paused: Paused, program: &Path, args: &[OsString]) -> Result<ExitS
     let text = lossy(args);
     if DriverArgs::parse(&text[1..]).only_parses() {
         distcc::stop_escape()?;
-        return paused.resume(None, &[]);
+        return paused.resume(None, &Variables::new());
     }
     drop(paused);
     // A driver has yet to read the configuration file, but `-cc1` was given what it holds.
@@ -213,8 +213,7 @@ impl Clang {
 
 impl Compiler for Clang {
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
-        if flags.is_empty() {
-            let paused = self.paused.take().context("the compiler has run already")?;
+        if let Some(paused) = self.paused.take().filter(|_| flags.is_empty()) {
             return paused.resume(Some(&self.plugin), variables);
         }
         let args = self
@@ -224,11 +223,14 @@ impl Compiler for Clang {
         run_with(self.command(args).args(assembly).args(flags), variables)
     }
 
-    fn resume(&self, variables: &Variables, bitcode: &Path) -> Result<bool> {
-        let args = self.compile.alone(&bitcode.to_string_lossy(), Some("ir"));
-        // If this fails the real command runs, and says why.
-        Ok(self.compile.separable
-            && run_with(self.command(args).stderr(Stdio::null()), variables)?.success())
+    fn resume(&mut self, variables: &Variables, bitcode: &Path) -> Result<bool> {
+        let Some(paused) = self.paused.take_if(|_| self.compile.separable) else {
+            return Ok(false);
+        };
+        let mut command = self.command(self.compile.alone(&bitcode.to_string_lossy(), Some("ir")));
+        Ok(paused
+            .run_instead(&self.compile.name, with_variables(&mut command, variables))?
+            .success())
     }
 
     fn inputs(&self, started: SystemTime) -> Inputs {

@@ -10,16 +10,16 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use shmbisect_client::llvm::env::{ROOT, SAVE_BITCODE, SNAPSHOT_MODULE, SNAPSHOTS};
-use shmbisect_client::plan::Decision;
+
 use shmbisect_client::{Record, env, region::Region};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::store::{FrontEnd, Shelf, Variant};
+use super::store::{FrontEnd, Shelf, Variant, Wanted};
 use super::{End, Inputs, Job, ModuleState, Receipt, Ticket, Tool, Tweak};
-use crate::{files, folder::Folder};
+use crate::files::{self, hash_file};
+use crate::folder::Folder;
 
-/// Resuming starts a second clang, so a quicker front end than this is simply run again.
-const WORTH_SAVING_SECONDS: f64 = 0.03;
+/// A quicker front end than this is simply run again.
+const WORTH_SAVING_SECONDS: f64 = 0.01;
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
 
@@ -50,7 +50,7 @@ pub trait Compiler {
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus>;
 
     /// Makes the first output from the front end's saved module, if the tool can.
-    fn resume(&self, _variables: &Variables, _bitcode: &Path) -> Result<bool> {
+    fn resume(&mut self, _variables: &Variables, _bitcode: &Path) -> Result<bool> {
         Ok(false)
     }
 
@@ -205,23 +205,23 @@ impl Launch {
         let Some(outputs) = &self.job.outputs else {
             return Ok(false);
         };
-        for variant in shelf.variants() {
-            let wanted = Wanted::of(&variant.modules, region)?;
-            if wanted.same
-                && (variant.exact || !wanted.must_be_exact(&self.ticket))
-                && shelf.serve(variant, outputs)?
-            {
-                self.receipt.served = true;
-                self.receipt.exact = variant.exact;
-                self.receipt.modules = variant.modules.clone();
-                self.receipt.outputs = Some(files::hash(&variant.files));
-                return Ok(true);
+        match shelf.find(|modules| self.wanted(modules, region))? {
+            Some(variant) if shelf.serve(variant, outputs)? => {
+                self.receipt.serve(variant);
+                self.receipt.stored = outputs.clone();
+                Ok(true)
             }
+            _ => Ok(false),
         }
-        Ok(false)
     }
 
-    fn resume(&self, shelf: &Shelf, region: &Region, compiler: &impl Compiler) -> Result<bool> {
+    fn wanted(&self, modules: &[ModuleState], region: &Region) -> Result<Wanted> {
+        Wanted::of(modules, self.ticket.exact, |module| {
+            Ok(region.module_plan(module)?)
+        })
+    }
+
+    fn resume(&self, shelf: &Shelf, region: &Region, compiler: &mut impl Compiler) -> Result<bool> {
         let (Some(front_end), Some(earlier), Some(outputs)) = (
             shelf.front_end(),
             shelf.variants().first(),
@@ -229,12 +229,12 @@ impl Launch {
         ) else {
             return Ok(false);
         };
-        let wanted = Wanted::of(&earlier.modules, region)?;
+        let wanted = self.wanted(&earlier.modules, region)?;
         // Confirming a resumed compile takes a real one, which a small saving does not pay for.
         let pays = front_end.seconds > WORTH_SAVING_SECONDS
             && (wanted.all_off || front_end.seconds > front_end.rest_seconds / 5.0);
         Ok(pays
-            && !wanted.must_be_exact(&self.ticket)
+            && !wanted.exact
             && hash_file(&shelf.bitcode()) == Some(front_end.hash)
             // The other outputs come from the front end, and are the same in every variant.
             && shelf.serve(earlier, outputs)?
@@ -281,7 +281,7 @@ impl Launch {
             }
             return Ok(None);
         };
-        let wanted = Wanted::of(modules, region)?;
+        let wanted = self.wanted(modules, region)?;
         let variant = Variant {
             modules: modules.clone(),
             files: shelf.copy_in(outputs)?,
@@ -289,44 +289,9 @@ impl Launch {
             uniform: wanted.all_on || wanted.all_off,
         };
         self.receipt.outputs = Some(files::hash(&variant.files));
+        self.receipt.stored = outputs.clone();
         Ok(Some(variant))
     }
-}
-
-/// What this build's plan asks of modules that were compiled before.
-struct Wanted {
-    same: bool,
-    all_on: bool,
-    all_off: bool,
-}
-
-impl Wanted {
-    fn of(modules: &[ModuleState], region: &Region) -> Result<Self> {
-        let mut wanted = Self {
-            same: true,
-            all_on: true,
-            all_off: true,
-        };
-        for module in modules {
-            let plan = region.module_plan(&module.info)?;
-            wanted.same &= plan.digest() == module.plan;
-            wanted.all_on &= plan.uniform() == Some(Decision::Run);
-            wanted.all_off &= plan.uniform() == Some(Decision::Skip);
-        }
-        Ok(wanted)
-    }
-
-    /// An all-on variant is what the user is left with, so it is always the real thing.
-    fn must_be_exact(&self, ticket: &Ticket) -> bool {
-        self.all_on || (ticket.exact && !self.all_off)
-    }
-}
-
-pub fn hash_file(path: &Path) -> Option<u64> {
-    files::is_regular(path)
-        .then(|| std::fs::read(path).ok())
-        .flatten()
-        .map(|bytes| xxh3_64(&bytes))
 }
 
 /// The plugin writes the bitcode as the front end finishes, so the file's time divides the compile.

@@ -29,7 +29,7 @@ pub use inputs::{Input, Inputs};
 pub use job::Job;
 pub use prefix::attached;
 pub use receipt::{End, ModuleState, Receipt};
-pub use store::inputs_of;
+pub use store::{Shelf, Wanted, inputs_of};
 pub use ticket::{Ticket, Tweak};
 
 use crate::{attach, report::Tool};

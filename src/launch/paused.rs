@@ -6,12 +6,14 @@ use std::io::Write;
 use std::os::fd::FromRawFd;
 use std::os::unix::{ffi::OsStrExt, process::ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
+
+use super::launcher::Variables;
 
 const PIPE_FD: i32 = 252;
 
@@ -41,20 +43,37 @@ impl Paused {
     }
 
     /// Lets it go on, with variables set or unset, and waits for it.
-    pub fn resume(
+    pub fn resume(self, plugin: Option<&Path>, variables: &Variables) -> Result<ExitStatus> {
+        let variables = variables
+            .iter()
+            .map(|(name, value)| (name.as_ref(), value.as_deref()));
+        self.order(plugin.unwrap_or("".as_ref()), variables, [])
+    }
+
+    /// Has it run another clang command, started as `name`, without loading clang a second time.
+    pub fn run_instead(self, name: &str, command: &Command) -> Result<ExitStatus> {
+        self.order(
+            "".as_ref(),
+            command.get_envs(),
+            [name.as_ref()].into_iter().chain(command.get_args()),
+        )
+    }
+
+    fn order<'a>(
         mut self,
-        plugin: Option<&Path>,
-        variables: &[(&str, Option<OsString>)],
+        plugin: &Path,
+        variables: impl Iterator<Item = (&'a OsStr, Option<&'a OsStr>)>,
+        args: impl IntoIterator<Item = &'a OsStr>,
     ) -> Result<ExitStatus> {
-        let mut orders = plugin.map_or_else(OsString::new, Into::into);
-        for (name, value) in variables {
-            orders.push(format!("\0{name}"));
-            if let Some(value) = value {
-                orders.push("=");
-                orders.push(value);
-            }
-        }
-        orders.push("\0");
+        let assignments = variables.map(|(name, value)| {
+            Vec::from_iter([name].into_iter().chain(value)).join("=".as_ref())
+        });
+        let words = [plugin.into()]
+            .into_iter()
+            .chain(assignments)
+            .chain([OsString::new()])
+            .chain(args.into_iter().map(Into::into));
+        let orders: OsString = words.flat_map(|word| [word, "\0".into()]).collect();
         self.pipe.write_all(orders.as_bytes())?;
         drop(self.pipe);
         Ok(ExitStatus::from_raw(match waitpid(self.pid, None)? {

@@ -7,7 +7,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{JobId, ModuleInfo, Outcome, Record};
 
-use crate::{folder::Folder, report::Tool};
+use super::store::Variant;
+use crate::{files, folder::Folder, report::Tool};
 
 /// How a job ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -94,6 +95,8 @@ pub struct Receipt {
     pub command: u64,
     /// A hash of its outputs, where it knows them all.
     pub outputs: Option<u64>,
+    /// Its outputs, if the store has them.
+    pub stored: Vec<PathBuf>,
     /// Whether the outputs came from the store.
     pub served: bool,
     /// Whether they were made by the user's real command, and not from saved bitcode.
@@ -110,4 +113,14 @@ pub struct Receipt {
     pub walled_in: bool,
     /// Why it ran without the plugin, if it did.
     pub uncovered: Option<String>,
+}
+
+impl Receipt {
+    /// Notes that the outputs are now those of a stored variant.
+    pub fn serve(&mut self, variant: &Variant) {
+        (self.end, self.served, self.tweaked) = (End::Done, true, false);
+        self.exact = variant.exact;
+        self.modules = variant.modules.clone();
+        self.outputs = Some(files::hash(&variant.files));
+    }
 }

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use shmbisect_client::ModuleInfo;
+use shmbisect_client::plan::{Decision, ModulePlan};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Inputs, ModuleState};
@@ -24,6 +26,45 @@ pub struct Variant {
     pub exact: bool,
     /// Whether every module was wholly on or wholly off.
     pub uniform: bool,
+}
+
+/// What a plan asks of the modules of a variant.
+pub struct Wanted {
+    /// Whether it is the plan that they obeyed.
+    same: bool,
+    pub all_on: bool,
+    pub all_off: bool,
+    /// Whether only the user's real command will do.
+    pub exact: bool,
+}
+
+impl Wanted {
+    /// See [`super::Ticket::exact`].
+    pub fn of(
+        modules: &[ModuleState],
+        exact: bool,
+        plan_for: impl Fn(&ModuleInfo) -> Result<ModulePlan>,
+    ) -> Result<Self> {
+        let (mut same, mut all_on, mut all_off) = (true, true, true);
+        for module in modules {
+            let plan = plan_for(&module.info)?;
+            same &= plan.digest() == module.plan;
+            all_on &= plan.uniform() == Some(Decision::Run);
+            all_off &= plan.uniform() == Some(Decision::Skip);
+        }
+        // An all-on variant is what the user is left with, so it is always the real thing.
+        Ok(Self {
+            same,
+            all_on,
+            all_off,
+            exact: all_on || (exact && !all_off),
+        })
+    }
+
+    /// Whether outputs that these modules went into will do, given how they were made.
+    pub fn is_met(&self, exact: bool) -> bool {
+        self.same && (exact || !self.exact)
+    }
 }
 
 /// The module as the front end left it.
@@ -81,6 +122,19 @@ impl Shelf {
         &self.index.variants
     }
 
+    /// The variant that a plan can be served with.
+    pub fn find(
+        &self,
+        wanted: impl Fn(&[ModuleState]) -> Result<Wanted>,
+    ) -> Result<Option<&Variant>> {
+        for variant in self.variants() {
+            if wanted(&variant.modules)?.is_met(variant.exact) {
+                return Ok(Some(variant));
+            }
+        }
+        Ok(None)
+    }
+
     pub fn front_end(&self) -> Option<FrontEnd> {
         self.index.front_end
     }
@@ -99,12 +153,33 @@ impl Shelf {
     /// Copies a variant to `outputs`. False if its files are lost or damaged.
     pub fn serve(&self, variant: &Variant, outputs: &[PathBuf]) -> Result<bool> {
         for (&(hash, mode), output) in variant.files.iter().zip(outputs) {
-            match std::fs::read(self.file(hash)) {
-                Ok(bytes) if xxh3_64(&bytes) == hash => files::replace(output, &bytes, mode)?,
-                _ => return Ok(false),
+            match self.read(hash) {
+                Some(bytes) => files::replace(output, &bytes, mode)?,
+                None => return Ok(false),
             }
         }
         Ok(variant.files.len() == outputs.len())
+    }
+
+    /// Puts a variant's first output in place of another variant's, and keeps the file's time.
+    /// False if the build has changed that file since it was made.
+    pub fn swap(&self, variant: &Variant, output: &Path) -> Result<bool> {
+        let current = files::hash_file(output);
+        let is_ours = self
+            .variants()
+            .iter()
+            .any(|old| Some(old.files[0].0) == current);
+        let (hash, mode) = variant.files[0];
+        let Some(bytes) = self.read(hash).filter(|_| is_ours) else {
+            return Ok(false);
+        };
+        files::replace_unnoticed(output, &bytes, mode).map(|()| true)
+    }
+
+    fn read(&self, hash: u64) -> Option<Vec<u8>> {
+        std::fs::read(self.file(hash))
+            .ok()
+            .filter(|bytes| xxh3_64(bytes) == hash)
     }
 
     /// Copies outputs in, and gives their hashes and modes.

@@ -1,7 +1,6 @@
 //! Makes the tree obey a plan: it builds, checks that every stale job was redone, and tries harder
 //! where one was not.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -61,7 +60,8 @@ impl Session {
         let mut effort = at_least;
         loop {
             self.close_build()?;
-            let stale = self.stale(order);
+            let mut stale = self.stale(order);
+            self.swap(order, &mut stale)?;
             effort = effort.max(self.state.tree.effort(&stale));
             self.open_build(order, &stale, effort)?;
             let only_the_test_changes = self.state.tree.among(&stale).all(|job| job.in_test);
@@ -78,12 +78,18 @@ impl Session {
                 .unfinished
                 .iter()
                 .for_each(|(job, _)| drop(self.state.tree.jobs.remove(job)));
+            if !self.swaps_held() {
+                continue;
+            }
             self.state.tree.built = true;
 
             let missing = self.awaited(false);
             if missing.is_empty()
                 && (!collected.changed || effort > Effort::Outputs || self.relinked())
             {
+                if effort == Effort::Outputs {
+                    self.learn_swaps(&stale);
+                }
                 return Ok(None);
             }
             if missing.is_empty() {
@@ -144,13 +150,13 @@ impl Session {
         let roots = commands
             .filter(|job| job.tool != Tool::Rustc)
             .map(|job| job.cwd);
-        let roots: BTreeSet<_> = roots.chain([self.state.setup.root.clone()]).collect();
-        let found = products::find(&roots, self.folder.path(), self.state.started);
-        self.state
-            .tree
-            .products
+        let roots = roots.chain([self.state.setup.root.clone()]).collect();
+        let tree = &mut self.state.tree;
+        tree.roots = roots;
+        let written = products::written(&tree.roots, self.folder.path(), self.state.started);
+        tree.products
             .get_or_insert_default()
-            .extend(found);
+            .extend(written.filter(|path| products::is_linked(path)));
     }
 
     pub(super) fn command(&self, job: JobId) -> Option<Job> {

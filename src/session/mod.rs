@@ -19,6 +19,7 @@ mod restore;
 mod run;
 mod sources;
 mod state;
+mod swap;
 mod tree;
 mod trial;
 

@@ -125,6 +125,7 @@ impl Session {
         }
         let mut paths: BTreeSet<_> = tree.among(stale).flat_map(|job| job.triggers()).collect();
         let moved_outputs = paths.iter().any(|path| path.exists());
+        paths.extend(tree.swaps.outdated().cloned());
         if effort == Effort::Products {
             paths.extend(tree.products.iter().flatten().cloned());
         }

@@ -7,13 +7,17 @@ use std::time::SystemTime;
 
 use walkdir::{DirEntry, WalkDir};
 
-/// The linked files under `roots`, outside `except`, that were written since `since`.
-pub fn find(roots: &BTreeSet<PathBuf>, except: &Path, since: SystemTime) -> Vec<PathBuf> {
+/// The files under `roots`, outside `except`, that were written since `since`.
+pub fn written(
+    roots: &BTreeSet<PathBuf>,
+    except: &Path,
+    since: SystemTime,
+) -> impl Iterator<Item = PathBuf> {
     let outermost = roots
         .iter()
         .filter(|root| !root.ancestors().skip(1).any(|outer| roots.contains(outer)));
-    let wanted = |entry: &DirEntry| entry.file_name() != ".git" && entry.path() != except;
-    let entries = outermost.flat_map(|root| {
+    let wanted = move |entry: &DirEntry| entry.file_name() != ".git" && entry.path() != except;
+    let entries = outermost.flat_map(move |root| {
         WalkDir::new(root)
             .same_file_system(true)
             .into_iter()
@@ -23,9 +27,7 @@ pub fn find(roots: &BTreeSet<PathBuf>, except: &Path, since: SystemTime) -> Vec<
         .flatten()
         .filter(|entry| entry.file_type().is_file())
         .map(DirEntry::into_path);
-    paths
-        .filter(|path| path.to_str().is_some() && written_since(path, since) && is_linked(path))
-        .collect()
+    paths.filter(move |path| path.to_str().is_some() && written_since(path, since))
 }
 
 /// Whether the file exists, and was written at `since` or later.
@@ -35,7 +37,8 @@ pub fn written_since(path: &Path, since: SystemTime) -> bool {
         .is_ok_and(|modified| modified >= since)
 }
 
-fn is_linked(path: &Path) -> bool {
+/// Whether the file is a program or a library.
+pub fn is_linked(path: &Path) -> bool {
     let mut head = [0; 18];
     if std::fs::File::open(path)
         .and_then(|mut file| file.read_exact(&mut head))

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use shmbisect_client::plan::{Decision, ModulePlan, Plan};
+use shmbisect_client::plan::{ModulePlan, Plan};
 use shmbisect_client::{JobId, ModuleInfo};
 
+use super::swap::Swaps;
 use crate::files;
-use crate::launch::{End, ModuleState, Receipt};
+use crate::launch::{End, ModuleState, Receipt, Wanted};
 
 /// Stands for every compiler that attached by itself, with no launcher: a JIT, say.
 pub const CLIENTS: JobId = JobId(0);
@@ -91,6 +92,9 @@ pub struct Tree {
     pub jobs: BTreeMap<JobId, JobState>,
     /// The programs and libraries that a whole build wrote. `None` until one has.
     pub products: Option<BTreeSet<PathBuf>>,
+    /// The folders that builds write in.
+    pub roots: BTreeSet<PathBuf>,
+    pub swaps: Swaps,
     /// When a plan that skips something first reached the tree.
     pub tainted_since: Option<SystemTime>,
     /// Whether this process's latest build ran to its end.
@@ -143,7 +147,7 @@ impl Tree {
 
     /// Keeps of each job only what is needed to make the next build redo it.
     pub fn forget(&mut self) {
-        (self.products, self.built) = (None, false);
+        (self.products, self.built, self.swaps) = Default::default();
         for (&id, job) in &mut self.jobs {
             let receipt = Receipt {
                 job: id,
@@ -165,12 +169,9 @@ impl Tree {
         // Decoding reads only one module's rules, so this is linear in the size of the build.
         let encoded = plan.encode();
         let obeys = |job: &JobState| {
-            job.receipt.modules.iter().all(|module| {
-                ModulePlan::decode(&encoded, &module.info).is_ok_and(|wanted| {
-                    wanted.digest() == module.plan
-                        && (!exact || job.receipt.exact || wanted.uniform() == Some(Decision::Skip))
-                })
-            })
+            let plan_for = |module: &_| Ok(ModulePlan::decode(&encoded, module)?);
+            Wanted::of(&job.receipt.modules, exact, plan_for)
+                .is_ok_and(|wanted| wanted.is_met(job.receipt.exact))
         };
         self.select(|job| job.doubtful || job.receipt.tweaked || !obeys(job) || !job.is_intact())
     }

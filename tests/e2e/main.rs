@@ -10,5 +10,6 @@ mod distributed;
 mod lto;
 mod plugin;
 mod resuming;
+mod shortcuts;
 mod support;
 mod trouble;

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::{JobId, Record, env, plan::Plan, region::Region};
 
 use crate::launch::clang_args::DriverArgs;
-use crate::launch::launcher::{Variables, hash_file, with_variables};
+use crate::launch::launcher::{Variables, with_variables};
 use crate::launch::{Receipt, lossy, replace_with, response};
-use crate::{attach, toolchain, toolchain::cache};
+use crate::{attach, files::hash_file, toolchain, toolchain::cache};
 
 /// The compiler that distcc is asked to run.
 pub const WORKER: &str = "shmbisect";

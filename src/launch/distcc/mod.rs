@@ -20,9 +20,10 @@ use shmbisect_client::llvm::env::SAVE_BITCODE;
 use shmbisect_client::{ModuleInfo, Record, region::Region};
 
 use super::clang_args::DriverArgs;
-use super::launcher::{Compiler, Launch, Variables, hash_file};
+use super::launcher::{Compiler, Launch, Variables};
 use super::{Inputs, Ticket, paused, response};
-use crate::{attach, files};
+use crate::attach;
+use crate::files::{self, hash_file};
 pub use errand::serve;
 use errand::{Answer, Errand, WORKER, preprocessed_extension};
 
@@ -198,7 +199,7 @@ impl<C: Compiler> Compiler for Distributed<C> {
         }
     }
 
-    fn resume(&self, variables: &Variables, bitcode: &Path) -> Result<bool> {
+    fn resume(&mut self, variables: &Variables, bitcode: &Path) -> Result<bool> {
         self.local.resume(variables, bitcode)
     }
 
