@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use shmbisect_client::{Action, Kind, ModuleId, Unit, plan::Rule};
+use shmbisect_client::{Action, Kind, ModuleId, Unit, inlining::CallSite, plan::Rule};
 
 use super::{
     Result, Search, Task, Verdict,
@@ -92,7 +92,10 @@ impl Search<'_> {
 /// If the culprit is an inlining, what had run by then on its callee and on what that had inlined.
 fn actions_on_callee(convict: &Convict) -> Option<HashSet<Action>> {
     let Convict { culprit, steps, .. } = convict;
-    let inlines = |kind, unit| (kind == Kind::Inline).then(|| callee(unit)).flatten();
+    let inlines = |kind, unit| {
+        let site = CallSite::of(unit).filter(|_| kind == Kind::Inline);
+        site.map(|site| site.callee)
+    };
     let mut functions = BTreeSet::from([inlines(culprit.action.pass.kind, &culprit.action.unit)?]);
     let inside = |functions: &BTreeSet<&str>, unit: &Unit| {
         unit.function
@@ -111,9 +114,4 @@ fn actions_on_callee(convict: &Convict) -> Option<HashSet<Action>> {
             .filter(|action| inside(&functions, &action.unit) && *action != culprit.action)
             .collect(),
     )
-}
-
-/// The callee of a call site, whose unit is named `CALLEE into CALLER`.
-fn callee(site: &Unit) -> Option<&str> {
-    site.name.split_once(" into ").map(|(callee, _)| callee)
 }

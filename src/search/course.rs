@@ -1,10 +1,10 @@
 //! The course of a search: reproduce, then bug after bug until the whole build passes.
 
 use super::{
-    Culprit, Event, Outcome, Phase, Result, Role, Search, Stop, Verdict, Verified,
+    Culprit, Event, Failure, Outcome, Result, Role, Search, Stop, Verdict, Verified,
     convict::Convict,
-    steps::{home, skipping},
-    workaround::Cure,
+    steps::home,
+    workaround::{Skip, rules},
 };
 
 /// How often a stage is run, with more evidence each time, before its doubt stands.
@@ -33,25 +33,19 @@ impl Search<'_> {
     /// Explains and cures `bug`, and then each bug that shows behind it.
     fn cure_all(&mut self, mut bug: Vec<Convict>) -> Result<()> {
         let own_pins = self.pins.fixed.clone();
-        // Each cure, and the place among the culprits of the cause that it belongs to.
-        let (mut cures, mut causes) = (Vec::<Cure>::new(), Vec::new());
+        // Each skip, and the place among the culprits of the cause that it belongs to.
+        let (mut skips, mut causes) = (Vec::new(), Vec::new());
         let mut cause = self.explain(&mut bug)?;
-        loop {
-            let cure = self.insist(|search| search.find_cure(&bug))?;
-            let culprit = &mut self.finding.culprits[cause];
-            let alone = |cure: &Cure| cure.all().all(|(_, action)| *action == culprit.action);
-            culprit.skip_cures = Some(cure.as_ref().is_some_and(alone));
-            let cure = cure.ok_or(Stop::Doubt)?;
-            culprit.suspect_back_end |= cure.any_pass_exposes;
-            let skips = skipping(&cure.all().cloned().collect::<Vec<_>>());
-            self.pins.fixed.splice(..0, skips);
-            cures.push(cure);
-            causes.push(cause);
+        for searches in 1.. {
+            let cure = self.cure(&bug, cause)?;
+            self.pins.fixed.splice(..0, rules(&cure));
+            skips.extend(cure);
+            causes.resize(skips.len(), cause);
 
             if !self.insist(Self::still_fails)? {
                 break;
             }
-            if cures.len() == MOST_BUGS {
+            if searches == MOST_BUGS {
                 return Ok(());
             }
             bug = self.insist(Self::find_bug)?;
@@ -66,34 +60,45 @@ impl Search<'_> {
         }
 
         self.pins.fixed = own_pins;
-        let (needed, plan) = self.insist(|search| search.settle_workaround(&cures))?;
-        for (cure, cause) in cures.iter().zip(causes) {
-            for action in cure.all().filter(|action| needed.contains(action)) {
+        let (needed, plan) = self.insist(|search| search.settle_workaround(&skips))?;
+        for (skip, cause) in skips.into_iter().zip(causes) {
+            if needed.contains(&skip) {
                 let workaround = &mut self.finding.culprits[cause].workaround;
                 let workaround = workaround.get_or_insert_with(|| Verified {
                     actions: Vec::new(),
                     plan: plan.clone(),
                 });
-                workaround.actions.push(action.clone());
+                workaround.actions.extend(skip.actions);
             }
         }
         Ok(())
     }
 
-    /// Whether the whole build fails with the cures so far. If the test now fails in another way,
+    /// Finds what to skip for a bug, and notes what that says about the culprit at `cause`.
+    fn cure(&mut self, bug: &[Convict], cause: usize) -> Result<Vec<Skip>> {
+        let cure = self.insist(|search| search.find_cure(bug))?;
+        let culprit = &mut self.finding.culprits[cause];
+        culprit.skip_cures = Some(false);
+        let cure = cure.ok_or(Stop::Doubt)?;
+        let mut skipped = cure.skips.iter().flat_map(|skip| &skip.actions);
+        culprit.skip_cures = Some(skipped.all(|(_, action)| *action == culprit.action));
+        culprit.suspect_back_end |= cure.any_pass_exposes;
+        Ok(cure.skips)
+    }
+    /// Whether the whole build fails with the cures so far. If it now fails in another way,
     /// that becomes the symptom.
     fn still_fails(&mut self) -> Result<bool> {
         let plan = self.whole(&[]);
         if self.judge.confirm(&plan, 1)? == Verdict::Bad {
             return Ok(true);
         }
-        let known = self
-            .judge
-            .symptom()
-            .map(|symptom| (symptom.phase, symptom.way));
-        match self.judge.trial(&plan).failure {
-            Some(new) if new.phase == Phase::Test && Some((new.phase, new.way)) != known => {
-                Ok(self.judge.reproduce(&plan, Some(new))? == Verdict::Bad)
+        let is_new = |failure: &Failure, known: &Failure| {
+            failure.phase == known.phase
+                && (failure.way != known.way || failure.modules != known.modules)
+        };
+        match (self.judge.trial(&plan).failure, self.judge.symptom()) {
+            (Some(failure), Some(known)) if is_new(&failure, known) => {
+                Ok(self.judge.reproduce(&plan, Some(failure))? == Verdict::Bad)
             }
             _ => Ok(false),
         }

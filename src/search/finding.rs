@@ -60,8 +60,8 @@ pub struct Culprit {
     /// Whether skipping this action alone rids the optimised build of this bug, if that was tried.
     /// If not, the action may only expose a fault in something that runs later.
     pub skip_cures: Option<bool>,
-    /// Skipping the action is no cure, and the failure needs no optional code generation pass
-    /// and no later action: the fault may be in a part of the back end that always runs.
+    /// Whichever actions on its function are skipped, others stand in for them. So the fault may be
+    /// in a part of the back end that always runs.
     pub suspect_back_end: bool,
 }
 

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use shmbisect_client::plan::Plan;
 
 use super::{
-    Care, Event, Failure, Flakiness, Phase, Result, Runner, Stop, Task, Trial, Verdict,
+    Care, Event, Failure, Flakiness, Result, Runner, Stop, Task, Trial, Verdict,
     odds::{Odds, Tally},
 };
 
@@ -52,6 +52,8 @@ pub(super) struct Judge<'r> {
     original: Plan,
     original_key: u64,
     symptom: Option<Failure>,
+    /// The symptom is one that showed after the first was cured.
+    following: bool,
     cases: HashMap<u64, Case>,
     odds: Odds,
     flaky: bool,
@@ -70,6 +72,7 @@ impl<'r> Judge<'r> {
             original: Plan::default(),
             original_key: 0,
             symptom: None,
+            following: false,
             cases: HashMap::new(),
             odds: Odds::new(),
             flaky: false,
@@ -87,8 +90,10 @@ impl<'r> Judge<'r> {
     }
 
     /// Runs `original` until it fails. From then on, bad means failing as it did.
+    /// Its `symptom` is given if that is not the first of the search.
     pub fn reproduce(&mut self, original: &Plan, symptom: Option<Failure>) -> Result<Verdict> {
         self.begin(Task::Reproduce, 1);
+        self.following = symptom.is_some();
         (self.original, self.symptom, self.last_bad) = (original.clone(), symptom, None);
         self.cases.clear();
         self.original_key = original.digest();
@@ -312,18 +317,14 @@ impl<'r> Judge<'r> {
         Ok(trial)
     }
 
-    /// What a trial says about the symptom being followed.
+    /// The runner judges by the first failure that it saw. A later symptom is judged here.
     fn read(&self, trial: &Trial) -> Verdict {
-        let (Some(symptom), Some(failure)) = (&self.symptom, &trial.failure) else {
-            return trial.verdict;
-        };
-        // A compiler's crash and a link error both reach the runner as the build's exit status.
-        let lost_the_crash = failure.modules.is_empty() && !symptom.modules.is_empty();
-        match (symptom.phase, failure.phase) {
-            (Phase::Build, Phase::Test) => Verdict::Good,
-            (Phase::Test, Phase::Build) => Verdict::Untestable,
-            _ if failure.way != symptom.way || lost_the_crash => Verdict::Untestable,
-            _ => Verdict::Bad,
+        match (&self.symptom, &trial.failure) {
+            (Some(symptom), Some(failure)) if self.following => match failure.resembles(symptom) {
+                true => Verdict::Bad,
+                false => Verdict::Untestable,
+            },
+            _ => trial.verdict,
         }
     }
 }

@@ -71,6 +71,15 @@ pub struct Failure {
     pub modules: Vec<ModuleId>,
 }
 
+impl Failure {
+    /// Whether the two may be the same bug. Both a compiler crash and a link error end a build
+    /// with an exit status, but only the crash has modules.
+    pub(super) fn resembles(&self, other: &Self) -> bool {
+        let kind = |f: &Self| (f.phase, f.way, f.modules.is_empty());
+        kind(self) == kind(other)
+    }
+}
+
 /// The two commands of a trial.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -5,26 +5,38 @@
 
 use super::{Verdict, boundary::boundary};
 
+/// How many items are kept before their spacing is taken as a guide to the next one.
+const SPARSE: usize = 3;
+
 /// Items for which `holds` is true, and none of which can be left out.
 ///
 /// Each round finds the shortest prefix that holds together with the items kept so far, and keeps
-/// its last item. So `k` items among `n` take about `k log n` questions. The empty list is asked
-/// about only when every prefix has held; a lone item is otherwise taken to be needed.
+/// its last item. At first it hopes that this is the last one needed. Later it gallops back from
+/// there, so `k` items among `n` take about `k log(n/k)` questions. The empty list is asked about
+/// only when every prefix has held; a lone item is otherwise taken to be needed.
 pub(super) fn shrink<T: Clone, E>(
     items: &[T],
     weight: impl Fn(&T) -> u64,
     mut holds: impl FnMut(&[T]) -> Result<bool, E>,
 ) -> Result<Vec<T>, E> {
-    let (mut rest, mut kept) = (items, Vec::new());
-    while !rest.is_empty() {
-        let last = first_to_hold(rest, &weight, |n| holds(&[&rest[..n], &kept].concat()))?;
-        if last == 0 && kept.is_empty() && holds(&[])? {
+    // The items before `end` hold together with `kept`, which reach to `top`.
+    let (mut end, mut top, mut kept) = (items.len(), 0, Vec::new());
+    let mut stride = end;
+    while end > 0 {
+        let mut holds_up_to = |end| holds(&[&items[..end], &kept].concat());
+        let start = end.saturating_sub(stride);
+        if !kept.is_empty() && holds_up_to(start)? {
+            (end, stride) = (start, stride * 2);
+            continue;
+        }
+        end = start + first_to_hold(&items[start..end], &weight, |n| holds_up_to(start + n))?;
+        if end == 0 && kept.is_empty() && holds(&[])? {
             break;
         }
-        kept.insert(0, rest[last].clone());
-        rest = &rest[..last];
-        if !rest.is_empty() && holds(&kept)? {
-            break;
+        kept.insert(0, items[end].clone());
+        top = top.max(end);
+        if kept.len() >= SPARSE {
+            stride = (top - end) / (kept.len() - 1);
         }
     }
     // An item that was needed beside a longer prefix may not be needed any more.
@@ -83,9 +95,9 @@ mod tests {
     #[test]
     fn shrink_finds_the_items_that_are_all_needed() {
         let mut rng = fastrand::Rng::with_seed(1);
-        for _ in 0..1000 {
+        for _ in 0..300 {
             let items: Vec<_> = (0..rng.usize(1..200)).collect();
-            let count = rng.usize(..6);
+            let count = rng.usize(..=items.len()) >> rng.u32(..6);
             let mut needed = rng.choose_multiple(items.clone(), count);
             needed.sort_unstable();
             let mut asked = HashSet::new();
@@ -98,7 +110,8 @@ mod tests {
                 },
             );
             assert_eq!(kept, needed);
-            assert!(asked.len() <= count.max(1) * (probes(items.len()) as usize + 2));
+            let each = probes(items.len() / count.max(1)) as usize + 4;
+            assert!(asked.len() <= count * each + 3 * probes(items.len()) as usize + 1);
         }
     }
 

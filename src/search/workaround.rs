@@ -1,27 +1,49 @@
 //! Finds the fewest actions to skip so that the whole optimised build passes.
 
 use shmbisect_client::{
-    Action, Kind, ModuleInfo, Outcome,
+    Action, Entry, Kind, ModuleInfo, Outcome,
     plan::{Decision, Pattern, Plan, Rule},
 };
 
 use super::{
-    Culprit, Result, Search, Stop, Task, Verdict,
-    convict::Convict,
-    shrink::shrink,
-    steps::{home_rule, skipping},
+    Culprit, Result, Search, Stop, Task, Verdict, convict::Convict, shrink::shrink,
+    steps::home_rule,
 };
 
-type Actions = Vec<(ModuleInfo, Action)>;
+/// A rule of a workaround, and the actions that it skips.
+#[derive(Clone, PartialEq)]
+pub(super) struct Skip {
+    rule: Rule,
+    pub actions: Vec<(ModuleInfo, Action)>,
+}
 
-/// Actions whose skipping rids the build of one bug.
-#[derive(Default)]
+impl Skip {
+    fn action(module: &ModuleInfo, action: &Action) -> Self {
+        Self {
+            rule: Rule::action(Decision::Skip, module.id, action),
+            actions: vec![(module.clone(), action.clone())],
+        }
+    }
+}
+
+pub(super) fn rules(skips: &[Skip]) -> Vec<Rule> {
+    skips.iter().map(|skip| skip.rule.clone()).collect()
+}
+
+/// What rids the build of one bug. Some of it may turn out to be needless.
 pub(super) struct Cure {
-    pub actions: Actions,
-    /// The same actions in other modules that hold the function. Some may be needless.
-    pub copies: Actions,
-    /// No one action or pass would do: whatever optimises the function a little brings the bug back.
+    pub skips: Vec<Skip>,
+    /// When the actions that set off the bug are skipped, others do it in their place.
     pub any_pass_exposes: bool,
+}
+
+impl From<Vec<Skip>> for Cure {
+    fn from(skips: Vec<Skip>) -> Self {
+        Self {
+            skips,
+            any_pass_exposes: false,
+        }
+    }
 }
 
 impl Search<'_> {
@@ -29,123 +51,119 @@ impl Search<'_> {
     pub(super) fn find_cure(&mut self, bug: &[Convict]) -> Result<Option<Cure>> {
         self.judge.begin(Task::Workaround, 1);
         let cause = &bug[0].culprit;
-        let alone = vec![(cause.module.clone(), cause.action.clone())];
-        if self.judge.confirm(&self.whole(&skipping(&alone)), 1)? == Verdict::Good {
-            return Ok(Some(Cure {
-                actions: alone,
-                ..Cure::default()
-            }));
+        let alone = vec![Skip::action(&cause.module, &cause.action)];
+        if self.judge.confirm(&self.whole(&rules(&alone)), 1)? == Verdict::Good {
+            return Ok(Some(alone.into()));
         }
-        let Some(mut cure) = self.cure_in_isolation(bug, alone)? else {
-            return Ok(None);
-        };
-        for (module, action) in cure
-            .actions
-            .iter()
-            .filter(|(_, a)| a.unit.function.is_some())
-        {
-            for steps in self.holders(|unit| *unit == action.unit)? {
-                if steps.module() != module && steps.find(action).is_some() {
-                    cure.copies.push((steps.module().clone(), action.clone()));
-                }
+
+        // Either this bug comes back later in the pipeline, or there is another one.
+        let isolated = self.isolate(&bug[0])?;
+        let links = bug.iter().flat_map(|convict| chain(&convict.culprit).rev());
+        let links = links.map(|(module, action)| vec![Skip::action(module, action)]);
+        for skips in [alone].into_iter().chain(links) {
+            if self.cures(&isolated, &skips)? {
+                return self.with_copies(skips).map(Some);
             }
         }
-        Ok(Some(cure))
+        self.cure_function(&isolated, cause)
     }
 
-    /// The whole build still fails without the cause. Either this bug comes back later in the
-    /// pipeline, or there is another. To tell which, only this bug's functions are optimised fully.
-    fn cure_in_isolation(&mut self, bug: &[Convict], alone: Actions) -> Result<Option<Cure>> {
-        let Convict {
-            culprit: cause,
-            context,
-            bad,
-            ..
-        } = &bug[0];
-        let mut isolated = [&context[..], bad].concat();
-        for (module, action) in chain(cause).chain(&alone) {
+    /// A failing build in which nothing but this bug's functions is optimised to the end.
+    fn isolate(&mut self, convict: &Convict) -> Result<Vec<Rule>> {
+        let cause = &convict.culprit;
+        let mut isolated = [&convict.context[..], &convict.bad].concat();
+        for unit in chain(cause)
+            .map(|(_, link)| &link.unit)
+            .chain([&cause.action.unit])
+        {
             isolated.extend(
                 self.pins
-                    .allow(home_rule(Decision::Run, module, &action.unit)),
+                    .allow(home_rule(Decision::Run, &cause.module, unit)),
             );
         }
-        if !self.judge.is(Verdict::Bad, &self.plan(&isolated))? {
-            isolated = [&context[..], &self.switch_on([cause.module.id])].concat();
+        if self.judge.is(Verdict::Bad, &self.plan(&isolated))? {
+            return Ok(isolated);
         }
-        let without = |search: &Self, skips: &[Rule]| search.plan(&[&isolated, skips].concat());
+        Ok([&convict.context[..], &self.switch_on([cause.module.id])].concat())
+    }
 
-        let links = bug.iter().flat_map(|convict| chain(&convict.culprit).rev());
-        for link in alone.iter().chain(links) {
-            let actions = vec![link.clone()];
-            if self
-                .judge
-                .is(Verdict::Good, &without(self, &skipping(&actions)))?
-            {
-                return Ok(Some(Cure {
-                    actions,
-                    ..Cure::default()
-                }));
-            }
-        }
-
+    /// Skips ever more of the cause's function: every run of its pass, then whatever changes the
+    /// function once the cause is skipped, then everything.
+    fn cure_function(&mut self, isolated: &[Rule], cause: &Culprit) -> Result<Option<Cure>> {
+        let alone = [Skip::action(&cause.module, &cause.action)];
         let function = home_rule(Decision::Skip, &cause.module, &cause.action.unit);
         let pass = Rule {
             pass: Some(Pattern::exact(&cause.action.pass.name)),
             ..function.clone()
         };
-        for broad in [pass, function] {
-            let plan = without(self, std::slice::from_ref(&broad));
-            if !self.judge.is(Verdict::Good, &plan)? {
-                continue;
-            }
-            let skipped = self.skipped_by(&broad, &plan, &cause.module)?;
-            let cures = |some: &[_]| {
-                self.judge
-                    .is(Verdict::Good, &without(self, &skipping(some)))
-            };
-            return Ok(Some(Cure {
-                actions: shrink(&skipped, |_| 1, cures)?,
-                copies: Vec::new(),
-                any_pass_exposes: broad.pass.is_none()
-                    && matches!(cause.action.pass.kind, Kind::Ir | Kind::Inline),
-            }));
-        }
-        Ok(None)
-    }
-
-    /// The actions that one rule of a plan skipped in a module.
-    fn skipped_by(&mut self, rule: &Rule, plan: &Plan, module: &ModuleInfo) -> Result<Actions> {
-        let steps = self.steps(plan, module.id)?;
+        let steps = self.steps(&self.skipping(isolated, &alone), cause.module.id)?;
         let record = &steps.record;
-        let skipped: Vec<_> = (record.entries.iter().copied())
-            .filter(|entry| entry.outcome == Outcome::Skipped)
-            .filter(|entry| {
-                rule.matches_action(record.pass(entry), record.unit(entry), entry.instance)
-            })
-            .collect();
-        Ok(steps.actions(&skipped))
+        let matching = |rule: &Rule, wanted: fn(Outcome) -> bool| {
+            let matches =
+                |e: &Entry| rule.matches_action(record.pass(e), record.unit(e), e.instance);
+            let mut entries = record.entries.clone();
+            entries.retain(|entry| wanted(entry.outcome) && matches(entry));
+            steps.actions(&entries)
+        };
+
+        let took_part = |outcome| outcome != Outcome::Unchanged;
+        for actions in [matching(&pass, |_| true), matching(&function, took_part)] {
+            let skips: Vec<_> = actions
+                .iter()
+                .map(|(module, action)| Skip::action(module, action))
+                .collect();
+            if self.cures(isolated, &skips)? {
+                let skips = shrink(&skips, |_| 1, |some| self.cures(isolated, some))?;
+                return self.with_copies(skips).map(Some);
+            }
+        }
+
+        // Shrinking this would take hundreds of trials, to list every pass that can stand in.
+        let skips = vec![Skip {
+            actions: matching(&function, |_| true),
+            rule: function,
+        }];
+        Ok(self.cures(isolated, &skips)?.then_some(Cure {
+            skips,
+            // A compiler that dies in the next pass has not reached the back end.
+            any_pass_exposes: record.closed
+                && matches!(cause.action.pass.kind, Kind::Ir | Kind::Inline),
+        }))
     }
 
-    /// Drops the needless actions from cures that make the whole build pass together, and confirms
-    /// the plan that is left.
-    pub(super) fn settle_workaround(&mut self, cures: &[Cure]) -> Result<(Actions, Plan)> {
-        self.judge.begin(Task::Workaround, 1);
-        let mut actions: Actions = cures.iter().flat_map(Cure::all).cloned().collect();
-        if actions.len() > 1 {
-            let passes = |some: &[_]| self.judge.is(Verdict::Good, &self.whole(&skipping(some)));
-            actions = shrink(&actions, |_| 1, passes)?;
+    /// Adds the same actions in the other modules that hold their functions.
+    fn with_copies(&mut self, mut skips: Vec<Skip>) -> Result<Cure> {
+        let mut own: Vec<_> = skips.iter().flat_map(|skip| skip.actions.clone()).collect();
+        own.retain(|(_, action)| action.unit.function.is_some());
+        for steps in self.holders(|unit| own.iter().any(|(_, action)| action.unit == *unit))? {
+            for (module, action) in &own {
+                if steps.module() != module && steps.find(action).is_some() {
+                    skips.push(Skip::action(steps.module(), action));
+                }
+            }
         }
-        let plan = self.whole(&skipping(&actions));
+        Ok(skips.into())
+    }
+
+    fn skipping(&self, isolated: &[Rule], skips: &[Skip]) -> Plan {
+        self.plan(&[isolated, &rules(skips)].concat())
+    }
+
+    fn cures(&mut self, isolated: &[Rule], skips: &[Skip]) -> Result<bool> {
+        self.judge
+            .is(Verdict::Good, &self.skipping(isolated, skips))
+    }
+
+    /// Drops what is needless from skips that make the whole build pass, and confirms the rest.
+    pub(super) fn settle_workaround(&mut self, skips: &[Skip]) -> Result<(Vec<Skip>, Plan)> {
+        self.judge.begin(Task::Workaround, 1);
+        let passes = |some: &[Skip]| self.judge.is(Verdict::Good, &self.whole(&rules(some)));
+        let needed = shrink(skips, |_| 1, passes)?;
+        let plan = self.whole(&rules(&needed));
         match self.judge.confirm(&plan, 1)? {
-            Verdict::Good => Ok((actions, plan)),
+            Verdict::Good => Ok((needed, plan)),
             _ => Err(Stop::Doubt),
         }
-    }
-}
-
-impl Cure {
-    pub fn all(&self) -> impl Iterator<Item = &(ModuleInfo, Action)> {
-        self.actions.iter().chain(&self.copies)
     }
 }
 

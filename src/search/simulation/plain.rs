@@ -137,7 +137,8 @@ fn with_function(project: &Project, passes: &[&str]) -> (Project, Vec<Spot>) {
 #[test]
 fn a_bug_that_comes_back_is_one_bug_with_a_longer_workaround() {
     for_seeds(30, |project, _| {
-        let (project, g) = with_function(project, &["dse", "sroa", "gvn", "sroa"]);
+        let (mut project, mut g) = with_function(project, &["dse", "sroa", "gvn", "sroa"]);
+        g.push(project.push(1, Kind::Ir, "mem2reg", "g", Some("g"), Did::Unchanged));
         let check = |bug: &dyn Fn(&Build) -> bool, workaround: &[Spot], back_end| {
             let finding =
                 Lab::new(&project, |build| End::wrong_if(bug(build))).search(&options(FULL));
@@ -149,14 +150,16 @@ fn a_bug_that_comes_back_is_one_bug_with_a_longer_workaround() {
                 (Some(false), back_end)
             );
         };
-        // Each run of the pass does it; an earlier pass plants it; any pass lets the back end do it.
+        // Each run of the pass does it; an earlier pass plants it; another pass has a bug too.
         check(&|build| build.any(&[g[1], g[3]]), &[g[1], g[3]], false);
         check(
             &|build| build.ran(g[0]) && build.any(&g[1..]),
             &g[..1],
             false,
         );
-        check(&|build| build.any(&g[1..]), &g[1..], true);
+        check(&|build| build.any(&g[1..3]), &g[1..3], false);
+        // Any pass lets the back end do it, even one that otherwise has nothing left to do.
+        check(&|build| build.any(&g[1..]), &g, true);
     });
 }
 
