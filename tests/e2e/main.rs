@@ -11,5 +11,6 @@ mod lto;
 mod plugin;
 mod resuming;
 mod shortcuts;
+mod search;
 mod support;
 mod trouble;

@@ -1,0 +1,303 @@
+//! The search on real compilers, in the builds that mislead a plain bisection.
+
+use serde_json::Value;
+
+use crate::support::Project;
+
+/// A Make project with these files and a healthy one, and `damage` planted in `functions`.
+fn planted(compiler: &str, functions: &str, damage: &str, files: &[(&str, &str)]) -> Project {
+    let mut project = Project::new();
+    let flag = project.plant(19, functions, damage);
+    for (name, text) in files {
+        project.write(name, text);
+    }
+    project
+        .fillers(1)
+        .makefile(compiler, &format!("-O2 {flag}"));
+    project
+}
+
+/// Each culprit as `ROLE MODULE FUNCTION PASS`.
+fn culprits(project: &Project) -> Vec<String> {
+    let describe = |culprit: &Value| {
+        let action = &culprit["action"];
+        let words = [
+            &culprit["role"],
+            &action["module"],
+            &action["function"],
+            &action["pass"],
+        ];
+        words.map(|word| word.as_str().unwrap_or("-")).join(" ")
+    };
+    let report = project.report();
+    report["culprits"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(describe)
+        .collect()
+}
+
+/// One field of each action in a list.
+fn each<'v>(actions: &'v Value, field: &str) -> Vec<&'v str> {
+    let actions = actions.as_array().unwrap().iter();
+    actions
+        .map(|action| action[field].as_str().unwrap())
+        .collect()
+}
+
+/// C++ files that come first in the link, and hold a copy of `shared` that the test never calls.
+fn with_copies(holders: usize, main: &str) -> Project {
+    let header = "extern \"C\" inline int shared(int x) { return x * 3; }\n";
+    let project = planted(
+        "clang-19",
+        "shared",
+        "result",
+        &[("main.cpp", &format!("{header}{main}"))],
+    );
+    for n in 0..holders {
+        let source = format!("{header}int unused{n}(int x) {{ return shared(x) + {n}; }}\n");
+        project.write(&format!("a{n}.cpp"), &source);
+    }
+    project
+}
+
+#[test]
+fn inlining_a_damaged_function_only_exposes_the_bug() {
+    let main = "volatile int two = 2;\nint main() { return shared(two) != 6; }\n";
+    let project = with_copies(5, main);
+    project.bisect("").exits(0);
+    assert_eq!(
+        culprits(&project),
+        [
+            "cause a0.cpp shared planted",
+            "exposes main.cpp main inline"
+        ]
+    );
+    let workaround = &project.report()["culprits"][0]["workaround"];
+    assert_eq!(each(workaround, "module"), ["main.cpp"]);
+    assert_eq!(each(workaround, "pass"), ["planted"]);
+}
+
+#[test]
+fn inlining_away_a_healthy_copy_only_exposes_the_bug() {
+    let main = "int (*volatile call)(int) = shared;\nint main() { return call(2) != 6; }\n";
+    let project = with_copies(2, main);
+    project.bisect("--quick").exits(0);
+    assert_eq!(
+        culprits(&project),
+        [
+            "cause main.cpp shared planted",
+            "exposes a1.cpp _Z7unused1i inline",
+            "exposes a0.cpp _Z7unused0i inline"
+        ]
+    );
+}
+
+/// A project with a bug planted in each of three functions, two of which share a file.
+fn three_victims(failure: &str) -> Project {
+    let main = format!(
+        "int left(void), middle(void), right(void);\nint main(void) {{ return {failure}; }}\n"
+    );
+    let files = [
+        (
+            "left.c",
+            "int left(void) { return 0; }\nint middle(void) { return 0; }\n",
+        ),
+        ("right.c", "int right(void) { return 0; }\n"),
+        ("main.c", &main),
+    ];
+    planted("clang-19", "left,middle,right", "result", &files)
+}
+
+#[test]
+fn a_bug_that_needs_two_modules_has_a_culprit_in_each() {
+    let project = three_victims("left() && right()");
+    project.bisect("--quick").exits(0);
+    assert_eq!(
+        culprits(&project),
+        ["cause right.c right planted", "needed left.c left planted"]
+    );
+}
+
+#[test]
+fn independent_bugs_each_get_a_workaround() {
+    let project = three_victims("left() || middle() || right()");
+    project.bisect("").exits(0);
+    let report = project.report();
+    for (place, function) in ["left", "middle", "right"].into_iter().enumerate() {
+        let culprit = &report["culprits"][place];
+        assert_eq!(culprit["bug"], place + 1);
+        assert_eq!(culprit["action"]["function"], function);
+        assert_eq!(each(&culprit["workaround"], "function"), [function]);
+    }
+    assert_eq!(culprits(&project).len(), 3);
+}
+
+/// Finds a bug outside, and then inside, a file whose `needy(1)` only gives 1 if it is optimised.
+fn finds_beside(needy: &str, damage: &str) {
+    let victim = "int victim(int x) { return x * 2; }\n";
+    let main = "int needy(int), victim(int);\nint main(void) { return needy(1) != 1 || victim(21) != 42; }\n";
+    for (module, needy, other) in [
+        ("other.c", needy, victim),
+        // The victim is optimised first, so no testable prefix of this module is good.
+        ("needy.c", &format!("{victim}{needy}"), "int other;\n"),
+    ] {
+        let files = [("main.c", main), ("needy.c", needy), ("other.c", other)];
+        let project = planted("clang-19", "victim", damage, &files);
+        project.bisect("--quick").exits(0);
+        assert_eq!(
+            culprits(&project),
+            [format!("cause {module} victim planted")]
+        );
+    }
+}
+
+#[test]
+fn an_inline_function_with_no_external_definition() {
+    let needy = "inline int same(int x) { return x; }\nint needy(int x) { return same(x); }\n";
+    finds_beside(needy, "result");
+}
+
+#[test]
+fn a_dead_call_to_an_undefined_function() {
+    let needy = "void missing(void);\nint needy(int x) { int never = 0; if (never) missing(); return x; }\n";
+    finds_beside(needy, "result");
+}
+
+#[test]
+fn an_immediate_operand_through_an_inlined_argument() {
+    let needy = "static inline void emit(int n) { __asm__ volatile(\"\" : : \"i\"(n)); }\n\
+                 int needy(int x) { emit(7); return x; }\n";
+    finds_beside(needy, "result");
+}
+
+#[test]
+fn a_guard_with_the_error_attribute() {
+    let needy = "__attribute__((error(\"too large\"))) void refuse(void);\n\
+                 static inline void check(int n) { if (n > 8) refuse(); }\n\
+                 int needy(int x) { check(4); return x; }\n";
+    finds_beside(needy, "result");
+}
+
+#[test]
+fn deep_tail_recursion() {
+    let needy = "static volatile int sink;\n\
+                 static int count(int n) { if (!n) return 1; sink = n; return count(n - 1); }\n\
+                 int needy(int x) { return count(x * 5000000); }\n";
+    finds_beside(needy, "result");
+    // Now the overflow and the bug both end in a signal.
+    finds_beside(needy, "signal");
+}
+
+/// Runs a quick search whose test is `script`, in which `$n` counts the test's runs from 1.
+fn bisect_counting(script: &str) -> Project {
+    let project = Project::planted(3, "result");
+    let test = format!("echo >> runs\nn=$(wc -l < runs)\n{script}\n");
+    project.write("test.sh", &test);
+    project.sh("shmbisect run --build 'make -j8' --test 'sh test.sh' --quick");
+    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    project
+}
+
+#[test]
+fn a_test_that_often_cannot_tell() {
+    bisect_counting("[ $((n % 3)) = 2 ] && exit 125\n./app");
+}
+
+#[test]
+fn a_test_that_misses_two_failures_in_three() {
+    let project = bisect_counting("./app || [ $((n % 3)) != 1 ]");
+    let flakiness = &project.report()["flakiness"];
+    assert!((0.2..0.5).contains(&flakiness["bad_fails"].as_f64().unwrap()));
+}
+
+#[test]
+fn a_compiler_crash_takes_few_builds() {
+    let project = Project::with_case("scev-unrolled-chain-stack-overflow", 3);
+    project.sh("ulimit -s 8192; shmbisect run --build make --quick");
+    assert_eq!(project.culprit(), ["case.c", "burn_cycles", "indvars"]);
+    assert!(project.report()["cost"]["builds"].as_u64().unwrap() <= 4);
+}
+
+#[test]
+fn one_transformation_of_a_pass() {
+    // The product overflows, which shows once instcombine has cancelled the division.
+    let source = "volatile int large = 1 << 30;\n\
+                  __attribute__((noinline)) int scale(int x, int y) { return (y - -y) + x * 6 / 3; }\n\
+                  int main(void) { return scale(large, 0) == -2147483647 - 1; }\n";
+    let project = Project::new();
+    project.write("main.c", source).makefile("clang-22", "-O2");
+    project.bisect("").exits(0);
+    assert_eq!(project.culprit(), ["main.c", "scale", "instcombine"]);
+    assert!(
+        project.report()["culprits"][0]["transformation"]
+            .as_u64()
+            .unwrap()
+            > 1
+    );
+}
+
+#[test]
+fn one_call_site_of_several() {
+    // Without the `asm`, the three calls would be merged.
+    let source = "static void *frame(void) { __asm__ volatile(\"\"); return __builtin_frame_address(0); }\n\
+                  void *volatile seen[3];\n\
+                  int main(void) {\n\
+                  seen[0] = frame();\n\
+                  seen[1] = frame();\n\
+                  seen[2] = frame();\n\
+                  return seen[1] == __builtin_frame_address(0);\n\
+                  }\n";
+    let project = Project::new();
+    project
+        .write("main.c", source)
+        .makefile("clang-19", "-O2 -g");
+    project.bisect("--quick").exits(0);
+    let action = &project.report()["culprits"][0]["action"];
+    assert_eq!(
+        [&action["kind"], &action["unit"]],
+        ["inline", "frame into main at main:2:11"]
+    );
+}
+
+#[test]
+fn a_large_module_is_searched_by_function() {
+    let function = |n| format!("int f{n}(int x) {{ return x + {n}; }}\n");
+    let large: String = (0..250).map(function).collect();
+    let main = "int f170(int);\nint main(void) { return f170(0) != 170; }\n";
+    let project = planted(
+        "clang-19",
+        "f170",
+        "result",
+        &[("large.c", &large), ("main.c", main)],
+    );
+    project
+        .bisect("--quick")
+        .exits(0)
+        .says("Finding the function");
+    assert_eq!(project.culprit(), ["large.c", "f170", "planted"]);
+}
+
+#[test]
+fn the_chain_holds_the_pass_that_plants_the_damage() {
+    let project = Project::with_case("dse-store-feeding-assume", 0);
+    project.bisect("").exits(0);
+    let culprit = &project.report()["culprits"][0];
+    assert!(each(&culprit["chain"], "pass").contains(&"dse"));
+    assert_eq!(culprit["suspect_back_end"], false);
+    assert_eq!(culprits(&project).len(), 1);
+}
+
+#[test]
+fn a_pass_that_only_feeds_the_back_end_is_no_cure() {
+    let project = Project::with_case("x86-multiply-high-shift", 0);
+    project.bisect("").exits(0);
+    assert_eq!(culprits(&project), ["cause case.c apply_gain sroa"]);
+    let culprit = &project.report()["culprits"][0];
+    assert_eq!(
+        [&culprit["skip_cures"], &culprit["suspect_back_end"]],
+        [false, true]
+    );
+    assert!(each(&culprit["workaround"], "pass").len() > 1);
+}
