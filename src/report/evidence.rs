@@ -23,7 +23,9 @@ pub struct Facts {
     pub source: Option<Source>,
     /// What each step of the chain did to the IR.
     pub changes: Vec<Change>,
-    /// Stock flags tried on the optimised build, in order. Only the last can have passed.
+    /// What the culprit's one transformation did, if the search found one.
+    pub transformation: Option<Change>,
+    /// Stock flags tried on the full build, in order. Only the last can have passed.
     pub cures: Vec<Experiment>,
     /// Changes to the back end tried on the failing plan, in order. Only the last can have passed.
     pub back_end: Vec<Experiment>,

@@ -7,9 +7,11 @@ use askama::Template;
 use super::{
     Report, Run,
     picture::Picture,
-    prose::{Block, Span},
+    prose::{Block, Line, Span, excerpt},
     story::Story,
 };
+
+const MOST_ITEMS: usize = 200;
 
 #[derive(Template)]
 #[template(path = "report.html")]
@@ -21,6 +23,10 @@ struct Page<'a> {
 }
 
 impl Page<'_> {
+    fn excerpt(&self, items: &[Line]) -> Vec<(Option<usize>, Line)> {
+        excerpt(items, MOST_ITEMS)
+    }
+
     /// The CSS class of a line of a diff.
     fn class(&self, line: &str) -> &'static str {
         match line.chars().next() {

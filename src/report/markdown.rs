@@ -4,8 +4,13 @@ use std::path::Path;
 
 use super::{
     Report,
-    prose::{Block, Fact, Line},
+    evidence::Change,
+    prose::{Block, Fact, Line, excerpt},
 };
+
+const MOST_ITEMS: usize = 40;
+/// With the input's limit, this keeps one culprit within the 65,536 characters of an issue.
+const DIFF_BYTES: usize = 30_000;
 
 impl Report {
     /// The text of `report.md`.
@@ -18,17 +23,7 @@ impl Report {
             if let Some(input) = chapter.input {
                 parts.push(details("The reproducer's input", &fenced("llvm", input)));
             }
-            let changes = (1..)
-                .zip(&chapter.changes)
-                .map(|(number, (title, change))| {
-                    let diff = match change.diff.as_deref() {
-                        None => "The compiler died here.".to_owned(),
-                        Some([]) => "It left the IR as it was.".to_owned(),
-                        Some(lines) => fenced("diff", &lines.join("\n")),
-                    };
-                    format!("Step {number}: {}\n\n{diff}", inline(title))
-                });
-            let changes = changes.collect::<Vec<_>>().join("\n\n");
+            let changes = changes(&chapter.changes, DIFF_BYTES / story.chapters.len());
             if !changes.is_empty() {
                 parts.push(details("What each step changed", &changes));
             }
@@ -43,6 +38,23 @@ impl Report {
     }
 }
 
+/// The last steps are the nearest to the bug, so they have the first call on `room`.
+fn changes(changes: &[(Line, &Change)], mut room: usize) -> String {
+    let steps = changes.iter().rev().map(|(title, change)| {
+        let diff = match change.diff.as_deref() {
+            None => "The compiler died here.".to_owned(),
+            Some([]) => "It left the IR as it was.".to_owned(),
+            Some(lines) => fenced("diff", &lines.join("\n")),
+        };
+        let fits = room.checked_sub(diff.len()).map(|left| room = left);
+        let diff = fits.map_or("The diff is too long for an issue.".to_owned(), |()| diff);
+        format!("{}\n\n{diff}", inline(title))
+    });
+    let mut steps: Vec<_> = steps.collect();
+    steps.reverse();
+    steps.join("\n\n")
+}
+
 fn fact(fact: &Fact) -> String {
     let mut text = format!("**{}.**", fact.label);
     for (position, block) in fact.blocks.iter().enumerate() {
@@ -52,9 +64,14 @@ fn fact(fact: &Fact) -> String {
             Block::Text(line) => inline(line),
             Block::Command(command) => fenced("sh", command),
             Block::List(items) => {
-                let items = (1..)
-                    .zip(items)
-                    .map(|(n, item)| format!("{n}. {}", inline(item)));
+                let items =
+                    excerpt(items, MOST_ITEMS)
+                        .into_iter()
+                        .map(|(number, item)| match number {
+                            Some(number) => format!("{number}. {}", inline(&item)),
+                            // A paragraph between them makes two lists, each with its own first number.
+                            None => format!("\n{}\n", inline(&item)),
+                        });
                 items.collect::<Vec<_>>().join("\n")
             }
         };

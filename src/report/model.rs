@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt::Write};
 
 use serde::{Deserialize, Serialize};
-use shmbisect_client::{Action, Kind, ModuleId, ModuleInfo, plan::Plan};
+use shmbisect_client::{Action, JobId, Kind, ModuleId, ModuleInfo, plan::Plan};
 
 use super::{Evidence, FORMAT, Tool, evidence::Facts, file};
 use crate::{
@@ -96,6 +96,8 @@ pub(super) struct Culprit {
     pub bug: u32,
     pub role: Role,
     pub target: String,
+    /// Whether a launcher started its compiler. If not, that may be a JIT inside the test.
+    pub launched: bool,
     pub transformation: Option<u32>,
     pub has_counter: bool,
     pub chain: Vec<Step>,
@@ -179,6 +181,7 @@ impl Culprit {
             bug: found.bug,
             role: found.role,
             target: found.module.target.clone(),
+            launched: found.module.job != JobId::default(),
             transformation: found.transformation,
             has_counter: found.has_counter,
             chain: steps(&found.chain),
@@ -236,7 +239,7 @@ fn plan_files(culprit: &search::Culprit) -> Vec<(&'static str, String)> {
         ),
         (
             file::WORKAROUND,
-            "The optimised build, without the bug.",
+            "The full build, without the bug.",
             workaround,
         ),
     ]

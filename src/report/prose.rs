@@ -73,6 +73,17 @@ impl Block {
     }
 }
 
+/// Numbers at most `most` items from both ends of a list, around an unnumbered count of the rest.
+/// A chain ends in its culprit, so the end matters as much as the start.
+pub(super) fn excerpt(items: &[Line], most: usize) -> Vec<(Option<usize>, Line)> {
+    let mut numbered: Vec<_> = (1..).map(Some).zip(items.iter().cloned()).collect();
+    if items.len() > most + 1 {
+        let rest = words![format!("({} more)", items.len() - most)];
+        numbered.splice(most / 2..items.len() - most / 2, [(None, rest)]);
+    }
+    numbered
+}
+
 /// Joins its arguments into a [`Block::Text`].
 macro_rules! say {
     ($($part:expr),* $(,)?) => {

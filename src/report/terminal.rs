@@ -7,11 +7,12 @@ use console::{measure_text_width, style};
 use super::{
     HTML, JSON, MARKDOWN, Report,
     model::Culprit,
-    prose::{Block, Fact, Line, Span, code, facts, say},
+    prose::{Block, Fact, Line, Span, code, excerpt, facts, say},
     story,
 };
 use crate::search;
 
+const MOST_ITEMS: usize = 12;
 const LABEL_WIDTH: usize = 14;
 const TEXT_WIDTH: usize = 100 - LABEL_WIDTH;
 
@@ -64,9 +65,13 @@ fn table(facts: &[Fact]) -> String {
 fn rows(block: &Block) -> Vec<String> {
     match block {
         Block::Text(line) => wrap(line),
-        Block::List(items) => (1..)
-            .zip(items)
-            .map(|(number, item)| format!("{number:>2}. {}", item.render(str::to_owned, highlight)))
+        Block::List(items) => (excerpt(items, MOST_ITEMS).iter())
+            .map(|(number, item)| {
+                let number = number
+                    .map(|number| format!("{number}."))
+                    .unwrap_or_default();
+                format!("{number:>3} {}", item.render(str::to_owned, highlight))
+            })
             .collect(),
         Block::Command(command) => vec![format!("  {}", highlight(command))],
     }

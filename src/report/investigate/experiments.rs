@@ -122,7 +122,7 @@ impl<'a, L: Lab> Bench<'a, L> {
         Some(vec![fewer.to_owned()])
     }
 
-    /// Looks for the narrowest stock flag or attribute that cures the optimised build.
+    /// Looks for the narrowest stock flag or attribute that cures the full build.
     pub(super) fn cures(&mut self) -> Result<Vec<Experiment>> {
         let culprit = self.culprit;
         // Other bugs' workarounds and the user's own rules stay in force.
@@ -142,9 +142,17 @@ impl<'a, L: Lab> Bench<'a, L> {
 
         let first_skipped = skipped().find(|(module, _)| module.id == culprit.module.id);
         let action = first_skipped.map_or(&culprit.action, |(_, action)| action);
-        let guesses = (self.flag(action).into_iter())
-            .chain(self.attribute(action))
-            .chain(self.lower_levels());
+        // A workaround is minimal: if it needs two passes, the flag for one will not do.
+        let one_pass = skipped().all(|(_, other)| other.pass.name == action.pass.name);
+        let mut narrow = [
+            self.flag(action).filter(|_| one_pass),
+            self.attribute(action),
+        ];
+        if action.pass.kind == Kind::Inline {
+            // One callee is less to give up than all inlining.
+            narrow.reverse();
+        }
+        let guesses = narrow.into_iter().flatten().chain(self.lower_levels());
         let guesses: Vec<_> = guesses.take(MOST_CURES).collect();
         self.until_good(&plan, guesses)
     }
@@ -197,14 +205,23 @@ impl<'a, L: Lab> Bench<'a, L> {
     }
 
     fn lower_levels(&self) -> impl Iterator<Item = Guess> {
-        let flag = match self.job.tool {
+        let flags = match self.job.tool {
             Tool::Clang => "-O",
             Tool::Lld => "--lto-O",
-            Tool::Rustc => "-Copt-level=",
+            // Otherwise level 0 turns on checks that the program never had.
+            Tool::Rustc => "-Cdebug-assertions=off -Copt-level=",
         };
         let current = self.job.level();
         let lower = ['1', '0'].into_iter().filter(move |&level| level < current);
-        lower.map(move |level| (Idea::Level, vec![format!("{flag}{level}")]))
+        lower.map(move |level| {
+            (
+                Idea::Level,
+                format!("{flags}{level}")
+                    .split(' ')
+                    .map(str::to_owned)
+                    .collect(),
+            )
+        })
     }
 
     fn until_good(

@@ -2,7 +2,7 @@
 //! layout, one thing to a line, and is never given IR that a person typed.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     io,
     path::Path,
 };
@@ -98,6 +98,22 @@ impl<'a> Module<'a> {
         self.items.get(name).copied().unwrap_or_default()
     }
 
+    /// The other functions with a body here that a function names.
+    pub(super) fn functions_used_by(&self, function: &str) -> BTreeSet<&'a str> {
+        let names = self
+            .item(function)
+            .split('@')
+            .skip(1)
+            .map(|rest| name_at(rest).trim_matches('"'));
+        names
+            .filter(|name| *name != function && self.defines(name))
+            .collect()
+    }
+
+    fn defines(&self, function: &str) -> bool {
+        self.item(function).ends_with("}\n") && !self.item(function).starts_with('@')
+    }
+
     /// The functions and globals that differ in `other`, or are in only one of the two.
     pub(super) fn changes_to(&self, other: &Self) -> Vec<&'a str> {
         let added = other
@@ -153,7 +169,7 @@ impl<'a> Module<'a> {
     pub(super) fn is_safe_to_run(&self) -> bool {
         let harmless = |name: &str| name.starts_with("llvm.") || HARMLESS.contains(&name);
         let external = |text: &str| text.lines().any(|line| line.starts_with("declare "));
-        self.item("main").contains("define ")
+        self.defines("main")
             && self
                 .text
                 .contains(&format!("target triple = \"{}-", std::env::consts::ARCH))

@@ -95,9 +95,7 @@ pub(super) fn reproduce(
     };
     let (command, shows, check) = shown;
     if !stock.offer(draft(input, command, shows, check), facts)? {
-        facts
-            .gaps
-            .push("Stock llc does not take the module's IR, so there is no reproducer.".into());
+        facts.no_reproducer("stock llc does not take the module's IR");
     }
     Ok(())
 }

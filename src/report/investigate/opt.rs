@@ -7,7 +7,10 @@ use std::{
 };
 
 use anyhow::Result;
-use shmbisect_client::llvm::{Scope, snapshots::Snapshot};
+use shmbisect_client::{
+    inlining,
+    llvm::{Scope, snapshots::Snapshot},
+};
 
 use super::{
     ir::{self, Module},
@@ -63,7 +66,9 @@ pub(super) fn reproduce(
     let changed =
         (after.as_deref()).map(|after| Module::new(&before).changes_to(&Module::new(after)));
     let deadline = Instant::now() + PATIENCE;
-    for start in (0..steps.len()).rev() {
+    // A change that does not show in the IR cannot be recognised in opt's output either.
+    let visible = changed.as_ref().is_none_or(|changed| !changed.is_empty());
+    for start in (0..steps.len()).rev().filter(|_| visible) {
         let steps = &steps[start..];
         let whole = Sample {
             input: ir::read(&steps[0].before)?,
@@ -71,11 +76,12 @@ pub(super) fn reproduce(
         };
         let simple = simplified(stock, &whole, steps)?;
         let whole = (whole.input != simple.input).then_some(whole);
+        let held = other_calls_held(steps, after.as_deref());
         for sample in [simple].into_iter().chain(whole) {
-            for passes in attempts(&pipeline, steps) {
+            for arguments in attempts(&pipeline, steps).into_iter().chain(held.clone()) {
                 let changed = changed.as_deref().unwrap_or_default();
                 if Instant::now() < deadline
-                    && attempt(stock, &sample, &passes, changed, steps.len() - 1, facts)?
+                    && attempt(stock, &sample, &arguments, changed, steps.len() - 1, facts)?
                 {
                     return sample
                         .expected
@@ -85,9 +91,8 @@ pub(super) fn reproduce(
         }
     }
 
-    facts.gaps.push(format!(
-        "Stock opt did not do the same from any step of the chain, so there is no reproducer. The \
-         IR that the pass got is in {}.",
+    facts.no_reproducer(&format!(
+        "stock opt did not do the same from any step of the chain. The pass's input is in {}",
         file::BEFORE
     ));
     stock.save(file::BEFORE, &before, facts)?;
@@ -96,8 +101,8 @@ pub(super) fn reproduce(
         .map_or(Ok(()), |after| stock.save(file::AFTER, after, facts))
 }
 
-/// Values for `-passes=`. Only the last step's spelling varies.
-fn attempts(pipeline: &Pipeline, steps: &[Snapshot]) -> Vec<String> {
+/// Arguments for `opt`. Only the last step's spelling varies.
+fn attempts(pipeline: &Pipeline, steps: &[Snapshot]) -> Vec<Vec<String>> {
     let mut spellings: Vec<_> = steps.iter().map(|step| pipeline.spellings(step)).collect();
     let last = spellings.pop().unwrap_or_default();
     let earlier: String = spellings
@@ -106,7 +111,40 @@ fn attempts(pipeline: &Pipeline, steps: &[Snapshot]) -> Vec<String> {
         .collect();
     let mut attempts: Vec<_> = last.iter().map(|way| format!("{earlier}{way}")).collect();
     attempts.push(format!("{GLOBALS_AA},{}", attempts[0]));
+    // The plain name reads best. A crash under it proves nothing: `instcombine` then checks itself.
+    if let [only] = steps
+        && only.after.is_some()
+        && only.action.pass.name != attempts[0]
+    {
+        attempts.insert(0, only.action.pass.name.clone());
+    }
     attempts
+        .iter()
+        .map(|passes| vec![format!("-passes={passes}")])
+        .collect()
+}
+
+/// For an inliner that the plan allowed only some call sites: arguments that keep it from the
+/// functions that its caller still calls afterwards.
+fn other_calls_held(steps: &[Snapshot], after: Option<&str>) -> Option<Vec<String>> {
+    let [Snapshot { action, .. }] = steps else {
+        return None;
+    };
+    let caller = action
+        .unit
+        .function
+        .as_deref()
+        .filter(|_| action.pass.name == inlining::PASS)?;
+    let callees = Module::new(after?).functions_used_by(caller);
+    let held = callees
+        .iter()
+        .map(|callee| format!("-force-attribute={callee}:noinline"));
+    Some(
+        ["-passes=forceattrs,cgscc(inline)".to_owned()]
+            .into_iter()
+            .chain(held)
+            .collect(),
+    )
 }
 
 /// The sample as one would rather file it. A program that can be run is worth more than a short
@@ -142,12 +180,12 @@ pub(super) fn extract(stock: &Stock, function: &str, ir: &str) -> Result<Option<
 fn attempt(
     stock: &Stock,
     sample: &Sample,
-    passes: &str,
+    arguments: &[String],
     changed: &[&str],
     earlier_steps: usize,
     facts: &mut Facts,
 ) -> Result<bool> {
-    let command = command(["opt", "-S", &format!("-passes={passes}")]);
+    let command = [&command(["opt", "-S"]), arguments].concat();
     let draft = |shows, check| Draft {
         input: &sample.input,
         command: command.clone(),
@@ -169,22 +207,44 @@ fn attempt(
     if input.is_safe_to_run() && stock.offer(draft(Shows::WrongResult, Check::Runs), facts)? {
         return Ok(true);
     }
-    let check =
-        telltale(&input, &output, changed, true).or(telltale(&output, &input, changed, false));
+    let focus = facts
+        .transformation
+        .iter()
+        .flat_map(|change| change.diff.iter().flatten());
+    let focus: HashSet<_> = focus
+        .filter_map(|row| row.strip_prefix(['+', '-']))
+        .map(masked)
+        .collect();
+    let check = telltale(&input, &output, changed, &focus)
+        .map(|text| (text, true))
+        .or_else(|| Some((telltale(&output, &input, changed, &focus)?, false)))
+        .map(|(text, added)| Check::Line { text, added });
     stock.offer(draft(Shows::Change, check.unwrap_or(Check::Success)), facts)
 }
 
-/// An instruction of a `changed` function in `with` that is nowhere in `without`, under the mask
-/// that the script applies. It gives `llvm-reduce` something of the change to hold on to.
-fn telltale(without: &Module, with: &Module, changed: &[&str], added: bool) -> Option<Check> {
-    let masked = |line: &str| ir::rewrite(ir::tidy(line).trim(), |_, _| "_".to_owned());
+/// An instruction with `_` for each name, as the script masks them.
+fn masked(line: &str) -> String {
+    ir::rewrite(ir::tidy(line).trim(), |_, _| "_".to_owned())
+}
+
+/// A masked instruction of a `changed` function in `with` that is nowhere in `without`, from
+/// `focus` if possible. It gives `llvm-reduce` something of the change to hold on to.
+fn telltale(
+    without: &Module,
+    with: &Module,
+    changed: &[&str],
+    focus: &HashSet<String>,
+) -> Option<String> {
     let known: HashSet<_> = without.text().lines().map(masked).collect();
     let lines = changed
         .iter()
         .flat_map(|name| ir::significant(with.item(name)));
-    let instructions = lines.filter(|line| line.starts_with("  ") && !line.contains(['"', '!']));
-    let text = instructions
-        .map(masked)
-        .find(|line| !known.iter().any(|other| other.contains(line)))?;
-    Some(Check::Line { text, added })
+    let mut instructions: Vec<_> = (lines.filter(|line| line.starts_with("  ")))
+        .map(|line| masked(line.split(", !").next().unwrap_or(line)))
+        .filter(|line| !known.contains(line) && !line.contains(['"', '!']))
+        .collect();
+    instructions.sort_by_key(|line| !focus.contains(line));
+    instructions
+        .into_iter()
+        .find(|line| !known.iter().any(|other| other.contains(line)))
 }

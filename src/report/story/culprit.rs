@@ -9,7 +9,7 @@ use crate::{
     names,
     report::{
         Report, Run,
-        evidence::{Experiment, Facts, Idea, Reproducer, Shows, Source, passed},
+        evidence::{Change, Experiment, Facts, Idea, Reproducer, Shows, Source, passed},
         file,
         model::{Culprit, Step},
         prose::{Block, Line, code, facts, say, shell, words},
@@ -57,18 +57,44 @@ pub(super) fn chapter<'a>(report: &Report, culprit: &'a Culprit, out: &Path) -> 
                 known(&|facts| facts.gaps.iter().map(|gap| say![gap.as_str()]).collect()),
             ),
         ]),
-        changes: (evidence.iter().flat_map(|facts| &facts.changes))
-            .map(|change| {
-                let origin = if change.from_llc {
-                    ", as stock llc runs it"
-                } else {
-                    ""
-                };
-                (words![change.action.describe(), origin], change)
-            })
-            .collect(),
+        changes: evidence
+            .map(|facts| changes(culprit, facts))
+            .unwrap_or_default(),
         input: reproducer.and_then(|reproducer| reproducer.input.as_deref()),
     }
+}
+
+/// Each diff under a title that begins with the step's number in the chain.
+fn changes<'a>(culprit: &Culprit, facts: &'a Facts) -> Vec<(Line, &'a Change)> {
+    let steps = facts.changes.iter().filter_map(|change| {
+        let number = culprit
+            .chain
+            .iter()
+            .position(|step| *step == change.action)?
+            + 1;
+        let origin = if change.from_llc {
+            ", as stock llc runs it"
+        } else {
+            ""
+        };
+        Some((
+            words![format!("Step {number}: "), change.action.describe(), origin],
+            change,
+        ))
+    });
+    let alone = culprit
+        .transformation
+        .zip(facts.transformation.as_ref())
+        .map(|(number, change)| {
+            (
+                words![
+                    format!("Transformation {number} of "),
+                    change.action.describe()
+                ],
+                change,
+            )
+        });
+    steps.chain(alone).collect()
 }
 
 /// Claims no more than the evidence does: an action is "the culprit" only while nothing clears it.
@@ -104,15 +130,15 @@ fn meaning(run: &Run, culprit: &Culprit) -> Vec<Block> {
             " It only changes which copy of a function is linked or called. The cause above is \
              what damages that copy."
         ],
-        (Role::Cause, Some(true)) => words![" Skipping it also cures the optimised build."],
+        (Role::Cause, Some(true)) => words![" Skipping it also cures the full build."],
         (Role::Cause, Some(false)) if blames_back_end(culprit) => words![
-            " But skipping it does not cure the optimised build, and a change to the back end \
+            " But skipping it does not cure the full build, and a change to the back end \
              does cure this one. So ",
             pass,
             " probably only produces IR that the back end gets wrong."
         ],
         (Role::Cause, Some(false)) => words![
-            " But skipping it alone does not cure the optimised build, so this does not show that ",
+            " But skipping it alone does not cure the full build, so this does not show that ",
             pass,
             " is at fault. A later pass may repeat its work, or it may only act on damage done \
              earlier in the chain."
@@ -160,9 +186,14 @@ fn compiler(facts: &Facts, target: &str) -> Vec<Block> {
 fn transformation(culprit: &Culprit) -> Vec<Block> {
     let searched = culprit.evidence.is_some() && culprit.role == Role::Cause;
     match culprit.transformation {
-        Some(number) => vec![say![format!(
-            "Transformation {number} of this action, by its debug counter, is the one that matters."
-        )]],
+        Some(number) => vec![say![
+            format!(
+                "Under {}, the failure begins with step {number} of the pass's debug counter. A rule with ",
+                file::BAD
+            ),
+            code(format!("transformation={number}")),
+            " skips that step alone."
+        ]],
         None if searched && !culprit.has_counter && culprit.action.kind == Kind::Ir => {
             vec![say![
                 "The pass has no debug counter in this LLVM, so the search stops at the action."
@@ -173,7 +204,7 @@ fn transformation(culprit: &Culprit) -> Vec<Block> {
 }
 
 fn steps(steps: &[Step], home: &Step) -> Block {
-    Block::List(shortened(steps.iter().map(|step| step.describe_from(home))))
+    Block::List(steps.iter().map(|step| step.describe_from(home)).collect())
 }
 
 fn chain(culprit: &Culprit) -> Vec<Block> {
@@ -196,7 +227,7 @@ fn workaround(run: &Run, culprit: &Culprit, folder: &Path) -> Vec<Block> {
         [only] => vec![say!["Skip ", only.describe_from(&culprit.action), ":"]],
         all => vec![say!["Skip these:"], steps(all, &culprit.action)],
     };
-    blocks.push(run.exec(&folder.join(file::WORKAROUND)));
+    blocks.push(run.exec(&folder.join(file::WORKAROUND), !culprit.launched));
     blocks
 }
 
@@ -259,15 +290,15 @@ fn cure(experiments: &[Experiment], action: &Step) -> Vec<Block> {
             code(attribute),
             " on ",
             code(names::function(function)),
-            ". The optimised build passed with it, applied by ",
+            ". The full build passed with it, applied by ",
             flags(&[good]),
             "."
         ],
         _ => say![
-            "The optimised build passes with ",
+            "The full build passes with ",
             flags(&[good]),
             " on the command for ",
-            super::module(&action.module, &action.stage),
+            super::module(&action.module, &action.stage, action.module_id),
             "."
         ],
     }]
@@ -275,31 +306,30 @@ fn cure(experiments: &[Experiment], action: &Step) -> Vec<Block> {
 
 fn reproduce(reproducer: &Reproducer, folder: &Path) -> Vec<Block> {
     let shows = match reproducer.shows {
-        Shows::Crash => words!["This crashes, without shmbisect."],
-        Shows::Hang => words!["This was still running when stopped, without shmbisect."],
+        Shows::Crash => words!["Stock LLVM crashes:"],
+        Shows::Hang => words!["Stock LLVM was still running when it was stopped:"],
         Shows::WrongResult => words![
-            "Without shmbisect, the input exits 0 under ",
+            code(file::BEFORE),
+            " exits 0 under ",
             code("lli"),
-            " and the output of this does not."
+            ", and no longer does after:"
         ],
         Shows::WrongCode => words![
-            "Without shmbisect, the same IR exits 0 under ",
+            code(file::BEFORE),
+            " exits 0 under ",
             code(reproducer.passes_with.as_deref().unwrap_or_default()),
-            " and not under this."
+            ", but not under:"
         ],
-        Shows::Change => words![
-            "This makes the same change, without shmbisect. It does not show that the change is wrong."
-        ],
-        Shows::MachineChange => words![
-            "This prints the function before and after the pass, without shmbisect. It does not \
-             show that the change is wrong."
-        ],
-        Shows::Assembly => words!["This compiles the IR that the back end got, without shmbisect."],
+        Shows::Change => words!["Stock LLVM makes the same change, which does not prove it wrong:"],
+        Shows::MachineChange => {
+            words!["Stock LLVM prints the function around the pass, which does not prove it wrong:"]
+        }
+        Shows::Assembly => words!["Stock LLVM compiles the IR that the back end got:"],
     };
     let start = match reproducer.earlier_steps {
         0 => String::new(),
         steps => format!(
-            " The pass alone is not enough, so it starts {} earlier in the chain.",
+            "The pass alone is not enough, so this starts {} earlier in the chain. ",
             names::count(steps as u64, "step")
         ),
     };
@@ -314,8 +344,13 @@ fn reproduce(reproducer: &Reproducer, folder: &Path) -> Vec<Block> {
         false => Line::default(),
     };
     vec![
-        say![shows, start],
+        say![start, shows],
         Block::command(&reproducer.command),
-        say![script(file::REPRODUCE), " runs it", reduce, "."],
+        say![
+            script(file::REPRODUCE),
+            " runs that without shmbisect",
+            reduce,
+            "."
+        ],
     ]
 }

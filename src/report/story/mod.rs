@@ -5,7 +5,7 @@ mod outcome;
 
 use std::path::Path;
 
-use shmbisect_client::{Kind, MODULE_UNIT};
+use shmbisect_client::{Kind, MODULE_UNIT, ModuleId};
 
 use super::{
     Report, Run,
@@ -20,7 +20,7 @@ use crate::{
 
 pub(super) use culprit::title;
 
-/// Longer lists are cut; `report.json` has them whole.
+/// Longer lists inside a sentence are cut; `report.json` has them whole.
 const LISTED: usize = 12;
 
 /// A chapter for each culprit, or one for the lack of any; then facts about the whole run.
@@ -91,7 +91,7 @@ impl Report {
             return Vec::new();
         }
         let modules = self.needs_optimisation.iter();
-        let modules = shortened(modules.map(|m| module(&m.name, &m.stage)));
+        let modules = shortened(modules.map(|m| module(&m.name, &m.stage, m.id)));
         vec![say![
             Line::join(modules, ", "),
             " could not be built or tested with every action off."
@@ -120,18 +120,24 @@ impl Run {
     }
 
     /// The command that builds under a plan file.
-    fn exec(&self, plan: &Path) -> Block {
-        let plain = shlex::split(&self.build).is_some_and(|words| {
-            shell(&words) == self.build && words.first().is_some_and(|first| !first.contains('='))
-        });
-        let build = match plain {
+    fn exec(&self, plan: &Path, with_test: bool) -> Block {
+        let test = self.test.as_deref().filter(|_| with_test);
+        let command = match test {
+            Some(test) => format!("({}) && ({test})", self.build),
             // A search by hand need not know the build command.
-            _ if self.build.is_empty() => "BUILD".to_owned(),
-            true => self.build.clone(),
-            false => shell(["sh", "-c", &self.build]),
+            None if self.build.is_empty() => "BUILD".to_owned(),
+            None => self.build.clone(),
+        };
+        let plain = shlex::split(&command).is_some_and(|words| {
+            shell(&words) == command && words.first().is_some_and(|first| !first.contains('='))
+        });
+        let command = if plain {
+            command
+        } else {
+            shell(["sh", "-c", &command])
         };
         let plan = shell([plan.to_string_lossy()]);
-        Block::command(format!("shmbisect exec --plan {plan} -- {build}"))
+        Block::command(format!("shmbisect exec --plan {plan} -- {command}"))
     }
 
     fn cost_line(&self) -> Block {
@@ -146,9 +152,9 @@ impl Run {
 }
 
 /// `case.c`, or `case.o (thin-lto)`.
-fn module(name: &str, stage: &str) -> Line {
+fn module(name: &str, stage: &str, id: ModuleId) -> Line {
     let name = if name.is_empty() {
-        "an unnamed module".into()
+        words!["module ", code(id.to_string())]
     } else {
         code(name)
     };
@@ -172,7 +178,11 @@ impl Step {
 
     /// The same, and the module.
     fn locate(&self) -> Line {
-        words![self.describe(), " in ", module(&self.module, &self.stage)]
+        words![
+            self.describe(),
+            " in ",
+            module(&self.module, &self.stage, self.module_id)
+        ]
     }
 
     /// Names the module only if it is not that of `home`.

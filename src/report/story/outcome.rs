@@ -61,14 +61,14 @@ pub(super) fn chapter(report: &Report) -> Option<Chapter<'static>> {
 }
 
 fn suspects(left: &Left) -> Vec<Block> {
-    let modules = left.modules.iter().map(|m| module(&m.name, &m.stage));
+    let modules = left.modules.iter().map(|m| module(&m.name, &m.stage, m.id));
     let modules = Line::join(shortened(modules), ", ");
     match (left.modules.is_empty(), left.actions.is_empty()) {
         (true, _) => Vec::new(),
         (false, true) => vec![say![modules]],
         (false, false) => vec![
             say!["One of these actions in ", modules, ":"],
-            Block::List(shortened(left.actions.iter().map(Step::describe))),
+            Block::List(left.actions.iter().map(Step::describe).collect()),
         ],
     }
 }

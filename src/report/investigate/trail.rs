@@ -1,0 +1,134 @@
+//! The IR around each step of a chain, and what the steps changed.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use shmbisect_client::{
+    Kind,
+    llvm::snapshots::{self, CODEGEN_INPUT, Snapshot},
+    plan::{Decision, Rule},
+};
+
+use super::{diff, ir};
+use crate::{
+    report::{
+        JobCommand, Lab,
+        evidence::{Change, Facts, Source},
+        model::Step,
+    },
+    search::{Culprit, Verified},
+};
+
+/// Each action that runs costs two copies of its module's IR on disk.
+const MOST_STEPS: usize = 64;
+
+pub(super) struct Trail {
+    /// The IR passes that ran, up to the culprit.
+    pub steps: Vec<Snapshot>,
+    /// The IR that the back end got. There is no such file if the compiler died before.
+    pub codegen_input: PathBuf,
+}
+
+pub(super) fn in_back_end(culprit: &Culprit) -> bool {
+    matches!(culprit.action.pass.kind, Kind::Codegen | Kind::Gisel)
+}
+
+impl Trail {
+    /// Compiles the culprit's module under its chain, if it has a short one.
+    pub(super) fn take(lab: &mut impl Lab, culprit: &Culprit) -> Result<Option<Self>> {
+        let short = |chain: &&Verified| {
+            chain.actions.len() <= MOST_STEPS
+                && chain.plan.narrowed(&culprit.module).default == Decision::Skip
+        };
+        let Some(chain) = culprit.chain.as_ref().filter(short) else {
+            return Ok(None);
+        };
+        let folder = lab.snapshots(&chain.plan, culprit.module.id)?;
+        let mut steps = snapshots::load(&folder)?;
+        // A call site has no snapshot of its own: its inliner is the last action to run.
+        if let Some(position) = steps.iter().position(|step| step.action == culprit.action) {
+            steps.truncate(position + 1);
+        }
+        Ok(Some(Self {
+            steps,
+            codegen_input: folder.join(CODEGEN_INPUT),
+        }))
+    }
+
+    /// Adds each step's diff, and the culprit's place in the source.
+    pub(super) fn describe(
+        &self,
+        culprit: &Culprit,
+        job: &JobCommand,
+        facts: &mut Facts,
+    ) -> Result<()> {
+        let mut changed_lines = Vec::new();
+        for step in &self.steps {
+            let (change, lines) = change(culprit, step)?;
+            facts.changes.push(change);
+            changed_lines = if in_back_end(culprit) {
+                Vec::new()
+            } else {
+                lines
+            };
+        }
+        let mut own = self
+            .steps
+            .iter()
+            .filter(|step| step.action.unit.function == culprit.action.unit.function);
+        facts.source = own
+            .find_map(|step| step.source.as_ref())
+            .map(|(file, line)| {
+                let file = Path::new(file);
+                Source {
+                    file: file
+                        .strip_prefix(&job.cwd)
+                        .unwrap_or(file)
+                        .display()
+                        .to_string(),
+                    line: *line,
+                    changed_lines,
+                }
+            });
+        Ok(())
+    }
+}
+
+/// What the culprit's one transformation does: its action's output without it, and with it.
+pub(super) fn transformation(lab: &mut impl Lab, culprit: &Culprit) -> Result<Option<Change>> {
+    // Only IR passes have snapshots.
+    let (Some(number), Kind::Ir) = (culprit.transformation, culprit.action.pass.kind) else {
+        return Ok(None);
+    };
+    let mut output = |first_skipped: u32| -> Result<Option<Snapshot>> {
+        let mut plan = culprit.bad.clone();
+        plan.rules.push(Rule {
+            transformations: Some(first_skipped..=u32::MAX),
+            ..Rule::action(Decision::Skip, culprit.module.id, &culprit.action)
+        });
+        let taken = snapshots::load(&lab.snapshots(&plan, culprit.module.id)?)?;
+        Ok(taken
+            .into_iter()
+            .find(|snapshot| snapshot.action == culprit.action))
+    };
+    let without = output(number)?.and_then(|snapshot| snapshot.after);
+    let Some((before, with)) = without.zip(output(number + 1)?) else {
+        return Ok(None);
+    };
+    Ok(Some(change(culprit, &Snapshot { before, ..with })?.0))
+}
+
+/// What an action changed, and the source lines of those instructions.
+fn change(culprit: &Culprit, snapshot: &Snapshot) -> Result<(Change, Vec<u32>)> {
+    let before = ir::read(&snapshot.before)?;
+    let after = snapshot.after.as_deref().map(ir::read).transpose()?;
+    let diff =
+        after.map(|after| diff::modules(&ir::Module::new(&before), &ir::Module::new(&after)));
+    let (diff, source_lines) = diff.map(|diff| (diff.rows, diff.source_lines)).unzip();
+    let change = Change {
+        action: Step::new(&culprit.module, &snapshot.action),
+        diff,
+        from_llc: false,
+    };
+    Ok((change, source_lines.into_iter().flatten().collect()))
+}

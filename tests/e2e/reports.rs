@@ -1,0 +1,276 @@
+//! What a whole run says about real compiler bugs, and whether what it offers works.
+
+use serde_json::Value;
+
+use crate::support::Project;
+
+const FOLDER: &str = "shmbisect.out/culprit-1";
+
+fn culprit(project: &Project) -> Value {
+    project.report()["culprits"][0].take()
+}
+
+fn passes(actions: &Value) -> Vec<&str> {
+    let actions = actions.as_array().unwrap().iter();
+    actions
+        .map(|action| action["pass"].as_str().unwrap())
+        .collect()
+}
+
+/// Runs the reproducer from elsewhere, with no shmbisect to be found.
+fn reproduce(project: &Project) -> crate::support::Ran {
+    project.sh(&format!(
+        "cp -R {FOLDER} sent && env -i PATH=/usr/bin:/bin sent/reproduce.sh"
+    ))
+}
+
+/// The page as a browser has it, after any script would have run.
+fn browse(project: &Project) -> String {
+    let sandbox = if nix::unistd::geteuid().is_root() {
+        "--no-sandbox"
+    } else {
+        ""
+    };
+    let browser = format!(
+        "chromium --headless {sandbox} --disable-gpu --disable-quic --no-first-run --disable-sync \
+         --disable-background-networking --disable-component-update --user-data-dir=profile \
+         --dump-dom shmbisect.out/report.html"
+    );
+    project.sh(&browser).stdout
+}
+
+#[test]
+fn the_chain_holds_the_pass_that_did_the_damage() {
+    let project = Project::with_case("dse-store-feeding-assume", 0);
+    project
+        .bisect("")
+        .exits(0)
+        .says("-fsanitize=address,undefined");
+    let culprit = culprit(&project);
+    assert!(passes(&culprit["chain"]).contains(&"dse"));
+
+    let changes = culprit["evidence"]["changes"].as_array().unwrap();
+    let dse = changes
+        .iter()
+        .find(|change| change["action"]["pass"] == "dse")
+        .unwrap();
+    assert!(dse["diff"].to_string().contains("-  store i8 45"), "{dse}");
+    assert!(project.read("shmbisect.out/report.md").contains("```diff"));
+    reproduce(&project);
+
+    project.sh(&format!(
+        "shmbisect exec --plan {FOLDER}/workaround.plan -- make && ./app"
+    ));
+    project.sh(&format!(
+        "shmbisect exec --plan {FOLDER}/chain.plan -- make && ! ./app"
+    ));
+}
+
+#[test]
+fn a_pass_that_only_exposes_the_back_end_is_not_blamed() {
+    let project = Project::with_case("x86-multiply-high-shift", 0);
+    let ran = project.bisect("").exits(0);
+    assert!(
+        ran.stdout
+            .starts_with("Likely a back-end bug, exposed by sroa"),
+        "{}",
+        ran.stdout
+    );
+    assert_eq!(
+        culprit(&project)["evidence"]["reproducer"]["shows"],
+        "wrong-code"
+    );
+    reproduce(&project);
+}
+
+#[test]
+fn a_stock_flag_and_a_source_line_are_offered() {
+    let project = Project::with_case("loop-vectorize-wrapping-index", 0);
+    project
+        .makefile("clang-22", "-O2 -g")
+        .bisect("")
+        .exits(0)
+        .says("-fno-vectorize");
+    project.sh("clang-22 -O2 -fno-vectorize case.c -o cured && ./cured");
+
+    let evidence = &culprit(&project)["evidence"];
+    let line = evidence["source"]["line"].as_u64().unwrap() as usize;
+    assert!(
+        project
+            .read("case.c")
+            .lines()
+            .nth(line - 1)
+            .unwrap()
+            .contains("add_pattern")
+    );
+    assert_eq!(evidence["reproducer"]["shows"], "wrong-result");
+    reproduce(&project).says("exit status 0 before opt, and 1 after");
+}
+
+#[test]
+fn llvm_reduce_takes_the_reproducer() {
+    let project = Project::with_case("constraint-elim-coefficient-overflow", 0);
+    project.bisect("").exits(0);
+    project.sh(&format!(
+        "{FOLDER}/reduce.sh --delta-passes=module-data --max-pass-iterations=1"
+    ));
+    let size = |name| project.read(&format!("{FOLDER}/{name}")).len();
+    assert!(size("reduced.ll") < size("before.ll"));
+    project.sh(&format!("{FOLDER}/reproduce.sh {FOLDER}/reduced.ll"));
+    // The output already gives the wrong result, so it is not an interesting input.
+    project
+        .run(&format!("{FOLDER}/reproduce.sh {FOLDER}/after.ll"))
+        .exits(1);
+
+    // A later run's report does not inherit the reproducer.
+    project.bisect("--quick").exits(0);
+    assert!(!project.path(FOLDER).join("reproduce.sh").exists());
+    assert!(project.path(FOLDER).join("reduced.ll").exists());
+}
+
+#[test]
+fn a_compiler_crash_is_repeated_by_stock_opt() {
+    let project = Project::with_case("scev-unrolled-chain-stack-overflow", 0);
+    project.sh("ulimit -s 8192 && shmbisect run --build make");
+    assert_eq!(
+        culprit(&project)["evidence"]["reproducer"]["shows"],
+        "crash"
+    );
+    project.sh(&format!(
+        "ulimit -s 8192 && LLVM_DISABLE_SYMBOLIZATION=1 {FOLDER}/reproduce.sh"
+    ));
+}
+
+#[test]
+fn no_reproducer_is_offered_that_stock_tools_do_not_bear_out() {
+    let project = Project::planted(0, "result");
+    project
+        .bisect("")
+        .exits(0)
+        .says("There is no reproducer: stock opt");
+    assert!(!project.path(FOLDER).join("reproduce.sh").exists());
+    assert_ne!(
+        project.read(&format!("{FOLDER}/before.ll")),
+        project.read(&format!("{FOLDER}/after.ll"))
+    );
+}
+
+#[test]
+fn names_stay_text_and_the_environment_stays_out() {
+    const NAME: &str = "<img src=x>`touch hit`$(touch hit)'";
+    let mut project = Project::with_case("constraint-elim-coefficient-overflow", 0);
+    // The call to getpid keeps the program from being run outside its test.
+    let head = format!(
+        "int getpid(void);\nint pid(void) {{ return getpid(); }}\n\
+         int scaled_exceeds_offset(int) __asm__(\"{NAME}\");\n"
+    );
+    project.write("case.c", &(head + &project.read("case.c")));
+    project
+        .set("TOKEN", "hunter2")
+        .makefile("clang-19", "-O2 -DTOKEN=$(TOKEN)");
+    project.bisect("").exits(0).says(NAME);
+
+    assert_eq!(
+        culprit(&project)["evidence"]["reproducer"]["shows"],
+        "change"
+    );
+    reproduce(&project);
+    assert!(!project.path("hit").exists());
+    project
+        .run(&format!("grep -r hunter2 shmbisect.out/report.* {FOLDER}"))
+        .exits(1);
+    assert!(
+        project
+            .read("shmbisect.out/report.md")
+            .contains(&format!("`` {NAME} ``"))
+    );
+
+    let page = browse(&project);
+    assert!(page.contains("<code>&lt;img src=x&gt;") && !page.contains("<img"));
+    assert!(page.contains(r#"<span class="removed">"#));
+    let trials = project.report()["trials"].as_array().unwrap().len();
+    assert_eq!(page.matches("<title>Trial ").count(), trials);
+}
+
+/// A project whose "bug" is that the compiler's output for `source` has a line like `symptom`.
+fn bisect_output(command: &str, source: &str, symptom: &str) -> Project {
+    let project = Project::new();
+    project.write("a.c", source).write(
+        "Makefile",
+        &format!("a.s: a.c\n\t{command} -S a.c -o a.s\n"),
+    );
+    project.sh(&format!(
+        "shmbisect run --build make --test '! grep -E \"{symptom}\" a.s'"
+    ));
+    project
+}
+
+#[test]
+fn a_change_that_needs_a_cached_analysis_is_reproduced_from_an_earlier_step() {
+    // LLVM 16's instcombine only reorders this address if some pass has left loop information.
+    let source = "void use(char *);\n\
+                  void walk(char *p, long k, long n) { for (long i = 0; i < n; i++) use(p + i + k); }\n";
+    let project = bisect_output(
+        "clang-16 -O2 -emit-llvm",
+        source,
+        "getelementptr.*ptr %0, i64 %1",
+    );
+    let reproducer = &culprit(&project)["evidence"]["reproducer"];
+    assert!(
+        reproducer["earlier_steps"].as_u64() > Some(0),
+        "{reproducer}"
+    );
+    reproduce(&project);
+}
+
+#[test]
+fn a_code_generation_pass_gets_a_diff_of_machine_code() {
+    let project = bisect_output(
+        "clang-19 -O2",
+        "int f(int x) { while (x & 7) x = x * 5 + 1; return x; }\n",
+        "incl",
+    );
+    let evidence = &culprit(&project)["evidence"];
+    assert_eq!(evidence["reproducer"]["shows"], "machine-change");
+    assert!(
+        evidence["changes"][0]["diff"]
+            .to_string()
+            .contains("INC32r")
+    );
+    reproduce(&project).says("IR Dump After");
+}
+
+#[test]
+fn one_transformation_is_shown_alone() {
+    let source = "unsigned f(unsigned a, unsigned b) { return a * 8 ^ b / 4 ^ b % 16; }\n";
+    let project = bisect_output("clang-22 -O2 -emit-llvm", source, "lshr");
+    let diff = culprit(&project)["evidence"]["transformation"]["diff"].take();
+    let rows = diff
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row.as_str().unwrap());
+    let changed: Vec<_> = rows.filter(|row| row.starts_with(['+', '-'])).collect();
+    assert!(
+        matches!(changed[..], [old, new] if old.contains("udiv") && new.contains("lshr")),
+        "{diff}"
+    );
+    assert!(
+        project
+            .read(&format!("{FOLDER}/reproduce.sh"))
+            .contains("_ = lshr i32 _, 2")
+    );
+}
+
+#[test]
+fn one_call_site_is_inlined_alone_by_stock_opt() {
+    let source = "void a(void), b(int);\nvoid f(void) { a(); }\nvoid g(int x) { b(x + 1); }\n\
+                  void h(void) { f(); g(41); }\n";
+    let project = bisect_output("clang-19 -O2 -emit-llvm", source, "b.i32 noundef 42");
+    let culprit = culprit(&project);
+    assert_eq!(culprit["action"]["unit"], "g into h");
+    let cure = &culprit["evidence"]["cures"][0];
+    assert_eq!(cure["idea"]["attribute"]["function"], "g");
+    assert_eq!(cure["verdict"], "good");
+    reproduce(&project).says("call void @f()");
+}
