@@ -134,7 +134,7 @@ impl Session {
             None => Verdict::Untestable,
             Some((symptom, first)) => match first.failed_job.and_then(|job| jobs.get(&job)) {
                 // The job that failed at first is cured. What fails after it is another bug.
-                Some(job) if !job.doubtful => return good,
+                Some(job) if !job.doubtful => Verdict::Good,
                 _ if (symptom.phase, symptom.way, first.failed_job)
                     == (failure.phase, failure.way, failed_job) =>
                 {

@@ -14,14 +14,12 @@ use crate::report::{JobCommand, Lab};
 use crate::search::{Care, Verdict};
 
 impl Session {
+    /// The log is asked and not the tree, from which an experiment's flags may take a module.
     fn job_of(&self, module: ModuleId) -> Result<JobId> {
-        let found = self
-            .state
-            .tree
-            .modules()
+        let found = (self.log.lines().iter().flat_map(|line| &line.modules))
             .find(|state| state.info.id == module);
         Ok(found
-            .with_context(|| format!("the tree has no module {module}"))?
+            .with_context(|| format!("no trial has the module {module}"))?
             .info
             .job)
     }

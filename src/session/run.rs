@@ -75,11 +75,18 @@ impl Session {
             pins: setup.pins,
         };
         let finding = search::search(self, &options)?;
-        let mut evidence = Evidence::default();
+        let (mut evidence, mut notes) = (Evidence::default(), self.state.tree.notes());
         if !setup.quick && setup.build.is_some() {
             self.progress.leave_search();
             let out = self.folder.path().to_owned();
-            evidence = report::investigate(self, &finding, &out)?;
+            match report::investigate(self, &finding, &out) {
+                Ok(found) => evidence = found,
+                Err(error) if error.is::<Interrupted>() || error.is::<Changed>() => {
+                    return Err(error);
+                }
+                // The culprit is confirmed, so its report must not be lost with the extras.
+                Err(error) => notes.push(format!("No IR or reproducer was gathered: {error:#}.")),
+            }
         }
         let lines = self.log.lines();
         let trials = lines.iter().map(|line| TrialLine {
@@ -104,7 +111,7 @@ impl Session {
             cost: self.state.cost,
             seconds: lines.iter().map(|line| line.seconds).sum(),
             trials: trials.collect(),
-            notes: self.state.tree.notes(),
+            notes,
         };
         let report = Report::new(&finding, evidence, run);
         report.write(self.folder.path())?;

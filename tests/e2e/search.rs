@@ -221,6 +221,17 @@ fn a_compiler_crash_takes_few_builds() {
 }
 
 #[test]
+fn a_second_crash_is_found_behind_the_first() {
+    let mut project = three_victims("0");
+    project.plant(19, "left,right", "crash");
+    project.sh("shmbisect run --build make");
+    assert_eq!(
+        culprits(&project),
+        ["cause left.c left planted", "cause right.c right planted"]
+    );
+}
+
+#[test]
 fn one_transformation_of_a_pass() {
     // The product overflows, which shows once instcombine has cancelled the division.
     let source = "volatile int large = 1 << 30;\n\
