@@ -26,6 +26,13 @@ const SANDBOX: &str = concat!(
     "'"
 );
 
+/// distccd runs only the names in this folder, each of which it then looks for on its `PATH`.
+const ALLOWED_COMPILERS: &str = "--tmpfs /usr/lib/distcc \
+    --symlink /usr/bin/distcc /usr/lib/distcc/shmbisect \
+    --symlink /usr/bin/distcc /usr/lib/distcc/clang-16 \
+    --symlink /usr/bin/distcc /usr/lib/distcc/clang-19 \
+    --symlink /usr/bin/distcc /usr/lib/distcc/clang-22";
+
 /// A server on a loopback port, which ends with the test.
 struct Server {
     process: Child,
@@ -75,10 +82,10 @@ impl Farm {
             }
             let line = format!(
                 "exec {SANDBOX} --die-with-parent --bind \"$XDG_CACHE_HOME\" \"$XDG_CACHE_HOME\" \
-                 --bind ../worker{index} /tmp/worker --chdir / \
+                 --bind ../worker{index} /tmp/worker --chdir / {ALLOWED_COMPILERS} \
                  env PATH=/tmp/worker:/usr/bin:/bin TMPDIR=/tmp distccd --daemon --no-detach \
                  --listen 127.0.0.1 --allow 127.0.0.1 --port $PORT --jobs 8 --nice 0 \
-                 --enable-tcp-insecure --log-file /tmp/worker/log --log-level info"
+                 --log-file /tmp/worker/log --log-level info"
             );
             Server::start(&project, &line)
         };
@@ -272,6 +279,28 @@ fn sccache_neither_serves_a_trial_nor_keeps_one() {
     project.sh("make clean && make -j8");
     assert_ne!(project.sh(requests).stdout, before);
     assert_eq!(project.contents(), ordinary);
+}
+
+#[test]
+fn sccache_is_left_out_as_cargos_wrapper() {
+    let mut project = Project::new();
+    let _server = sccache_server(&mut project);
+    project
+        .write(
+            "Cargo.toml",
+            "[workspace]\n[package]\nname = 'parts'\nedition = '2024'\n",
+        )
+        .write(
+            "src/lib.rs",
+            "#[inline(never)]\npub fn twice(x: u32) -> u32 { x * 2 }\n",
+        );
+    project
+        .set("RUSTC_WRAPPER", "/usr/bin/sccache")
+        .sh("shmbisect exec -- cargo build --release && shmbisect list --actions")
+        .says("twice");
+    project
+        .sh("sccache --show-stats")
+        .says("Compile requests 0");
 }
 
 #[test]
