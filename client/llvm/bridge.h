@@ -62,6 +62,7 @@ void shmbisect_llvm_end(Compilation *, bool Changed);
 bool shmbisect_llvm_call_site(Compilation *, Text Caller, Text Callee,
                               Text Site, bool Recommended);
 void shmbisect_llvm_optimised(Compilation *);
+bool shmbisect_llvm_back_end(Compilation *);
 bool shmbisect_llvm_codegen(Compilation *, PassHandle, Text Description);
 bool shmbisect_llvm_gisel(Compilation *, Scope, Text Function);
 bool shmbisect_llvm_may_skip(Compilation *);

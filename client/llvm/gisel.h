@@ -4,7 +4,6 @@
 
 #include "session.h"
 
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 
 #if LLVM_VERSION_MAJOR >= 22
@@ -58,17 +57,7 @@ inline void prepareGISel(Session &S, TargetMachine *) {
           });
 }
 
-inline TargetMachine *targetOf(PassBuilder &) { return nullptr; }
-
 #else
-
-// These versions offer a plugin the TargetMachine nowhere else. An explicit
-// instantiation may name a private member.
-inline TargetMachine *targetOf(PassBuilder &);
-template <TargetMachine *PassBuilder::*Member> struct Expose {
-  friend TargetMachine *targetOf(PassBuilder &PB) { return PB.*Member; }
-};
-template struct Expose<&PassBuilder::TM>;
 
 /// Decides for the whole module, as TargetPassConfig is about to.
 inline void prepareGISel(Session &S, TargetMachine *TM) {

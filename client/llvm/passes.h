@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "back_end.h"
 #include "gisel.h"
 #include "session.h"
 
@@ -39,8 +40,10 @@ public:
       return;
     leave();
     Seen = M;
-    if ((S = Session::open(*M, Kind)))
+    if ((S = Session::open(*M, Kind))) {
       S->InPipeline = true;
+      KeepsBackEnd = keepsBackEnd(*S, TM);
+    }
   }
 
   bool shouldRun(StringRef Class, const Any &IR) {
@@ -76,6 +79,7 @@ private:
   TargetMachine *TM;
   const Module *Seen = nullptr;
   std::shared_ptr<Session> S;
+  bool KeepsBackEnd = true;
   // Class names are static strings, so their addresses tell them apart.
   DenseMap<const char *, PassHandle> Handles;
   SmallVector<const char *> Running;
@@ -128,6 +132,8 @@ private:
     if (S && S->Current) {
       S->InPipeline = false;
       shmbisect_llvm_optimised(S->Current);
+      if (!KeepsBackEnd)
+        lowerBackEnd(*S, *TM);
       prepareGISel(*S, TM);
     }
     Handles.clear();

@@ -10,6 +10,7 @@
 #include "llvm/Pass.h"
 #include "llvm/PassInfo.h"
 #include "llvm/PassRegistry.h"
+#include "llvm/Support/CodeGen.h"
 #include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/ManagedStatic.h"
 #include "llvm/Support/PrettyStackTrace.h"
@@ -24,6 +25,12 @@
 #endif
 
 namespace shmbisect {
+
+#if LLVM_VERSION_MAJOR >= 18
+using OptLevel = CodeGenOptLevel;
+#else
+using OptLevel = CodeGenOpt::Level;
+#endif
 
 /// Finds a pass by title (what older gates are told) or by argument (newer).
 struct CodegenPasses : PassRegistrationListener {
@@ -61,6 +68,9 @@ public:
   bool InPipeline = false;
   /// Whether the inliner asks our advisor, and whether that must refuse all.
   bool Advised = false, OnlyMandatory = false;
+  /// The TargetMachine that was set to -O0, and its level before.
+  const void *Lowered = nullptr;
+  OptLevel Level = OptLevel::None;
 
   explicit Session(LLVMContext &Context)
       : CallbackVH(UndefValue::get(Type::getInt1Ty(Context))), Context(Context),

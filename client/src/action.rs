@@ -5,6 +5,10 @@ use std::{fmt, num::ParseIntError, str::FromStr};
 /// The unit of a pass that runs on the whole module.
 pub const MODULE_UNIT: &str = "[module]";
 
+/// The code generation pass that stands for the whole optimising back end. Where it is skipped,
+/// code is generated as at `-O0`.
+pub const BACK_END: &str = "back-end";
+
 macro_rules! hex_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -100,6 +104,13 @@ pub struct Pass {
     pub name: String,
     /// Another name that plans may use, such as the C++ class. May be empty.
     pub alias: String,
+}
+
+impl Pass {
+    /// Whether this is [`BACK_END`].
+    pub fn is_back_end(&self) -> bool {
+        self.kind == Kind::Codegen && self.name == BACK_END
+    }
 }
 
 /// What a pass runs on.

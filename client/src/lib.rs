@@ -34,7 +34,7 @@ pub mod plan;
 mod record;
 pub mod region;
 
-pub use action::{Action, JobId, Kind, MODULE_UNIT, ModuleId, ModuleInfo, Pass, Unit};
+pub use action::{Action, BACK_END, JobId, Kind, MODULE_UNIT, ModuleId, ModuleInfo, Pass, Unit};
 pub use client::{Client, Descriptor};
 pub use error::{Error, Problem};
 pub use keys::should_run;

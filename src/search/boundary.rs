@@ -17,10 +17,7 @@ pub(super) fn boundary<E>(
     weights: impl IntoIterator<Item = u64>,
     mut probe: impl FnMut(usize) -> Result<Verdict, E>,
 ) -> Result<Range<usize>, E> {
-    let mut sums = vec![0];
-    for weight in weights {
-        sums.push(sums[sums.len() - 1] + weight);
-    }
+    let sums = sums(weights);
     // The good side, the untestable points in order, and the bad side.
     let mut points = vec![0, sums.len() - 1];
     let mut misses = 0;
@@ -52,8 +49,17 @@ pub(super) fn boundary<E>(
     }
 }
 
+/// The weight of each prefix, from the empty one on.
+pub(super) fn sums(weights: impl IntoIterator<Item = u64>) -> Vec<u64> {
+    let mut sums = vec![0];
+    for weight in weights {
+        sums.push(sums[sums.len() - 1] + weight);
+    }
+    sums
+}
+
 /// The point strictly between `low` and `high` that parts their weight most evenly.
-fn halfway(sums: &[u64], low: usize, high: usize) -> usize {
+pub(super) fn halfway(sums: &[u64], low: usize, high: usize) -> usize {
     let middle = sums[low].midpoint(sums[high]);
     let above = low + sums[low..high].partition_point(|&sum| sum <= middle);
     let closer_below = middle - sums[above - 1] < sums[above] - middle;

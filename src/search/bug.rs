@@ -111,7 +111,9 @@ impl Search<'_> {
         let steps = self.failing_steps(&plan, module.id)?;
         let scene = Scene { context, on, steps };
         let scene = self.spare_copy(&scene, earlier)?.unwrap_or(scene);
-        let scene = self.find_function(&scene)?.unwrap_or(scene);
+        let scene = self
+            .find_function(&scene, required.suspects.len() == 1)?
+            .unwrap_or(scene);
         self.find_action(&scene)
     }
 

@@ -1,36 +1,71 @@
-//! Finds the one function that fails, so that later compiles of a large module are cheap.
+//! Finds the few functions that fail, so that later compiles of a large module are cheap.
 
 use std::collections::{BTreeMap, HashSet};
 
 use shmbisect_client::{
-    Unit,
-    plan::{Decision, Rule},
+    Kind, MODULE_UNIT, Unit,
+    plan::{Decision, Pattern, Rule},
 };
 
 use super::{
     Result, Search, Task, Verdict,
     boundary::probes,
     convict::Scene,
-    shrink::single_out,
+    shrink::narrow,
     steps::{home_rule, weight},
 };
 
-/// From this many actions on, optimising a module takes a second or more. Below it, the trials
-/// that a wrong hope wastes would cost more than the cheaper compiles save.
-pub(super) const LARGE_MODULE: usize = 20_000;
+/// Below this many actions, optimising a module takes little longer than starting the compiler.
+pub(super) const LARGE_MODULE: usize = 2_000;
 
 impl Search<'_> {
-    /// The scene with all but one function off, if the module is large and that still fails.
-    pub(super) fn find_function(&mut self, scene: &Scene) -> Result<Option<Scene>> {
-        let record = &scene.steps.record;
-        if scene.steps.entries.len() < LARGE_MODULE {
+    /// The scene with most functions off, if the module is large and that still fails.
+    ///
+    /// The back end and the module passes are most of what such a compile costs, so it first hopes
+    /// to do without them. Not so unless the module fails `alone`: between several, the back end's
+    /// actions tell which copies of a function each emits.
+    pub(super) fn find_function(&mut self, scene: &Scene, alone: bool) -> Result<Option<Scene>> {
+        let (record, entries) = (&scene.steps.record, &scene.steps.entries);
+        if entries.len() < LARGE_MODULE || self.compiler_died(scene) {
             return Ok(None);
         }
+        let skip = Rule::module(Decision::Skip, record.module.id);
+        let no_back_end = Rule {
+            kind: Some(Kind::Codegen),
+            ..skip.clone()
+        };
+        let no_module_passes = Rule {
+            unit: Some(Pattern::exact(MODULE_UNIT)),
+            ..skip
+        };
+
+        let (mut on, mut off) = (None, Vec::new());
+        if alone && entries.iter().any(|entry| record.pass(entry).is_back_end()) {
+            on = self.narrow_functions(scene, &[no_back_end.clone(), no_module_passes])?;
+            let all_but_back_end = [scene.on.clone(), vec![no_back_end.clone()]].concat();
+            if on.is_none() && self.judge_side(scene, &all_but_back_end)? == Verdict::Bad {
+                off.push(no_back_end);
+            }
+        }
+        if on.is_none() {
+            on = self.narrow_functions(scene, &off)?;
+        }
+        let on = on.or_else(|| (!off.is_empty()).then(|| [&scene.on[..], &off].concat()));
+        on.map(|on| self.scene(scene.context.clone(), on, record.module.id))
+            .transpose()
+    }
+
+    /// The rules for the fewest functions that were seen to fail, each time less what `off` skips.
+    fn narrow_functions(&mut self, scene: &Scene, off: &[Rule]) -> Result<Option<Vec<Rule>>> {
+        let record = &scene.steps.record;
         let mut functions = BTreeMap::<&str, (&Unit, u64)>::new();
         let (mut shared, mut seen) = (Vec::new(), HashSet::new());
         for entry in &scene.steps.entries {
             let unit = record.unit(entry);
             match &unit.function {
+                _ if off
+                    .iter()
+                    .any(|rule| rule.matches_action(record.pass(entry), unit, entry.instance)) => {}
                 Some(name) => functions.entry(name).or_insert((unit, 0)).1 += weight(entry),
                 None if seen.insert(entry.unit) => shared.push(unit),
                 None => {}
@@ -43,23 +78,17 @@ impl Search<'_> {
         let only = |search: &Self, some: &[(&Unit, u64)]| -> Vec<Rule> {
             let units = shared.iter().chain(some.iter().map(|(unit, _)| unit));
             let rules = units.map(|unit| home_rule(Decision::Run, &record.module, unit));
-            rules.flat_map(|rule| search.pins.allow(rule)).collect()
+            let rules = rules.flat_map(|rule| search.pins.allow(rule));
+            rules.chain(off.iter().cloned()).collect()
         };
-        let found = single_out(
+        let found = narrow(
             &functions,
             |function| function.1,
             |some| {
-                let plan = self.plan(&[&scene.context[..], &only(self, some)].concat());
-                self.judge.is(Verdict::Bad, &plan)
+                self.judge
+                    .is(Verdict::Bad, &self.side(scene, &only(self, some)))
             },
         )?;
-        let narrowed = |function| {
-            self.scene(
-                scene.context.clone(),
-                only(self, &[function]),
-                record.module.id,
-            )
-        };
-        found.map(narrowed).transpose()
+        Ok(found.map(|some| only(self, some)))
     }
 }

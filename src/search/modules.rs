@@ -10,7 +10,7 @@ use shmbisect_client::{
 use super::{
     ModuleSummary, Result, Search, Stop, Task, Verdict,
     boundary::probes,
-    shrink::{shrink, single_out},
+    shrink::{narrow, shrink},
 };
 
 /// Modules that fail together, and none of which can be off. The latest stage comes first.
@@ -53,9 +53,9 @@ impl Search<'_> {
             .chunk_by(|a, b| a.info.job == b.info.job)
             .any(|job| job.len() > 1)
         {
-            kept = match single_out(&kept, weight, &mut fails)? {
-                Some(module) => vec![module],
-                None => shrink(&kept, weight, &mut fails)?,
+            kept = match narrow(&kept, weight, &mut fails)? {
+                Some(&[module]) => vec![module],
+                some => shrink(some.unwrap_or(&kept), weight, &mut fails)?,
             };
         }
 

@@ -3,10 +3,16 @@
 //! Both searches take it that the predicate holds for the whole list, and may ask about the same
 //! items twice. Items keep their order.
 
-use super::{Verdict, boundary::boundary};
+use super::{
+    Verdict,
+    boundary::{boundary, halfway, sums},
+};
 
 /// How many items are kept before their spacing is taken as a guide to the next one.
 const SPARSE: usize = 3;
+
+/// After this many halves in a row that do not hold, [`narrow`] checks that the rest still does.
+const MISSES: u32 = 4;
 
 /// Items for which `holds` is true, and none of which can be left out.
 ///
@@ -52,27 +58,35 @@ pub(super) fn shrink<T: Clone, E>(
     Ok(kept)
 }
 
-/// One item for which `holds` is true alone, in the hope that there is one.
+/// The shortest stretch of items that was seen to hold by itself, in the hope that one item does.
 ///
 /// Unlike [`shrink`], it leaves out the items that it has cleared, so the lists that it asks about
 /// halve each time. That pays where a question costs in proportion to its list.
-pub(super) fn single_out<T: Clone, E>(
+pub(super) fn narrow<T, E>(
     items: &[T],
     weight: impl Fn(&T) -> u64,
     mut holds: impl FnMut(&[T]) -> Result<bool, E>,
-) -> Result<Option<T>, E> {
-    let mut cleared = 0;
-    let found = first_to_hold(items, weight, |n| {
-        let held = holds(&items[cleared..n])?;
-        if !held {
-            cleared = n;
+) -> Result<Option<&[T]>, E> {
+    let sums = sums(items.iter().map(weight));
+    let (mut start, mut end, mut held, mut misses) = (0, items.len(), None, 0);
+    while start < end {
+        if misses == MISSES || end - start == 1 {
+            if !holds(&items[start..end])? {
+                break;
+            }
+            (held, misses) = (Some(&items[start..end]), 0);
+            if end - start == 1 {
+                break;
+            }
         }
-        Ok(held)
-    })?;
-    let Some(item) = items.get(found) else {
-        return Ok(None);
-    };
-    Ok(holds(&items[found..=found])?.then(|| item.clone()))
+        let middle = halfway(&sums, start, end);
+        if holds(&items[start..middle])? {
+            (end, held, misses) = (middle, Some(&items[start..middle]), 0);
+        } else {
+            (start, misses) = (middle, misses + 1);
+        }
+    }
+    Ok(held)
 }
 
 /// The last item of the shortest prefix that holds.
@@ -132,22 +146,37 @@ mod tests {
     }
 
     #[test]
-    fn single_out_asks_about_each_item_about_once() {
+    fn narrow_asks_about_each_item_about_once() {
         let items: Vec<_> = (0..100).collect();
         for culprit in 0..100 {
-            let mut cost = 0;
-            let Ok(found) = single_out::<_, Infallible>(
+            let mut asked = HashSet::new();
+            let Ok(found) = narrow::<_, Infallible>(
                 &items,
                 |_| 1,
                 |some| {
-                    cost += some.len();
+                    asked.insert(some.to_vec());
                     Ok(some.contains(&culprit))
                 },
             );
-            assert_eq!(found, Some(culprit));
-            assert!(cost <= items.len() + 1);
+            assert_eq!(found, Some(&[culprit][..]));
+            assert!(asked.iter().map(Vec::len).sum::<usize>() <= 110);
         }
-        let both = |some: &[i32]| Ok::<_, Infallible>(some.contains(&3) && some.contains(&70));
-        assert_eq!(single_out(&items, |_| 1, both), Ok(None));
+    }
+
+    #[test]
+    fn narrow_gives_up_soon_after_it_parts_two_needed_items() {
+        let items: Vec<_> = (0..4096).collect();
+        for (pair, kept, questions) in [([3, 3000], None, 5), ([3, 1000], Some(0..1024), 7)] {
+            let mut asked = 0;
+            let Ok(found) = narrow::<_, Infallible>(
+                &items,
+                |_| 1,
+                |some| {
+                    asked += 1;
+                    Ok(pair.iter().all(|item| some.contains(item)))
+                },
+            );
+            assert_eq!((found, asked), (kept.map(|range| &items[range]), questions));
+        }
     }
 }

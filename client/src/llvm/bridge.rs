@@ -143,6 +143,12 @@ extern "C" fn shmbisect_llvm_optimised(compilation: &mut Compilation) {
     with(compilation, (), Compilation::optimised);
 }
 
+/// Whether code is generated at the compiler's own level, and not as at `-O0`.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_back_end(compilation: &mut Compilation) -> bool {
+    with(compilation, true, Compilation::back_end)
+}
+
 /// Whether a code generation pass runs. LLVM does not say when or how it ends.
 #[unsafe(no_mangle)]
 extern "C" fn shmbisect_llvm_codegen(

@@ -9,7 +9,8 @@ use crate::client::say;
 use crate::inlining::{self, CallSite, Replayer};
 use crate::plan::ModulePlan;
 use crate::{
-    Action, Client, Kind, MODULE_UNIT, Module, Pass, PassHandle, Ticket, Unit, UnitHandle, env,
+    Action, BACK_END, Client, Kind, MODULE_UNIT, Module, Pass, PassHandle, Ticket, Unit,
+    UnitHandle, env,
 };
 
 /// In place of the handle of a pass that always runs.
@@ -201,6 +202,14 @@ impl Compilation {
         let turn = self.take_turn(pass, unit, tickets).map(Turn::unlocked);
         self.generating = Some(tickets[0]).zip(turn);
         true
+    }
+
+    pub fn back_end(&mut self) -> bool {
+        let (pass, unit) = (self.pass(Kind::Codegen, BACK_END, ""), self.unit(None));
+        let tickets = self.ask(pass, unit);
+        tickets
+            .inspect(|[ticket, _]| self.module().finish(*ticket, true))
+            .is_some()
     }
 
     pub fn gisel(&mut self, function: Option<&str>) -> bool {

@@ -83,12 +83,28 @@ impl ModulePlan {
 
     /// Decides an action. A window moves with the calls, so ask in the order of the pipeline.
     pub fn decide(&self, pass: &Pass, unit: &Unit, instance: u32) -> Decision {
+        if pass.is_back_end() {
+            return self.decide_back_end(pass, unit, instance);
+        }
         if let Some(window) = &self.window
             && !window.admit(pass, unit, instance)
         {
             return Decision::Skip;
         }
         let rule = self.index.deciding(pass, unit, instance);
+        rule.map_or(self.default, |rule| rule.decision)
+    }
+
+    /// The other code generation passes run only inside the back end. So no window closes it, and
+    /// a rule that may run one of them counts as a rule to run it.
+    fn decide_back_end(&self, pass: &Pass, unit: &Unit, instance: u32) -> Decision {
+        let decides = |rule: &&Rule| {
+            let needs_it =
+                rule.decision == Decision::Run && rule.kind.is_none_or(|kind| kind == pass.kind);
+            rule.transformations.is_none()
+                && (needs_it || rule.matches_action(pass, unit, instance))
+        };
+        let rule = self.index.rules().iter().rfind(decides);
         rule.map_or(self.default, |rule| rule.decision)
     }
 

@@ -198,7 +198,7 @@ fn a_large_module_is_searched_by_function_if_one_will_do() {
         }
     }
     let whole = project.spots(0).len();
-    let (one, two) = ([(0, 15_000)], [(0, 100), (0, 15_001)]);
+    let (one, two) = ([(0, 1_500)], [(0, 100), (0, 1_501)]);
     let mut alone = lab(&project, &one);
     assert_eq!(spots(&project, &alone.search(&options(QUICK))), one);
     assert!(alone.compiles.iter().sum::<usize>() < whole * 5 / 2);
