@@ -63,7 +63,6 @@ fn hand_over() -> io::Result<()> {
     if child != 0 {
         place(&writer, PIPE_FD)?;
         return Err(Command::new(launcher)
-            .arg0("shmbisect-hook")
             .arg(child.to_string())
             .args(env::args_os())
             .exec());

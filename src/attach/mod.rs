@@ -18,7 +18,9 @@ pub use environment::Environment;
 use crate::{files, folder::Folder, toolchain};
 
 /// The executable that the hook becomes.
-pub const LAUNCHER: &str = "SHMBISECT_LAUNCHER";
+const LAUNCHER: &str = "SHMBISECT_LAUNCHER";
+/// Its name. It is a link, since valgrind and emulators put a program's path in `argv[0]`.
+pub const HOOK_NAME: &str = "shmbisect-hook";
 /// The output folder of the session that jobs report to.
 pub const SESSION: &str = "SHMBISECT_SESSION";
 /// The `RUSTC_WRAPPER` that the user had.
@@ -34,8 +36,7 @@ const OVERRIDE: &str = "CCC_OVERRIDE_OPTIONS";
 
 /// What attaches a build in `root` to the session in `folder`.
 pub fn environment(folder: &Folder, region: &Path, root: &Path) -> Result<Environment> {
-    let launcher = env::current_exe()?;
-    let hooks = hooks(&launcher)?;
+    let hooks = hooks(&env::current_exe()?)?;
     // In a shell that is attached already, the user's own values are the ones put by.
     let user_override = env::var(environment::put_by(OVERRIDE))
         .or_else(|_| env::var(OVERRIDE))
@@ -54,7 +55,7 @@ pub fn environment(folder: &Folder, region: &Path, root: &Path) -> Result<Enviro
     environment
         .set(shmbisect_client::env::REGION, region)
         .set(SESSION, folder.path())
-        .set(LAUNCHER, launcher)
+        .set(LAUNCHER, hooks.join(HOOK_NAME))
         .set(OVERRIDE, edits.trim_end())
         .set(&environment::put_by(OVERRIDE), user_override)
         .set("RUSTC_WRAPPER", hooks.join(RUSTC_WRAPPER_NAME))
@@ -113,7 +114,8 @@ fn hooks(launcher: &Path) -> Result<PathBuf> {
     ));
     fs_err::create_dir_all(&hooks)?;
     let linkers = (16..=30).map(|version| format!("ld.lld-{version}"));
-    for name in linkers.chain(["ld.lld", "rustc", RUSTC_WRAPPER_NAME].map(String::from)) {
+    for name in linkers.chain(["ld.lld", "rustc", RUSTC_WRAPPER_NAME, HOOK_NAME].map(String::from))
+    {
         let link = hooks.join(name);
         // Another run may make the same link at the same moment.
         symlink(launcher, &link).or_else(|error| link.read_link().map(drop).or(Err(error)))?;

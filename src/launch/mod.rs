@@ -38,7 +38,7 @@ use crate::{attach, report::Tool};
 pub fn as_hook(args: &[OsString]) -> Option<Result<ExitStatus>> {
     let (name, args) = args.split_first()?;
     Some(match Path::new(name).file_name()?.to_str()? {
-        "shmbisect-hook" => clang::launch(args),
+        attach::HOOK_NAME => clang::launch(args),
         attach::RUSTC_WRAPPER_NAME => rustc::wrap(Path::new(name), args),
         "rustc" => rustc::launch_wrapped(args),
         linker if linker.starts_with("ld.lld") => lld::launch(linker, args),

@@ -9,6 +9,7 @@ mod clients;
 mod distributed;
 mod list;
 mod lto;
+mod manual;
 mod plans;
 mod plugin;
 mod reports;

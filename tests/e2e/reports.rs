@@ -206,6 +206,15 @@ fn bisect_output(command: &str, source: &str, symptom: &str) -> Project {
 }
 
 #[test]
+fn what_only_register_allocation_changes_is_blamed_on_the_back_end() {
+    // The fast allocator spills this product across the call, and the greedy one does not.
+    let source = "int next(void);\nint f(int x) { return x * x + next(); }\n";
+    let project = bisect_output("clang-19 -O2", source, "pushq.%rbx");
+    assert_eq!(project.culprit(), ["a.c", "", "back-end"]);
+    project.sh("shmbisect report").says("register allocation");
+}
+
+#[test]
 fn a_change_that_needs_a_cached_analysis_is_reproduced_from_an_earlier_step() {
     // LLVM 16's instcombine only reorders this address if some pass has left loop information.
     let source = "void use(char *);\n\

@@ -272,10 +272,44 @@ fn one_call_site_of_several() {
     );
 }
 
+fn many_functions() -> String {
+    let function = |n| format!("int f{n}(int x) {{ return x + {n}; }}\n");
+    (0..200).map(function).collect()
+}
+
+#[test]
+fn real_bugs_in_a_large_module_get_the_same_pass() {
+    for name in [
+        "ipsccp-recursive-argument",
+        "loop-vectorize-wrapping-index",
+        "dse-store-feeding-assume",
+    ] {
+        let project = Project::with_case(name, 1);
+        project.write("case.c", &(project.read("case.c") + &many_functions()));
+        project
+            .bisect("--quick")
+            .exits(0)
+            .says("Finding the function");
+        let pass = &project.culprit()[2];
+        let small = Project::with_case(name, 1);
+        small.bisect("--quick").exits(0);
+        assert_eq!(*pass, small.culprit()[2]);
+    }
+}
+
+#[test]
+fn a_large_module_whose_bug_needs_the_back_end() {
+    let project = Project::new();
+    let victim = "int victim(int x) { return x * 9; }\n";
+    project.write("a.c", &(many_functions() + victim));
+    // Unoptimised instruction selection multiplies.
+    project.sh("shmbisect run --quick --clean 'rm -f a.s' --build 'clang-19 -O2 -S a.c' --test 'grep imul a.s'");
+    assert_eq!(project.culprit(), ["a.c", "victim", "x86-isel"]);
+}
+
 #[test]
 fn a_large_module_is_searched_by_function() {
-    let function = |n| format!("int f{n}(int x) {{ return x + {n}; }}\n");
-    let large: String = (0..250).map(function).collect();
+    let large = many_functions();
     let main = "int f170(int);\nint main(void) { return f170(0) != 170; }\n";
     let project = planted(
         "clang-19",

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use shmbisect_client::Kind;
+use shmbisect_client::{BACK_END, Kind};
 
 use super::{Chapter, shortened};
 use crate::{
@@ -194,6 +194,12 @@ fn transformation(culprit: &Culprit) -> Vec<Block> {
             code(format!("transformation={number}")),
             " skips that step alone."
         ]],
+        None if culprit.action.kind == Kind::Codegen && culprit.action.pass == BACK_END => {
+            vec![say![
+                "This action stands for what code generation must do above -O0, such as greedy \
+                 register allocation. Skipping it generates the module's code as at -O0."
+            ]]
+        }
         None if searched && !culprit.has_counter && culprit.action.kind == Kind::Ir => {
             vec![say![
                 "The pass has no debug counter in this LLVM, so the search stops at the action."

@@ -75,6 +75,30 @@ fn a_program_works_with_everything_off() {
 }
 
 #[test]
+fn the_back_end_is_as_at_o0_unless_a_plan_may_need_it() {
+    let plan = |rules: &str| {
+        format!("shmbisect plan 1\n{rules}")
+            .parse::<Plan>()
+            .unwrap()
+    };
+    for version in VERSIONS {
+        let (folder, line) = (Folder::new(), format!("{} -O2 -S a.c", clang(version)));
+        for (rules, optimising) in [
+            ("skip pass=back-end", false),
+            ("skip kind=codegen", false),
+            ("default skip\nrun kind=ir", false),
+            ("default skip\nrun pass=machine-cse", true),
+            ("start-before machine-cse", true),
+        ] {
+            let record = folder.record(&plan(rules), &line);
+            assert!(record.pass(&record.entries[0]).is_back_end());
+            let reached = !entries(&record, Kind::Codegen, "machine-cse").is_empty();
+            assert_eq!(reached, optimising, "{version}: {rules}");
+        }
+    }
+}
+
+#[test]
 fn saved_bitcode_gives_the_same_actions_and_object() {
     for version in VERSIONS {
         let (folder, clang) = (Folder::new(), clang(version));

@@ -78,6 +78,14 @@ fn fat_lto_counts_each_action_once() {
 }
 
 #[test]
+fn fat_lto_has_its_back_end_whatever_its_modules_had() {
+    let line = format!("{} -Copt-level=1 -Clto=fat && ./app", compilers().1);
+    let records = project().records(&skipping(&["stage=compile"]), &line);
+    let merged = records.iter().find(|r| r.module.stage == "lto").unwrap();
+    assert!(!entries(merged, Kind::Codegen, "machine-cse").is_empty());
+}
+
+#[test]
 fn the_linker_keeps_the_users_preloads_but_not_ours() {
     let (folder, (_, preloaded)) = (project(), compilers());
     folder.write(
