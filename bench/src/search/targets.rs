@@ -59,19 +59,20 @@ pub fn check(cases: &[Case], own_time: &[OwnTime]) -> Results {
     let what = "The default run over `--quick`, worst workload";
     check(what, worst, "×", AtMost(2.0));
 
-    // No search of real jobs costs less than one build of them, so this share errs high.
-    let real_job = mean(
-        (cases.iter().filter(|case| case.workload == LIBGIT2.name))
-            .filter_map(|case| case.of(Clean))
-            .map(|clean| clean.cpu_without_tests() / clean.work.compiles as f64),
-    );
+    // The stand-in compiler does no work, so libgit2 says what a job of a real run costs.
+    let share = |own: &OwnTime, method| {
+        let libgit2 = against(cases, Clean).filter(|(case, ..)| case.workload == LIBGIT2.name);
+        mean(libgit2.filter_map(|(case, _, clean)| {
+            let job = case.of(method)?.cpu_without_tests() / clean.work.compiles as f64;
+            Some(100.0 * own.per_job() / job)
+        }))
+    };
     for own in own_time {
-        let share = real_job.map(|job| 100.0 * own.per_job() / (own.per_job() + job));
         let what = format!(
-            "Own time on {} jobs of libgit2's size (worked out)",
+            "Own time on {} jobs, as a share of the run (worked out)",
             own.jobs
         );
-        check(&what, share, "%", AtMost(5.0));
+        check(&what, share(own, Quick), "%", AtMost(5.0));
     }
     if let [few, .., many] = own_time {
         let what = format!("Own time per job, {} jobs over {}", many.jobs, few.jobs);
@@ -86,6 +87,9 @@ pub fn check(cases: &[Case], own_time: &[OwnTime]) -> Results {
     for own in own_time {
         let what = format!("Own CPU time per job, on {} jobs", own.jobs);
         results.note(what, 1000.0 * own.per_job(), "ms");
+        if let Some(share) = share(own, Clean) {
+            results.note("The same, as a share of one clean build", share, "%");
+        }
     }
     for (whose, methods) in [
         ("shmbisect", [Quick, Full]),
