@@ -66,8 +66,8 @@ fn unattached(paused: Paused, program: &Path, args: &[OsString]) -> Result<ExitS
     let text = lossy(args);
     if DriverArgs::parse(&text[1..]).only_parses() {
         distcc::stop_escape()?;
-        return paused.resume(None, &Variables::new());
     }
+    // It cannot go on: clang 22 loads pass plugins even to preprocess.
     drop(paused);
     // A driver has yet to read the configuration file, but `-cc1` was given what it holds.
     let hook = toolchain::hook()?;
@@ -214,7 +214,7 @@ impl Clang {
 impl Compiler for Clang {
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
         if let Some(paused) = self.paused.take().filter(|_| flags.is_empty()) {
-            return paused.resume(Some(&self.plugin), variables);
+            return paused.resume(&self.plugin, variables);
         }
         let args = self
             .compile

@@ -43,11 +43,11 @@ impl Paused {
     }
 
     /// Lets it go on, with variables set or unset, and waits for it.
-    pub fn resume(self, plugin: Option<&Path>, variables: &Variables) -> Result<ExitStatus> {
+    pub fn resume(self, plugin: &Path, variables: &Variables) -> Result<ExitStatus> {
         let variables = variables
             .iter()
             .map(|(name, value)| (name.as_ref(), value.as_deref()));
-        self.order(plugin.unwrap_or("".as_ref()), variables, [])
+        self.order(plugin, variables, [])
     }
 
     /// Has it run another clang command, started as `name`, without loading clang a second time.

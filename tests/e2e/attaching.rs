@@ -32,6 +32,41 @@ fn objects_are_identical_with_everything_allowed() {
 }
 
 #[test]
+fn commands_that_optimise_nothing_give_what_they_always_do() {
+    let commands = [
+        "-E a.c",
+        "-E -dM -x c /dev/null",
+        "-MM a.c",
+        "-fsyntax-only a.c",
+        "-c b.S -o -",
+        "-c c.s -o -",
+        "-E b.S",
+        "--analyze a.c -o -",
+        "-O2 -x c-header a.h -o a.pch",
+        "-O2 -include-pch a.pch -S a.c -o -",
+        "-O2 -save-temps -c a.c && cat a.o",
+        "-O2 -fno-integrated-as -c a.c && cat a.o",
+        "-O2 -S -x c - -o - < a.c",
+    ];
+    for llvm in [16, 19, 22] {
+        let project = Project::new();
+        let script = commands.map(|command| format!("clang-{llvm} {command}\n"));
+        project
+            .write("a.h", "int twice(int);\n")
+            .write(
+                "a.c",
+                "#include \"a.h\"\nint twice(int x) { return 2 * x; }\n",
+            )
+            .write("b.S", "#include \"c.s\"\n")
+            .write("c.s", ".byte 1\n")
+            .write("all.sh", &script.concat());
+        let ordinary = project.sh("sh -e all.sh");
+        let attached = project.sh("shmbisect exec -- sh -e all.sh");
+        assert_eq!(attached.stdout, ordinary.stdout, "LLVM {llvm}");
+    }
+}
+
+#[test]
 fn the_answer_does_not_depend_on_the_number_of_jobs() {
     let mut project = Project::new();
     let flag = project.plant(19, "twin", "result");
