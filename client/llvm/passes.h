@@ -40,7 +40,8 @@ public:
       return;
     leave();
     Seen = M;
-    if ((S = Session::open(*M, Kind))) {
+    S = Session::open(*M, Kind);
+    if (S) {
       S->InPipeline = true;
       KeepsBackEnd = keepsBackEnd(*S, TM);
     }
@@ -57,7 +58,7 @@ public:
     bool Run =
         shmbisect_llvm_begin(S->Current, Pass, Unit->first, Unit->second);
     if (Run)
-      Running.push_back(Class.data());
+      Running.push_back(Class.begin());
 #if LLVM_VERSION_MAJOR < 17
     // This version leaves always_inline to the optional inliner.
     S->OnlyMandatory = !Run && S->Advised && Class == "InlinerPass";
@@ -68,7 +69,7 @@ public:
 
   /// Hears of required passes too.
   void ended(StringRef Class, bool Changed) {
-    if (Running.empty() || Running.back() != Class.data())
+    if (Running.empty() || Running.back() != Class.begin())
       return;
     Running.pop_back();
     shmbisect_llvm_end(S->Current, Changed);
@@ -121,7 +122,7 @@ private:
   }
 
   PassHandle handleOf(StringRef Class) {
-    auto [Slot, IsNew] = Handles.try_emplace(Class.data());
+    auto [Slot, IsNew] = Handles.try_emplace(Class.begin());
     if (IsNew)
       Slot->second =
           shmbisect_llvm_ir_pass(S->Current, pipelineName(Class), Class);

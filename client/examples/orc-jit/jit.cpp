@@ -46,23 +46,24 @@ static void optimise(Module &M, const shmbisect_module *Bisect) {
   // Passes nest, and required ones have no ticket.
   std::vector<std::optional<shmbisect_ticket>> Running;
 
-  Callbacks.registerShouldRunOptionalPassCallback([&](StringRef Class, Any IR) {
-    if (isContainer(Class))
-      return true;
-    StringRef Name = Callbacks.getPassNameForClassName(Class);
-    StringRef Function = functionOf(IR);
-    shmbisect_ticket Ticket = shmbisect_ask(
-        Bisect,
-        shmbisect_intern_pass(Bisect, SHMBISECT_KIND_IR,
-                              str(Name.empty() ? Class : Name), str(Class)),
-        shmbisect_intern_unit(Bisect,
-                              str(Function.empty() ? "[module]" : Function),
-                              str(Function)));
-    if (Ticket.run)
-      Asked = Ticket;
-    return Ticket.run;
-  });
-  Callbacks.registerBeforeNonSkippedPassCallback([&](StringRef, Any) {
+  Callbacks.registerShouldRunOptionalPassCallback(
+      [&](StringRef Class, const Any &IR) {
+        if (isContainer(Class))
+          return true;
+        StringRef Name = Callbacks.getPassNameForClassName(Class);
+        StringRef Function = functionOf(IR);
+        shmbisect_ticket Ticket = shmbisect_ask(
+            Bisect,
+            shmbisect_intern_pass(Bisect, SHMBISECT_KIND_IR,
+                                  str(Name.empty() ? Class : Name), str(Class)),
+            shmbisect_intern_unit(Bisect,
+                                  str(Function.empty() ? "[module]" : Function),
+                                  str(Function)));
+        if (Ticket.run)
+          Asked = Ticket;
+        return Ticket.run;
+      });
+  Callbacks.registerBeforeNonSkippedPassCallback([&](StringRef, const Any &) {
     Running.push_back(std::exchange(Asked, std::nullopt));
   });
   auto Finish = [&](bool Changed) {
@@ -71,7 +72,7 @@ static void optimise(Module &M, const shmbisect_module *Bisect) {
     Running.pop_back();
   };
   Callbacks.registerAfterPassCallback(
-      [&](StringRef, Any, const PreservedAnalyses &Kept) {
+      [&](StringRef, const Any &, const PreservedAnalyses &Kept) {
         Finish(!Kept.areAllPreserved());
       });
   Callbacks.registerAfterPassInvalidatedCallback(
