@@ -3,8 +3,9 @@
 use std::ops::RangeInclusive;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{cache, output, unattached};
 
@@ -84,11 +85,21 @@ impl Headers {
         })
     }
 
-    /// A C++ compiler that is sure to understand them if there is one, and else the system's.
-    pub fn compiler(&self) -> Result<PathBuf> {
-        which::which(self.folder.with_file_name("bin").join("clang++"))
-            .or_else(|_| which::which("c++"))
-            .context("a C++ compiler is needed to build the plugin: sudo apt install g++")
+    /// Runs a C++ compiler: the one that came with them, or else the system's. An old clang may
+    /// not understand the standard library that it finds, as with conda-forge's 17 and 18.
+    pub fn compile(&self, add_arguments: impl Fn(&mut Command) -> &mut Command) -> Result<()> {
+        let names = [
+            self.folder.with_file_name("bin").join("clang++"),
+            "c++".into(),
+        ];
+        let mut result = Err(anyhow!(
+            "a C++ compiler is needed to build the plugin: sudo apt install g++"
+        ));
+        for compiler in names.iter().filter_map(|name| which::which(name).ok()) {
+            result =
+                result.or_else(|_| output(add_arguments(&mut unattached(&compiler))).map(drop));
+        }
+        result
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use shmbisect_client::llvm::PLUGIN_FILE;
 
 use super::llvm::{self, Headers};
-use super::{bundle, cache, output, resolve, unattached};
+use super::{bundle, cache, resolve};
 
 /// The plugin for one major version of LLVM. It serves clang, lld, opt, llc and rustc alike.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,32 +58,27 @@ fn build(headers: &Headers) -> Result<PathBuf> {
             for file in bundle::PLUGIN.iter().chain([&bundle::STATIC_LIBRARY]) {
                 fs_err::write(scratch.join(file.name), file.bytes)?;
             }
-            let compiler = || -> Result<_> {
-                let mut command = unattached(&headers.compiler()?);
-                command.current_dir(scratch);
-                Ok(command)
-            };
             // The slow step is kept apart, so that a change to the Rust side costs only a link.
             let object = cache::file("plugin.o", key, |object| {
-                output(
-                    compiler()?
+                headers.compile(|command| {
+                    command
+                        .current_dir(scratch)
                         .args(["-c", "-std=c++17", "-O2", "-DNDEBUG", "-fPIC"])
                         .args(["-fno-rtti", "-fno-exceptions", "-ffunction-sections"])
                         .args(["-fvisibility-inlines-hidden", "plugin.cpp", "-I"])
-                        .args([&headers.folder, Path::new("-o"), object]),
-                )
-                .map(drop)
+                        .args([&headers.folder, Path::new("-o"), object])
+                })
             })?;
-            output(
-                compiler()?
+            headers.compile(|command| {
+                command
+                    .current_dir(scratch)
                     .args([&object, Path::new(bundle::STATIC_LIBRARY.name)])
                     .args(["-shared", "-pthread", "-ldl", "-o", PLUGIN_FILE])
                     .arg(format!("-Wl,-soname,{PLUGIN_FILE}"))
                     .args(["-Wl,--version-script=exports.map", "-Wl,--gc-sections"])
                     // LLVM keeps pointers into the plugin until the process ends.
-                    .args(["-Wl,-z,nodelete", "-Wl,--strip-debug"]),
-            )
-            .map(drop)
+                    .args(["-Wl,-z,nodelete", "-Wl,--strip-debug"])
+            })
         },
     )
 }
