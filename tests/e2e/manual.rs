@@ -41,7 +41,12 @@ fn project_for(page: &Path) -> Project {
         .sh("mkdir bin && ln -s \"$(command -v clang-19)\" bin/clang");
     let locks = project.path("../distcc");
     project.set("DISTCC_DIR", locks.to_str().unwrap());
-    match page.file_stem().unwrap().to_str().unwrap() {
+    let name = page.file_stem().unwrap().to_str().unwrap();
+    if name == "distributed" {
+        // Its sandbox hides `/tmp`, where the checkout may be.
+        project.sh("cp \"$(command -v shmbisect)\" bin");
+    }
+    match name {
         "attaching" => project
             .write(
                 "Cargo.toml",
