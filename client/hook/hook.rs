@@ -64,6 +64,7 @@ fn hand_over() -> io::Result<()> {
         place(&writer, PIPE_FD)?;
         return Err(Command::new(launcher)
             .arg(child.to_string())
+            .arg(env::current_exe()?)
             .args(env::args_os())
             .exec());
     }

@@ -26,11 +26,12 @@ const RECORDS_COMMAND: &[&str] = &[
     "-grecord-gcc-switches",
 ];
 
-/// Takes over from the hook. `args` are the paused compiler's id, then its command line.
+/// Takes over from the hook. `args` are the paused compiler's id, its executable and its command line.
 pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
-    let (pid, args) = args.split_first().context("the hook passed no arguments")?;
-    let paused = Paused::adopt(pid)?;
-    let program = paused.program()?;
+    let ([pid, program], args) = args
+        .split_first_chunk()
+        .context("the hook passed too few arguments")?;
+    let (paused, program) = (Paused::adopt(pid)?, PathBuf::from(program));
     let cwd = env::current_dir()?;
     let compile = Compile::read(args)?.filter(|compile| {
         !is_probe(&cwd, compile.source.as_ref()) && !is_probe(&cwd, &compile.object)

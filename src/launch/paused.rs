@@ -37,11 +37,6 @@ impl Paused {
         Ok(Self { pid, pipe })
     }
 
-    /// Its executable.
-    pub fn program(&self) -> Result<PathBuf> {
-        Ok(fs_err::read_link(format!("/proc/{}/exe", self.pid))?)
-    }
-
     /// Lets it go on, with variables set or unset, and waits for it.
     pub fn resume(self, plugin: &Path, variables: &Variables) -> Result<ExitStatus> {
         let variables = variables
