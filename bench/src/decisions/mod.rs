@@ -109,7 +109,7 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Instructions => {
                 let extra = 100.0 * (instructions::ratio()? - 1.0);
                 results.check(
-                    "Instructions added to a build of Lua",
+                    "Instructions added to a build of Lua, with the saving of bitcode that the target leaves out",
                     extra,
                     "%",
                     AtMost(3.0),
