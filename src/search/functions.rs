@@ -29,7 +29,18 @@ impl Search<'_> {
         if entries.len() < LARGE_MODULE || self.compiler_died(scene) {
             return Ok(None);
         }
-        let skip = Rule::module(Decision::Skip, record.module.id);
+        let on = if alone && entries.iter().any(|entry| record.pass(entry).is_back_end()) {
+            self.narrow_cheaply(scene)?
+        } else {
+            self.narrow_functions(scene, &[])?
+        };
+        on.map(|on| self.scene(scene.context.clone(), on, record.module.id))
+            .transpose()
+    }
+
+    /// Narrows with the back end and the module passes off, then with whichever the failure needs.
+    fn narrow_cheaply(&mut self, scene: &Scene) -> Result<Option<Vec<Rule>>> {
+        let skip = Rule::module(Decision::Skip, scene.steps.module().id);
         let no_back_end = Rule {
             kind: Some(Kind::Codegen),
             ..skip.clone()
@@ -38,21 +49,17 @@ impl Search<'_> {
             unit: Some(Pattern::exact(MODULE_UNIT)),
             ..skip
         };
-
-        let (mut on, mut off) = (None, Vec::new());
-        if alone && entries.iter().any(|entry| record.pass(entry).is_back_end()) {
-            on = self.narrow_functions(scene, &[no_back_end.clone(), no_module_passes])?;
-            let all_but_back_end = [scene.on.clone(), vec![no_back_end.clone()]].concat();
-            if on.is_none() && self.judge_side(scene, &all_but_back_end)? == Verdict::Bad {
-                off.push(no_back_end);
-            }
+        if let Some(on) = self.narrow_functions(scene, &[no_back_end.clone(), no_module_passes])? {
+            return Ok(Some(on));
         }
-        if on.is_none() {
-            on = self.narrow_functions(scene, &off)?;
+        let off = [no_back_end];
+        let all_but_back_end = [&scene.on[..], &off].concat();
+        if self.judge_side(scene, &all_but_back_end)? != Verdict::Bad {
+            return self.narrow_functions(scene, &[]);
         }
-        let on = on.or_else(|| (!off.is_empty()).then(|| [&scene.on[..], &off].concat()));
-        on.map(|on| self.scene(scene.context.clone(), on, record.module.id))
-            .transpose()
+        Ok(self
+            .narrow_functions(scene, &off)?
+            .or(Some(all_but_back_end)))
     }
 
     /// The rules for the fewest functions that were seen to fail, each time less what `off` skips.
