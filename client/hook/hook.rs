@@ -3,8 +3,8 @@
 //! Starting clang costs as much as compiling a small file, so the hook does not start it again.
 //! It forks: the parent becomes the launcher, and the child waits on a pipe as a *paused
 //! compiler*. The launcher either kills it, or writes NUL-terminated words: the plugin to load
-//! (empty for none); `NAME=VALUE` to set or `NAME` to unset; an empty word; and, if the compiler is
-//! to run another command line than its own, that. `src/launch/paused.rs` is the other end.
+//! for its own command line; `NAME=VALUE` to set or `NAME` to unset; an empty word; and, if the
+//! compiler is to run another command line instead, that. `src/launch/paused.rs` is the other end.
 //!
 //! `build.rs` compiles this file alone, so it uses nothing but `std`.
 
@@ -98,7 +98,7 @@ fn obey(words: &[u8]) -> io::Result<()> {
     // clang asks for the plugin by its bare SONAME later, and so gets the one loaded here.
     // SAFETY: the path is a C string, and after a failure so is dlerror's result.
     unsafe {
-        if !plugin.is_empty() && dlopen(plugin.as_ptr(), RTLD_LAZY).is_null() {
+        if dlopen(plugin.as_ptr(), RTLD_LAZY).is_null() {
             return Err(io::Error::other(
                 CStr::from_ptr(dlerror()).to_string_lossy(),
             ));
