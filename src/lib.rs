@@ -1,5 +1,6 @@
 //! Finds the optimisation step that breaks a program. `docs/architecture.md` is the map.
 
+mod archive;
 mod attach;
 pub mod cli;
 mod demo;
@@ -14,6 +15,7 @@ pub mod plan_options;
 mod process;
 mod progress;
 pub mod report;
+mod resume;
 pub mod search;
 mod session;
 pub mod stamp;

@@ -116,10 +116,12 @@ impl Supervisor {
     }
 }
 
-struct Group(Child);
+/// A process group that is killed when this is dropped, or when this process is.
+pub struct Group(Child);
 
 impl Group {
-    fn new(lock: &File) -> Result<Self> {
+    /// `lock` stays held until the group is gone.
+    pub fn new(lock: &File) -> Result<Self> {
         let mut guard = shell(GUARD);
         guard
             .stdin(Stdio::piped())
@@ -129,7 +131,8 @@ impl Group {
         Ok(Self(guard.spawn().context("cannot run sh")?))
     }
 
-    fn id(&self) -> Pid {
+    /// What to give `process_group`.
+    pub fn id(&self) -> Pid {
         Pid::from_raw(self.0.id().cast_signed())
     }
 }

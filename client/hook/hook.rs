@@ -2,9 +2,8 @@
 //!
 //! Starting clang costs as much as compiling a small file, so the hook does not start it again.
 //! It forks: the parent becomes the launcher, and the child waits on a pipe as a *paused
-//! compiler*. The launcher either kills it, or writes NUL-terminated words: the plugin to load
-//! for its own command line; `NAME=VALUE` to set or `NAME` to unset; an empty word; and, if the
-//! compiler is to run another command line instead, that. `src/launch/paused.rs` is the other end.
+//! compiler*. The launcher either kills it, or writes NUL-terminated words: the plugin to load,
+//! then `NAME=VALUE` to set or `NAME` to unset. `src/launch/paused.rs` is the other end.
 //!
 //! `build.rs` compiles this file alone, so it uses nothing but `std`.
 
@@ -12,8 +11,7 @@ use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_uint, c_ulong, c_void};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::{ffi::OsStrExt, process::CommandExt};
-use std::process::{self, Command};
-use std::{env, mem, ptr};
+use std::{env, process::Command};
 
 /// Where clang's configuration file sends the list of included files.
 const INCLUDES_FD: c_int = 251;
@@ -29,8 +27,6 @@ unsafe extern "C" {
     safe fn _exit(status: c_int) -> !;
     safe fn dlerror() -> *const c_char;
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
-    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
-    fn execv(path: *const c_char, argv: *const *const c_char) -> c_int;
     fn dup2(from: c_int, to: c_int) -> c_int;
     fn fork() -> c_int;
     fn memfd_create(name: *const c_char, flags: c_uint) -> c_int;
@@ -80,7 +76,7 @@ fn hand_over() -> io::Result<()> {
 fn obey(words: &[u8]) -> io::Result<()> {
     let mut words = words.split(|&byte| byte == 0);
     let plugin = CString::new(words.next().unwrap_or_default())?;
-    for word in words.by_ref().take_while(|word| !word.is_empty()) {
+    for word in words {
         let mut parts = word.splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
         let name = parts.next().unwrap_or_default();
         // SAFETY: there is still one thread.
@@ -90,10 +86,6 @@ fn obey(words: &[u8]) -> io::Result<()> {
                 None => env::remove_var(name),
             }
         }
-    }
-    let args = words.map(CString::new).collect::<Result<Vec<_>, _>>()?;
-    if !args.is_empty() {
-        return run_instead(args);
     }
     // clang asks for the plugin by its bare SONAME later, and so gets the one loaded here.
     // SAFETY: the path is a C string, and after a failure so is dlerror's result.
@@ -105,25 +97,6 @@ fn obey(words: &[u8]) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// Enters clang's `main` again. The first entry has only read its options, and never goes on.
-fn run_instead(args: Vec<CString>) -> io::Result<()> {
-    type Main = unsafe extern "C" fn(c_int, *const *const c_char) -> c_int;
-    let argv: Vec<_> = args
-        .iter()
-        .map(|arg| arg.as_ptr())
-        .chain([ptr::null()])
-        .collect();
-    // SAFETY: the symbol has this type if it exists, and `argv` is C strings and then a null.
-    unsafe {
-        match mem::transmute::<*mut c_void, Option<Main>>(dlsym(ptr::null_mut(), c"main".as_ptr()))
-        {
-            Some(main) => process::exit(main(args.len() as c_int, argv.as_ptr())),
-            // A clang need not export it.
-            None => check(execv(c"/proc/self/exe".as_ptr(), argv.as_ptr())).map(drop),
-        }
-    }
 }
 
 /// Copies a descriptor to a fixed number that survives `exec`.

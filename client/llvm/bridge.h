@@ -43,6 +43,7 @@ struct Facts {
 struct Services {
   bool (*Write)(const llvm::Module *, Text Path, bool Bitcode);
   uint32_t (*Locate)(const llvm::Module *, Text Function, Text *File);
+  bool (*Replace)(const llvm::Module *, Text Path);
   void *(*FindCounter)(Text Name);
   void (*SetCounter)(Text Setting);
   int64_t (*TakeCount)(void *Counter);
@@ -53,6 +54,8 @@ constexpr PassHandle NotAnAction = UINT32_MAX;
 
 extern "C" {
 void shmbisect_llvm_loaded();
+void shmbisect_llvm_arrive(const llvm::Module *, Text Identifier, Pipeline,
+                           const Services *);
 Compilation *shmbisect_llvm_open(const Facts *, const Services *);
 void shmbisect_llvm_close(Compilation *, bool Died);
 PassHandle shmbisect_llvm_ir_pass(Compilation *, Text Name, Text Class);

@@ -5,12 +5,14 @@
 #include "bridge.h"
 
 #include "llvm/Analysis/ValueTracking.h"
+#include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/DebugCounter.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/raw_ostream.h"
 
 namespace shmbisect {
@@ -37,6 +39,42 @@ inline uint32_t locate(const Module *M, Text Name, Text *File) {
 }
 
 #if LLVM_VERSION_MAJOR >= 22
+// Module's move assignment leaves comdats and metadata's names behind, and the
+// IR linker reorders and drops functions.
+inline bool replaceModule(const Module *Stub, Text Path) {
+  auto &M = const_cast<Module &>(*Stub);
+  auto File = MemoryBuffer::getFile(StringRef(Path));
+  std::unique_ptr<Module> Saved;
+  if (!File ||
+      errorToBool(parseBitcodeFile(**File, M.getContext()).moveInto(Saved)))
+    return false;
+
+  M.dropAllReferences();
+  for (GlobalValue &Old : make_early_inc_range(M.global_values()))
+    Old.eraseFromParent();
+  for (NamedMDNode &Old : make_early_inc_range(M.named_metadata()))
+    M.eraseNamedMetadata(&Old);
+
+  auto Move = [&M](auto Values, auto Insert) {
+    for (auto &Value : make_early_inc_range(Values)) {
+      Value.removeFromParent();
+      Insert(M, &Value);
+    }
+  };
+  Move(Saved->globals(),
+       [](Module &To, GlobalVariable *G) { To.insertGlobalVariable(G); });
+  Move(Saved->aliases(), std::mem_fn(&Module::insertAlias));
+  Move(Saved->ifuncs(), std::mem_fn(&Module::insertIFunc));
+  M.getFunctionList().splice(M.end(), Saved->getFunctionList());
+  M.getComdatSymbolTable().swap(Saved->getComdatSymbolTable());
+  for (NamedMDNode &Named : Saved->named_metadata())
+    for (MDNode *Node : Named.operands())
+      M.getOrInsertNamedMetadata(Named.getName())->addOperand(Node);
+  M.setModuleInlineAsm(Saved->getModuleInlineAsm());
+  M.setSourceFileName(Saved->getSourceFileName());
+  return true;
+}
+
 inline void *findCounter(Text Name) {
   auto *Counter = DebugCounter::instance().getCounterInfo(Name);
   return Counter && !DebugCounter::isCounterSet(*Counter) ? Counter : nullptr;
@@ -53,11 +91,12 @@ inline int64_t takeCount(void *Opaque) {
   return Count;
 }
 
-inline const Services Host{writeModule, locate, findCounter, setCounter,
-                           takeCount};
+inline const Services Host{writeModule, locate,     replaceModule,
+                           findCounter, setCounter, takeCount};
 #else
 // Release builds of older versions compile their debug counters out.
-inline const Services Host{writeModule, locate, nullptr, nullptr, nullptr};
+inline const Services Host{writeModule, locate,  nullptr,
+                           nullptr,     nullptr, nullptr};
 #endif
 
 inline SmallVector<Mark> marksOf(const Module &M) {
@@ -93,6 +132,7 @@ inline StringRef stampOf(const Module &M) {
 
 /// Null if there is nothing to obey or record.
 inline Compilation *openCompilation(const Module &M, Pipeline Kind) {
+  shmbisect_llvm_arrive(&M, StringRef(M.getModuleIdentifier()), Kind, &Host);
 #if LLVM_VERSION_MAJOR >= 21
   StringRef Target = M.getTargetTriple().str();
 #else

@@ -119,7 +119,7 @@ impl Client {
             Some(name) if descriptor.stage == "compile" => name,
             _ => descriptor.name,
         };
-        let info = ModuleInfo {
+        self.open_as(ModuleInfo {
             id: Descriptor {
                 name,
                 ..*descriptor
@@ -129,7 +129,10 @@ impl Client {
             name: name.into(),
             stage: descriptor.stage.into(),
             target: descriptor.target.into(),
-        };
+        })
+    }
+
+    pub(crate) fn open_as(&self, info: ModuleInfo) -> Result<Module, Error> {
         match &self.source {
             Source::Region(mapping) => {
                 let plan = mapping.blame(|| region::module_plan(mapping, &info));

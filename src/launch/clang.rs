@@ -14,9 +14,9 @@ use anyhow::{Context, Result};
 
 use super::clang_args::{Cc1Args, DriverArgs};
 use super::distcc::{self, Distributed, Route};
-use super::launcher::{Compiler, Launch, Variables, is_probe, run_with, with_variables};
+use super::launcher::{Compiler, Launch, Variables, is_probe, run_with};
 use super::paused::{self, Paused};
-use super::{Inputs, Job, Ticket, Tool, inputs, lossy, response};
+use super::{Inputs, Job, Recipe, Ticket, Tool, inputs, lossy, response};
 use crate::{attach, toolchain};
 
 const RECORDS_COMMAND: &[&str] = &[
@@ -140,16 +140,16 @@ impl Compile {
         }))
     }
 
-    /// The driver's arguments for compiling `source` alone, without the output.
-    fn alone(&self, source: &str, language: Option<&str>) -> Vec<String> {
+    /// The driver's arguments for compiling the source alone, without the output.
+    fn alone(&self) -> Vec<String> {
         let mut args = self.driver.flags.clone();
         args.extend(
-            language
+            self.language()
                 .into_iter()
                 .flat_map(|language| ["-x", language])
                 .map(String::from),
         );
-        args.extend(["-c", source].map(String::from));
+        args.extend(["-c", &self.source].map(String::from));
         args
     }
 
@@ -178,7 +178,7 @@ impl Compile {
             tool: Tool::Clang,
             // As the user named it, if that still works from elsewhere: `clang++` is not `clang`.
             program: which::which(&self.name).unwrap_or_else(|_| program.to_owned()),
-            args: self.alone(&self.source, self.language()),
+            args: self.alone(),
             cwd: cwd.to_owned(),
             subject: source.to_owned(),
             flags: self.driver.flags.clone(),
@@ -196,17 +196,12 @@ struct Clang {
 }
 
 impl Clang {
-    /// A second clang that makes this job's object.
-    fn command(&self, args: Vec<String>) -> Command {
+    /// A second clang with the plugin, and no hook.
+    fn command(&self, args: &[String]) -> Command {
         let mut plugin = OsString::from("-fpass-plugin=");
         plugin.push(&self.plugin);
         let mut command = Command::new(&self.program);
-        command
-            .arg0(&self.compile.name)
-            .args(args)
-            .arg(plugin)
-            .arg("-o")
-            .arg(&self.compile.object);
+        command.arg0(&self.compile.name).args(args).arg(plugin);
         attach::unhook(&mut command).args(["-Qunused-arguments", "-fno-crash-diagnostics"]);
         command
     }
@@ -217,21 +212,15 @@ impl Compiler for Clang {
         if let Some(paused) = self.paused.take().filter(|_| flags.is_empty()) {
             return paused.resume(&self.plugin, variables);
         }
-        let args = self
-            .compile
-            .alone(&self.compile.source, self.compile.language());
+        let mut command = self.command(&self.compile.alone());
+        command.arg("-o").arg(&self.compile.object);
         let assembly = (!self.compile.separable).then_some("-S");
-        run_with(self.command(args).args(assembly).args(flags), variables)
+        run_with(command.args(assembly).args(flags), variables)
     }
 
-    fn resume(&mut self, variables: &Variables, bitcode: &Path) -> Result<bool> {
-        let Some(paused) = self.paused.take_if(|_| self.compile.separable) else {
-            return Ok(false);
-        };
-        let mut command = self.command(self.compile.alone(&bitcode.to_string_lossy(), Some("ir")));
-        Ok(paused
-            .run_instead(&self.compile.name, with_variables(&mut command, variables))?
-            .success())
+    fn recipe(&self) -> Option<Recipe> {
+        let command = self.command(&self.compile.driver.flags);
+        Recipe::new(&self.compile.name, &command).filter(|_| self.compile.separable)
     }
 
     fn inputs(&self, started: SystemTime) -> Inputs {

@@ -1,7 +1,8 @@
-//! What the launcher does for a job of any tool: serve a stored variant, resume from saved
-//! bitcode, or compile; then leave a receipt.
+//! What the launcher does for a job of any tool: serve a stored variant, or compile; then
+//! leave a receipt.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -9,17 +10,14 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
-use shmbisect_client::llvm::env::{ROOT, SAVE_BITCODE, SNAPSHOT_MODULE, SNAPSHOTS};
-
+use shmbisect_client::llvm::env::{ROOT, SAVE_BITCODE, SAVE_STAGE, SNAPSHOT_MODULE, SNAPSHOTS};
+use shmbisect_client::llvm::{COMPILE, THIN_LTO, resume};
 use shmbisect_client::{Record, env, region::Region};
 
-use super::store::{FrontEnd, Shelf, Variant, Wanted};
-use super::{End, Inputs, Job, ModuleState, Receipt, Ticket, Tool, Tweak};
+use super::store::{Origin, Saved, Shelf, Variant, Wanted};
+use super::{End, Inputs, Job, ModuleState, Receipt, Recipe, Ticket, Tool, Tweak};
 use crate::files::{self, hash_file};
 use crate::folder::Folder;
-
-/// A quicker front end than this is simply run again.
-const WORTH_SAVING_SECONDS: f64 = 0.01;
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
 
@@ -49,9 +47,9 @@ pub trait Compiler {
     /// Runs the user's real command with the plugin, and any further flags.
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus>;
 
-    /// Makes the first output from the front end's saved module, if the tool can.
-    fn resume(&mut self, _variables: &Variables, _bitcode: &Path) -> Result<bool> {
-        Ok(false)
+    /// What compiles the modules that [`Self::compile`] saved, if the tool can.
+    fn recipe(&self) -> Option<Recipe> {
+        None
     }
 
     /// What [`Self::compile`] read.
@@ -157,7 +155,7 @@ impl Launch {
             "{} outlived the build that started it",
             self.receipt.name
         );
-        let mut shelf = Shelf::open(self.folder.shelf(self.receipt.command))?;
+        let mut shelf = Shelf::open(&self.folder, self.receipt.command)?;
 
         if let Some(tweak) = self.tweak() {
             let status = compiler.compile(&self.variables(None), &tweak.flags)?;
@@ -167,12 +165,7 @@ impl Launch {
         if self.serve(&shelf, &region)? {
             return Ok(ExitStatus::default());
         }
-        let status = if self.resume(&shelf, &region, compiler)? {
-            ExitStatus::default()
-        } else {
-            self.compile(&mut shelf, compiler)?
-        };
-        self.collect(&region, compiler)?;
+        let status = self.compile(&mut shelf, &region, compiler)?;
         let variant = if status.success() {
             self.keep(&shelf, &region)?
         } else {
@@ -182,7 +175,8 @@ impl Launch {
         Ok(status)
     }
 
-    fn variables(&self, bitcode: Option<PathBuf>) -> Variables {
+    fn variables(&self, stage_to_save: Option<&str>) -> Variables {
+        let bitcode = stage_to_save.map(|_| self.bitcode(resume::ID));
         let snapshots = self.tweak().and_then(|tweak| tweak.snapshots.as_ref());
         vec![
             (env::REGION, Some(self.ticket.region.clone().into())),
@@ -193,6 +187,7 @@ impl Launch {
             ),
             (ROOT, Some(self.ticket.root.clone().into())),
             (SAVE_BITCODE, bitcode.map(Into::into)),
+            (SAVE_STAGE, stage_to_save.map(Into::into)),
             (SNAPSHOTS, snapshots.map(|(_, folder)| folder.into())),
             (
                 SNAPSHOT_MODULE,
@@ -205,7 +200,7 @@ impl Launch {
         let Some(outputs) = &self.job.outputs else {
             return Ok(false);
         };
-        match shelf.find(|modules| self.wanted(modules, region))? {
+        match shelf.index.find(|modules| self.wanted(modules, region))? {
             Some(variant) if shelf.serve(variant, outputs)? => {
                 self.receipt.serve(variant);
                 self.receipt.stored = outputs.clone();
@@ -221,37 +216,61 @@ impl Launch {
         })
     }
 
-    fn resume(&self, shelf: &Shelf, region: &Region, compiler: &mut impl Compiler) -> Result<bool> {
-        let (Some(front_end), Some(earlier), Some(outputs)) = (
-            shelf.front_end(),
-            shelf.variants().first(),
-            &self.job.outputs,
-        ) else {
-            return Ok(false);
-        };
-        let wanted = self.wanted(&earlier.modules, region)?;
-        // Confirming a resumed compile takes a real one, which a small saving does not pay for.
-        let pays = front_end.seconds > WORTH_SAVING_SECONDS
-            && (wanted.all_off || front_end.seconds > front_end.rest_seconds / 5.0);
-        Ok(pays
-            && !wanted.exact
-            && hash_file(&shelf.bitcode()) == Some(front_end.hash)
-            // The other outputs come from the front end, and are the same in every variant.
-            && shelf.serve(earlier, outputs)?
-            && compiler.resume(&self.variables(None), &shelf.bitcode())?)
+    fn compile(
+        &mut self,
+        shelf: &mut Shelf,
+        region: &Region,
+        compiler: &mut impl Compiler,
+    ) -> Result<ExitStatus> {
+        // The coordinator must not run outside a sandbox what the build runs inside one.
+        let may_resume = !self.receipt.walled_in && self.job.outputs.is_some();
+        let recipe = compiler.recipe().filter(|_| may_resume);
+        let stage = recipe.is_some().then(|| stage_to_save(shelf));
+        // Whatever is there afterwards is then this compile's.
+        let old = shelf.index.origin.take();
+        for saved in old.iter().flat_map(|origin| &origin.saved) {
+            files::if_present(fs_err::remove_file(self.bitcode(saved.info.id)))?;
+        }
+
+        let started = SystemTime::now();
+        let status = compiler.compile(&self.variables(stage), &[])?;
+        self.receipt.exact = true;
+        self.collect(region, compiler)?;
+        shelf.index.inputs = compiler.inputs(started);
+        let origin = (recipe.zip(stage)).and_then(|(recipe, stage)| self.origin(&recipe, stage));
+        if let (Some(old), Some(new)) = (old, &origin) {
+            self.receipt.unsteady |= old.upstream == new.upstream && old.saved != new.saved;
+        }
+        shelf.index.origin = origin;
+        Ok(status)
     }
 
-    fn compile(&mut self, shelf: &mut Shelf, compiler: &mut impl Compiler) -> Result<ExitStatus> {
-        let started = SystemTime::now();
-        let bitcode = (self.job.tool == Tool::Clang).then(|| shelf.bitcode());
-        let status = compiler.compile(&self.variables(bitcode), &[])?;
-        let front_end = front_end(&shelf.bitcode(), started);
-        if let (Some(old), Some(new)) = (shelf.front_end(), front_end) {
-            self.receipt.unsteady |= old.hash != new.hash;
+    fn origin(&self, recipe: &Recipe, stage: &str) -> Option<Origin> {
+        let (mut saved, mut upstream, mut downstream) = (Vec::new(), Vec::new(), Vec::new());
+        for module in &self.receipt.modules {
+            let (info, path) = (module.info.clone(), self.bitcode(module.info.id));
+            match info.stage.as_str() {
+                this if this == stage => saved.push(Saved {
+                    hash: hash_file(&path)?,
+                    bytes: path.metadata().ok()?.len(),
+                    info,
+                }),
+                COMPILE => upstream.push(module.clone()),
+                _ => downstream.push(info),
+            }
         }
-        shelf.set_origin(compiler.inputs(started), front_end);
-        self.receipt.exact = true;
-        Ok(status)
+        let fits = saved.len() == 1 || (saved.len() > 1 && self.job.tool == Tool::Rustc);
+        Some(Origin {
+            tool: self.job.tool,
+            saved: fits.then_some(saved)?,
+            recipe: recipe.save(&self.ticket.region).ok()?,
+            upstream,
+            downstream,
+        })
+    }
+
+    fn bitcode(&self, module: impl Display) -> PathBuf {
+        Shelf::bitcode(&self.folder, self.receipt.command, module)
     }
 
     fn collect(&mut self, region: &Region, compiler: &mut impl Compiler) -> Result<()> {
@@ -287,6 +306,7 @@ impl Launch {
             files: shelf.copy_in(outputs)?,
             exact: self.receipt.exact,
             uniform: wanted.all_on || wanted.all_off,
+            origin: shelf.index.origin.as_ref().map(Origin::hash),
         };
         self.receipt.outputs = Some(files::hash(&variant.files));
         self.receipt.stored = outputs.clone();
@@ -294,17 +314,14 @@ impl Launch {
     }
 }
 
-/// The plugin writes the bitcode as the front end finishes, so the file's time divides the compile.
-fn front_end(bitcode: &Path, started: SystemTime) -> Option<FrontEnd> {
-    let written = bitcode.metadata().ok()?.modified().ok()?;
-    Some(FrontEnd {
-        hash: hash_file(bitcode)?,
-        seconds: written
-            .duration_since(started)
-            .unwrap_or_default()
-            .as_secs_f64(),
-        rest_seconds: written.elapsed().unwrap_or_default().as_secs_f64(),
-    })
+/// The first compile saves what the front end made, which is enough to switch the job off. A job
+/// that compiles again is being searched, and that begins with its last stage.
+fn stage_to_save(shelf: &Shelf) -> &'static str {
+    let mut modules = (shelf.index.variants.iter()).flat_map(|variant| &variant.modules);
+    match modules.any(|module| module.info.stage == THIN_LTO) {
+        true => THIN_LTO,
+        false => COMPILE,
+    }
 }
 
 /// Whether a path belongs to a configure step's test of the compiler. Those run unattached: a plan

@@ -13,6 +13,7 @@ mod lld;
 mod paused;
 mod prefix;
 mod receipt;
+mod recipe;
 mod response;
 mod rustc;
 mod store;
@@ -29,7 +30,8 @@ pub use inputs::{Input, Inputs};
 pub use job::Job;
 pub use prefix::attached;
 pub use receipt::{End, ModuleState, Receipt};
-pub use store::{Shelf, Wanted, inputs_of};
+pub use recipe::Recipe;
+pub use store::{Index, Origin, Saved, Shelf, Variant, Wanted};
 pub use ticket::{Ticket, Tweak};
 
 use crate::{attach, report::Tool};

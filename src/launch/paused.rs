@@ -6,7 +6,7 @@ use std::io::Write;
 use std::os::fd::FromRawFd;
 use std::os::unix::{ffi::OsStrExt, process::ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
@@ -38,36 +38,11 @@ impl Paused {
     }
 
     /// Lets it go on, with variables set or unset, and waits for it.
-    pub fn resume(self, plugin: &Path, variables: &Variables) -> Result<ExitStatus> {
-        let variables = variables
-            .iter()
-            .map(|(name, value)| (name.as_ref(), value.as_deref()));
-        self.order(plugin, variables, [])
-    }
-
-    /// Has it run another clang command, started as `name`, without loading clang a second time.
-    pub fn run_instead(self, name: &str, command: &Command) -> Result<ExitStatus> {
-        self.order(
-            "".as_ref(),
-            command.get_envs(),
-            [name.as_ref()].into_iter().chain(command.get_args()),
-        )
-    }
-
-    fn order<'a>(
-        mut self,
-        plugin: &Path,
-        variables: impl Iterator<Item = (&'a OsStr, Option<&'a OsStr>)>,
-        args: impl IntoIterator<Item = &'a OsStr>,
-    ) -> Result<ExitStatus> {
-        let assignments = variables.map(|(name, value)| {
-            Vec::from_iter([name].into_iter().chain(value)).join("=".as_ref())
+    pub fn resume(mut self, plugin: &Path, variables: &Variables) -> Result<ExitStatus> {
+        let assignments = variables.iter().map(|(name, value)| {
+            Vec::from_iter([name.as_ref()].into_iter().chain(value.as_deref())).join("=".as_ref())
         });
-        let words = [plugin.into()]
-            .into_iter()
-            .chain(assignments)
-            .chain([OsString::new()])
-            .chain(args.into_iter().map(Into::into));
+        let words = [plugin.into()].into_iter().chain(assignments);
         let orders: OsString = words.flat_map(|word| [word, "\0".into()]).collect();
         self.pipe.write_all(orders.as_bytes())?;
         drop(self.pipe);

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 
 use super::launcher::{Compiler, Launch, Variables, run_with};
-use super::{Inputs, Job, Ticket, Tool, inputs, lossy, response};
+use super::{Inputs, Job, Recipe, Ticket, Tool, inputs, lossy, response};
 use crate::{attach, toolchain};
 
 /// Carries the real compiler past the user's own wrappers.
@@ -99,6 +99,17 @@ impl RustcArgs {
             .find(|arg| arg.ends_with(".rs") && Path::new(arg).is_file())
     }
 
+    /// All but the source, where its outputs go, and the cap on its lints.
+    fn for_another_source(&self) -> impl Iterator<Item = &String> {
+        let is_dropped = |name: &str| ["--out-dir", "--cap-lints"].contains(&name);
+        let (source, mut is_value) = (self.source(), false);
+        self.0.iter().filter(move |arg| {
+            !(std::mem::replace(&mut is_value, is_dropped(arg))
+                || arg.split('=').next().is_some_and(is_dropped)
+                || Some(arg.as_str()) == source)
+        })
+    }
+
     fn lists(&self, name: &'static str) -> Vec<&str> {
         self.values(name).flat_map(|list| list.split(',')).collect()
     }
@@ -170,17 +181,38 @@ struct Rustc<'a> {
     scratch: tempfile::TempDir,
 }
 
+impl Rustc<'_> {
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.rustc.program);
+        command.env("LD_PRELOAD", &self.rustc.plugin.path);
+        command
+    }
+}
+
 impl Compiler for Rustc<'_> {
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
-        let mut command = Command::new(&self.rustc.program);
-        command
-            .args(self.args)
-            .args(flags)
-            .env("LD_PRELOAD", &self.rustc.plugin.path);
+        let mut command = self.command();
+        command.args(self.args).args(flags);
         if self.parsed.codegen("incremental").is_some() {
             command.arg(format!("-Cincremental={}", self.scratch.path().display()));
         }
         run_with(&mut command, variables)
+    }
+
+    fn recipe(&self) -> Option<Recipe> {
+        // An incremental build's units have no numbers, and LTO's are not yet objects.
+        let is_for_lto = self
+            .parsed
+            .values("-C")
+            .any(|option| option.starts_with("linker-plugin-lto"));
+        if is_for_lto || self.parsed.codegen("incremental").is_some() {
+            return None;
+        }
+        let mut command = self.command();
+        command
+            .args(self.parsed.for_another_source())
+            .arg("--cap-lints=allow");
+        Recipe::new(&self.rustc.program, &command)
     }
 
     fn inputs(&self, started: SystemTime) -> Inputs {

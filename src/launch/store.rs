@@ -1,5 +1,6 @@
 //! The store: what each command made under earlier plans, so that going back costs only a copy.
 
+use std::fmt::Display;
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -11,10 +12,13 @@ use shmbisect_client::plan::{Decision, ModulePlan};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Inputs, ModuleState};
-use crate::{files, folder::Folder};
+use crate::{files, folder::Folder, report::Tool};
 
-/// A search goes back to all on, all off, and the two sides of its latest cut.
-const PARTIAL_VARIANTS: usize = 2;
+/// Beside all on and all off: the two that may come next, and the two pairs before them.
+const PARTIAL_VARIANTS: usize = 6;
+
+/// Its number changes with [`Index`], which does not describe itself.
+const INDEX: &str = "index.2";
 
 /// The outputs of one command under one plan.
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,6 +30,8 @@ pub struct Variant {
     pub exact: bool,
     /// Whether every module was wholly on or wholly off.
     pub uniform: bool,
+    /// The hash of its [`Origin`]. Variants that share one can share objects.
+    pub origin: Option<u64>,
 }
 
 /// What a plan asks of the modules of a variant.
@@ -67,59 +73,50 @@ impl Wanted {
     }
 }
 
-/// The module as the front end left it.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct FrontEnd {
+/// A module as it was before its pipeline.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Saved {
+    pub info: ModuleInfo,
+    /// The hash and the size of its bitcode.
     pub hash: u64,
-    pub seconds: f64,
-    /// How long the rest of that compile took.
-    pub rest_seconds: f64,
+    pub bytes: u64,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-struct Index {
-    inputs: Inputs,
-    front_end: Option<FrontEnd>,
-    variants: Vec<Variant>,
+/// What a real compile left, from which other variants can be made.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub tool: Tool,
+    /// Names its [`super::Recipe`].
+    pub recipe: u64,
+    /// The modules of one stage, each of which gives one object. There is at least one.
+    pub saved: Vec<Saved>,
+    /// Those of earlier stages, which made them what they are.
+    pub upstream: Vec<ModuleState>,
+    /// Those of later stages. Only a job that is wholly off can do without them.
+    pub downstream: Vec<ModuleInfo>,
 }
 
-/// The part of the store for one command, locked.
-pub struct Shelf {
-    path: PathBuf,
-    index: Index,
-    _lock: File,
-}
-
-/// What a command read when it last compiled.
-pub fn inputs_of(folder: &Folder, command: u64) -> Inputs {
-    read_index(&folder.shelf(command))
-        .unwrap_or_default()
-        .inputs
-}
-
-/// A damaged index is as good as none: the job compiles.
-fn read_index(shelf: &Path) -> Option<Index> {
-    postcard::from_bytes(&std::fs::read(shelf.join("index")).ok()?).ok()
-}
-
-impl Shelf {
-    /// Opens the shelf, and empties it if the command's inputs have changed.
-    pub fn open(path: PathBuf) -> Result<Self> {
-        fs_err::create_dir_all(&path)?;
-        let lock = File::open(&path)?;
-        lock.lock()?;
-        let index = read_index(&path)
-            .filter(|index| index.inputs.are_current())
-            .unwrap_or_default();
-        Ok(Self {
-            path,
-            index,
-            _lock: lock,
-        })
+impl Origin {
+    pub fn hash(&self) -> u64 {
+        files::hash(&self.saved)
     }
+}
 
-    pub fn variants(&self) -> &[Variant] {
-        &self.index.variants
+/// What a shelf holds.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Index {
+    /// What the command read when it last compiled.
+    pub inputs: Inputs,
+    pub origin: Option<Origin>,
+    /// The newest first.
+    pub variants: Vec<Variant>,
+}
+
+impl Index {
+    /// Takes no lock. A damaged index is as good as none: the job compiles.
+    pub fn read(folder: &Folder, command: u64) -> Self {
+        let bytes = std::fs::read(folder.shelf(command).join(INDEX)).unwrap_or_default();
+        postcard::from_bytes(&bytes).unwrap_or_default()
     }
 
     /// The variant that a plan can be served with.
@@ -127,27 +124,48 @@ impl Shelf {
         &self,
         wanted: impl Fn(&[ModuleState]) -> Result<Wanted>,
     ) -> Result<Option<&Variant>> {
-        for variant in self.variants() {
+        for variant in &self.variants {
             if wanted(&variant.modules)?.is_met(variant.exact) {
                 return Ok(Some(variant));
             }
         }
         Ok(None)
     }
+}
 
-    pub fn front_end(&self) -> Option<FrontEnd> {
-        self.index.front_end
+/// The part of the store for one command, locked.
+pub struct Shelf {
+    path: PathBuf,
+    pub index: Index,
+    _lock: File,
+}
+
+impl Shelf {
+    /// Opens the shelf, and empties it if the command's inputs have changed.
+    pub fn open(folder: &Folder, command: u64) -> Result<Self> {
+        let mut shelf = Self::open_as_it_is(folder, command)?;
+        if !shelf.index.inputs.are_current() {
+            shelf.index = Index::default();
+        }
+        Ok(shelf)
     }
 
-    /// Where the front end's module is kept.
-    pub fn bitcode(&self) -> PathBuf {
-        self.path.join("front-end.bc")
+    /// Opens the shelf to add to it. Nothing may be served from it.
+    pub fn open_as_it_is(folder: &Folder, command: u64) -> Result<Self> {
+        let path = folder.shelf(command);
+        fs_err::create_dir_all(&path)?;
+        let lock = File::open(&path)?;
+        lock.lock()?;
+        Ok(Self {
+            path,
+            index: Index::read(folder, command),
+            _lock: lock,
+        })
     }
 
-    /// Notes what a real compile read and made.
-    pub fn set_origin(&mut self, inputs: Inputs, front_end: Option<FrontEnd>) {
-        self.index.inputs = inputs;
-        self.index.front_end = front_end;
+    /// Where a module's bitcode is kept.
+    pub fn bitcode(folder: &Folder, command: u64, module: impl Display) -> PathBuf {
+        folder.shelf(command).join(bitcode_name(module))
     }
 
     /// Copies a variant to `outputs`. False if its files are lost or damaged.
@@ -166,7 +184,8 @@ impl Shelf {
     pub fn swap(&self, variant: &Variant, output: &Path) -> Result<bool> {
         let current = files::hash_file(output);
         let is_ours = self
-            .variants()
+            .index
+            .variants
             .iter()
             .any(|old| Some(old.files[0].0) == current);
         let (hash, mode) = variant.files[0];
@@ -176,18 +195,24 @@ impl Shelf {
         files::replace_unnoticed(output, &bytes, mode).map(|()| true)
     }
 
-    fn read(&self, hash: u64) -> Option<Vec<u8>> {
+    /// One of a variant's files, unless it is lost or damaged.
+    pub fn read(&self, hash: u64) -> Option<Vec<u8>> {
         std::fs::read(self.file(hash))
             .ok()
             .filter(|bytes| xxh3_64(bytes) == hash)
     }
 
+    /// Adds a file, and gives its hash.
+    pub fn put(&self, bytes: &[u8]) -> Result<u64> {
+        let hash = xxh3_64(bytes);
+        fs_err::write(self.file(hash), bytes)?;
+        Ok(hash)
+    }
+
     /// Copies outputs in, and gives their hashes and modes.
     pub fn copy_in(&self, outputs: &[PathBuf]) -> Result<Vec<(u64, u32)>> {
         let copy = |output: &PathBuf| {
-            let bytes = fs_err::read(output)?;
-            let hash = xxh3_64(&bytes);
-            fs_err::write(self.file(hash), bytes)?;
+            let hash = self.put(&fs_err::read(output)?)?;
             Ok((hash, fs_err::metadata(output)?.permissions().mode() & 0o777))
         };
         outputs.iter().map(copy).collect()
@@ -208,10 +233,16 @@ impl Shelf {
             partial += usize::from(!variant.uniform);
             variant.uniform || partial <= PARTIAL_VARIANTS
         });
-        let kept = self.variants().iter().flat_map(|variant| &variant.files);
+        let kept = self
+            .index
+            .variants
+            .iter()
+            .flat_map(|variant| &variant.files);
+        let saved = self.index.origin.iter().flat_map(|origin| &origin.saved);
         let kept: Vec<_> = kept
             .map(|&(hash, _)| self.file(hash))
-            .chain([self.bitcode()])
+            .chain(saved.map(|saved| self.path.join(bitcode_name(saved.info.id))))
+            .chain([self.path.join(INDEX)])
             .collect();
         for path in files::list(&self.path)? {
             if !kept.contains(&path) {
@@ -219,7 +250,7 @@ impl Shelf {
             }
         }
         files::replace(
-            &self.path.join("index"),
+            &self.path.join(INDEX),
             &postcard::to_stdvec(&self.index)?,
             0o666,
         )
@@ -228,4 +259,8 @@ impl Shelf {
     fn file(&self, hash: u64) -> PathBuf {
         self.path.join(format!("{hash:016x}"))
     }
+}
+
+fn bitcode_name(module: impl Display) -> String {
+    format!("{module}.bc")
 }

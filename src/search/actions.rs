@@ -118,14 +118,14 @@ impl Search<'_> {
 
         self.judge.begin(Task::Action, probes(cuts.len() - 1));
         let weights = cuts[1..].iter().map(|&cut| weight(&entries[cut - 1]));
-        let gap = boundary::<Stop>(weights, |index| {
-            Ok(
-                match self.judge_side(prefixes.scene, &prefixes.rules(cuts[index]))? {
-                    // There is no stepping around a stretch that reaches back to the start.
-                    Verdict::Untestable if self.needs_more(prefixes)? => Verdict::Good,
-                    verdict => verdict,
-                },
-            )
+        let gap = boundary::<Stop>(weights, |index, next| {
+            let plan = |&index: &usize| self.side(prefixes.scene, &prefixes.rules(cuts[index]));
+            let (plan, next) = (plan(&index), next.iter().map(plan).collect());
+            Ok(match self.judge.verdict_before(&plan, next)? {
+                // There is no stepping around a stretch that reaches back to the start.
+                Verdict::Untestable if self.needs_more(prefixes)? => Verdict::Good,
+                verdict => verdict,
+            })
         })?;
         Ok(cuts[gap.start]..cuts[gap.end])
     }

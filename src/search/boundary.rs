@@ -8,14 +8,15 @@ use super::Verdict;
 /// stretch is taken to be untestable throughout.
 const PATIENCE: u32 = 4;
 
-/// Finds where prefixes of a list turn from good to bad. `probe(n)` judges the first `n` items.
+/// Finds where prefixes of a list turn from good to bad. `probe(n, next)` judges the first `n`
+/// items, and is told which lengths may be asked about next.
 ///
 /// The empty prefix is taken to be good and the whole list to be bad: neither is probed. Returns
 /// the items between the two sides. That is one item, unless the prefixes that part them are
 /// untestable, or the list is empty.
 pub(super) fn boundary<E>(
     weights: impl IntoIterator<Item = u64>,
-    mut probe: impl FnMut(usize) -> Result<Verdict, E>,
+    mut probe: impl FnMut(usize, &[usize]) -> Result<Verdict, E>,
 ) -> Result<Range<usize>, E> {
     let sums = sums(weights);
     // The good side, the untestable points in order, and the bad side.
@@ -32,7 +33,10 @@ pub(super) fn boundary<E>(
             return Ok(points[0]..points[last]);
         };
         let point = halfway(&sums, points[gap], points[gap + 1]);
-        let verdict = probe(point)?;
+        let sides = [(points[gap], point), (point, points[gap + 1])];
+        let next = sides.into_iter().filter(|(low, high)| high - low > 1);
+        let next = Vec::from_iter(next.map(|(low, high)| halfway(&sums, low, high)));
+        let verdict = probe(point, &next)?;
         if !at_edge(gap) {
             misses = if verdict == Verdict::Untestable {
                 misses + 1
@@ -79,8 +83,14 @@ mod tests {
 
     /// The boundary and the probes made, when item `culprit` turns prefixes bad.
     fn run(weights: &[u64], culprit: usize, hole: impl Fn(usize) -> bool) -> (Range<usize>, u32) {
-        let mut seen = Vec::new();
-        let Ok(found) = boundary::<Infallible>(weights.iter().copied(), |n| {
+        let (mut seen, mut expected) = (Vec::new(), None::<Vec<usize>>);
+        let Ok(found) = boundary::<Infallible>(weights.iter().copied(), |n, next| {
+            assert!(
+                expected
+                    .as_ref()
+                    .is_none_or(|expected| expected.contains(&n))
+            );
+            expected = (!hole(n) && (expected.is_some() || seen.is_empty())).then(|| next.to_vec());
             assert!(0 < n && n < weights.len() && !seen.contains(&n));
             seen.push(n);
             Ok(match n {

@@ -76,8 +76,8 @@ impl Search<'_> {
             let own = parts.iter().flat_map(|(_, rules)| rules);
             convict.context.iter().chain(own).cloned().collect()
         };
-        let mut fails = |some: &[_]| self.judge.is(Verdict::Bad, &self.plan(&rules(some)));
-        if !fails(&parts)? {
+        let mut fails = self.gives(Verdict::Bad, |search, some| search.plan(&rules(some)));
+        if !fails(&parts, &[])? {
             return Ok(None);
         }
         let mut needed = shrink(&parts, |_| 1, fails)?;

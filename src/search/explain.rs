@@ -33,8 +33,9 @@ impl Search<'_> {
             });
             plan
         };
-        let gap = boundary((0..count).map(|_| 1), |allowed| {
-            self.judge.verdict(&first(allowed))
+        let gap = boundary((0..count).map(|_| 1), |allowed, next| {
+            let next = next.iter().copied().map(first).collect();
+            self.judge.verdict_before(&first(allowed), next)
         })?;
         // A pass can do damage that its counter does not count.
         let confirmed = gap.len() == 1
@@ -59,7 +60,6 @@ impl Search<'_> {
         };
         self.judge
             .begin(Task::Chain, 3 * probes(steps.entries.len()));
-        let mut fails = |some: &[Entry]| self.judge.is(Verdict::Bad, &plan(self, some));
 
         // Most chains are short and lie in one function, so the smaller sets are tried first.
         let changed = |entry: &Entry| entry.outcome.may_have_changed();
@@ -71,10 +71,10 @@ impl Search<'_> {
             others.collect(),
         ];
         for set in sets {
-            if !fails(&set)? {
+            if !self.judge.is(Verdict::Bad, &plan(self, &set))? {
                 continue;
             }
-            let mut chain = shrink(&set, weight, fails)?;
+            let mut chain = shrink(&set, weight, self.gives(Verdict::Bad, plan))?;
             let plan = plan(self, &chain);
             if self.judge.confirm(&plan, 1)? != Verdict::Bad {
                 break;

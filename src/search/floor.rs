@@ -35,7 +35,10 @@ impl Search<'_> {
         for passes in [TAIL_CALL_PASSES, &["*"]] {
             for split in SPLITS {
                 for part in modules.chunks(modules.len().div_ceil(split).max(1)) {
-                    if self.passes_with(passes, whole(part))? {
+                    if self
+                        .judge
+                        .is(Verdict::Good, &self.running(passes, whole(part)))?
+                    {
                         return self.lower_floor(passes, part).map(Some);
                     }
                 }
@@ -46,8 +49,9 @@ impl Search<'_> {
 
     /// Leaves `passes` on only where the test needs them.
     fn lower_floor(&mut self, passes: &[&str], modules: &[&ModuleInfo]) -> Result<Plan> {
-        let modules = shrink(modules, |_| 1, |some| self.passes_with(passes, whole(some)))?;
-        let plan = self.plan(&self.allow_passes(passes, whole(&modules)));
+        let plan = |search: &Self, some: &[_]| search.running(passes, whole(some));
+        let modules = shrink(modules, |_| 1, self.gives(Verdict::Good, plan))?;
+        let plan = plan(self, &modules);
         self.judge.verdict(&plan)?;
         let mut functions = Vec::new();
         for module in modules {
@@ -62,20 +66,16 @@ impl Search<'_> {
                     .map(|unit| home_rule(Decision::Run, module, unit)),
             );
         }
-        let functions = shrink(
-            &functions,
-            |_| 1,
-            |some| self.passes_with(passes, some.to_vec()),
-        )?;
+        let plan = |search: &Self, some: &[_]| search.running(passes, some.to_vec());
+        let functions = shrink(&functions, |_| 1, self.gives(Verdict::Good, plan))?;
         Ok(Plan {
             rules: self.allow_passes(passes, functions),
             ..self.pins.nothing()
         })
     }
 
-    fn passes_with(&mut self, passes: &[&str], places: Vec<Rule>) -> Result<bool> {
-        let plan = self.plan(&self.allow_passes(passes, places));
-        self.judge.is(Verdict::Good, &plan)
+    fn running(&self, passes: &[&str], places: Vec<Rule>) -> Plan {
+        self.plan(&self.allow_passes(passes, places))
     }
 
     /// The rules that run `passes` in each of `places`.

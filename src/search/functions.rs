@@ -88,14 +88,9 @@ impl Search<'_> {
             let rules = rules.flat_map(|rule| search.pins.allow(rule));
             rules.chain(off.iter().cloned()).collect()
         };
-        let found = narrow(
-            &functions,
-            |function| function.1,
-            |some| {
-                self.judge
-                    .is(Verdict::Bad, &self.side(scene, &only(self, some)))
-            },
-        )?;
+        let plan = |search: &Self, some: &[_]| search.side(scene, &only(search, some));
+        let fails = self.gives(Verdict::Bad, plan);
+        let found = narrow(&functions, |function| function.1, fails)?;
         Ok(found.map(|some| only(self, some)))
     }
 }

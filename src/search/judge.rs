@@ -86,6 +86,7 @@ impl<'r> Judge<'r> {
     /// Announces a task, and about how many trials it takes.
     pub fn begin(&mut self, task: Task, trials: u32) {
         self.runner.notify(Event::Task(task));
+        self.runner.expect(Vec::new());
         self.trials_left = trials;
     }
 
@@ -139,6 +140,13 @@ impl<'r> Judge<'r> {
             self.watch_for_flukes(plan, verdict)?;
         }
         Ok(verdict)
+    }
+
+    /// Like [`Judge::verdict`], where one of `next` may be asked for afterwards.
+    pub fn verdict_before(&mut self, plan: &Plan, mut next: Vec<Plan>) -> Result<Verdict> {
+        next.retain(|plan| !self.cases.contains_key(&plan.digest()));
+        self.runner.expect(next);
+        self.verdict(plan)
     }
 
     /// Whether [`Judge::verdict`] is `expected`.

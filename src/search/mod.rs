@@ -114,6 +114,18 @@ impl Search<'_> {
         self.pins.over(self.pins.everything(), rules)
     }
 
+    /// The predicate for `shrink` and `narrow`: whether the plan of some items gets `verdict`.
+    fn gives<T>(
+        &mut self,
+        verdict: Verdict,
+        plan: impl Fn(&Self, &[T]) -> Plan,
+    ) -> impl FnMut(&[T], &[Vec<T>]) -> Result<bool> {
+        move |some, next| {
+            let next = next.iter().map(|some| plan(self, some)).collect();
+            Ok(self.judge.verdict_before(&plan(self, some), next)? == verdict)
+        }
+    }
+
     /// What ran in a module, under a plan that has a verdict.
     fn steps(&mut self, plan: &Plan, module: ModuleId) -> Result<Steps> {
         let trial = self.judge.trial(plan);

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use shmbisect_client::{
     ModuleId, ModuleInfo,
+    llvm::{LTO, THIN_LTO},
     plan::{Decision, Plan, Rule},
 };
 
@@ -35,25 +36,35 @@ impl Required {
 type Job<'m> = Vec<&'m ModuleSummary>;
 
 impl Search<'_> {
-    pub(super) fn find_modules(&mut self, modules: &[ModuleSummary]) -> Result<Required> {
+    pub(super) fn find_modules<'m>(&mut self, modules: &'m [ModuleSummary]) -> Result<Required> {
         self.judge.begin(Task::Modules, probes(modules.len()) + 1);
         let jobs = jobs(modules);
         let mut needy = Vec::new();
-        let mut fails = |on: &[&ModuleSummary]| self.fails_with(on, &jobs, &mut needy);
+        let mut fails = |on: &[_], next: &[_]| self.fails_with(on, next, &jobs, &mut needy);
 
         // Switching one module recompiles its whole job, so jobs come first.
         let mut kept = match &jobs[..] {
             [only] => only.clone(),
             _ => {
                 let job_weight = |job: &Job| job.iter().map(weight).sum();
-                shrink(&jobs, job_weight, |some| fails(&some.concat()))?.concat()
+                let fails = |some: &[Job<'m>], next: &[Vec<Job<'m>>]| {
+                    let next = Vec::from_iter(next.iter().map(|some| some.concat()));
+                    fails(&some.concat(), &next)
+                };
+                shrink(&jobs, job_weight, fails)?.concat()
             }
         };
         if kept
             .chunk_by(|a, b| a.info.job == b.info.job)
             .any(|job| job.len() > 1)
         {
-            kept = match narrow(&kept, weight, &mut fails)? {
+            // A job's last stage can be compiled again by itself, so it is tried alone first.
+            let last = last_stage(&kept);
+            let found = match narrow(last, weight, &mut fails)? {
+                None => narrow(&kept, weight, &mut fails)?,
+                found => found,
+            };
+            kept = match found {
                 Some(&[module]) => vec![module],
                 some => shrink(some.unwrap_or(&kept), weight, &mut fails)?,
             };
@@ -90,18 +101,18 @@ impl Search<'_> {
     fn fails_with(
         &mut self,
         on: &[&ModuleSummary],
+        next: &[Vec<&ModuleSummary>],
         jobs: &[Job],
         needy: &mut Vec<ModuleInfo>,
     ) -> Result<bool> {
         loop {
-            let ids: BTreeSet<_> = on
-                .iter()
-                .map(|m| &m.info)
-                .chain(&*needy)
-                .map(|m| m.id)
-                .collect();
-            let plan = self.plan(&self.switch_on(ids.iter().copied()));
-            let verdict = self.judge.verdict(&plan)?;
+            let ids = |on: &[&ModuleSummary]| -> BTreeSet<_> {
+                let on = on.iter().map(|m| &m.info);
+                on.chain(&*needy).map(|m| m.id).collect()
+            };
+            let plan = |on| self.plan(&self.switch_on(ids(on)));
+            let (plan, next) = (plan(on), next.iter().map(|on| plan(on)).collect());
+            let (verdict, ids) = (self.judge.verdict_before(&plan, next)?, ids(on));
             let known = needy.len();
             if verdict == Verdict::Untestable {
                 let failed = self.failed_modules(&plan);
@@ -159,11 +170,22 @@ fn jobs(modules: &[ModuleSummary]) -> Vec<Job<'_>> {
     jobs
 }
 
+/// The modules of the last of several stages, if `modules` are one job's.
+fn last_stage<'a, 'm>(modules: &'a [&'m ModuleSummary]) -> &'a [&'m ModuleSummary] {
+    let one_job = modules.iter().all(|m| m.info.job == modules[0].info.job);
+    let stages = modules.chunk_by(|a, b| stage(&a.info) == stage(&b.info));
+    stages
+        .skip(1)
+        .last()
+        .filter(|_| one_job)
+        .unwrap_or_default()
+}
+
 /// How far down the pipeline a module is.
 fn stage(module: &ModuleInfo) -> u8 {
     match module.stage.as_str() {
-        "thin-lto" => 1,
-        "lto" => 2,
+        THIN_LTO => 1,
+        LTO => 2,
         _ => 0,
     }
 }

@@ -13,6 +13,9 @@ pub trait Runner {
     /// Builds under `plan`, and tests.
     fn trial(&mut self, plan: &Plan, care: Care) -> Result<Trial>;
 
+    /// Hears which plans may follow the next trial, so that it can prepare for them.
+    fn expect(&mut self, _plans: Vec<Plan>) {}
+
     /// Every module in the tree as of `trial`, sorted by name, stage and id.
     fn modules(&mut self, trial: &Trial) -> Result<Vec<ModuleSummary>>;
 

@@ -1,7 +1,7 @@
 //! Finding the few items of a list for which a predicate holds.
 //!
 //! Both searches take it that the predicate holds for the whole list, and may ask about the same
-//! items twice. Items keep their order.
+//! items twice. Items keep their order. With each question come the lists that may follow it.
 
 use super::{
     Verdict,
@@ -23,20 +23,27 @@ const MISSES: u32 = 4;
 pub(super) fn shrink<T: Clone, E>(
     items: &[T],
     weight: impl Fn(&T) -> u64,
-    mut holds: impl FnMut(&[T]) -> Result<bool, E>,
+    mut holds: impl FnMut(&[T], &[Vec<T>]) -> Result<bool, E>,
 ) -> Result<Vec<T>, E> {
     // The items before `end` hold together with `kept`, which reach to `top`.
     let (mut end, mut top, mut kept) = (items.len(), 0, Vec::new());
     let mut stride = end;
     while end > 0 {
-        let mut holds_up_to = |end| holds(&[&items[..end], &kept].concat());
+        let up_to = |end| [&items[..end], &kept].concat();
         let start = end.saturating_sub(stride);
-        if !kept.is_empty() && holds_up_to(start)? {
+        if !kept.is_empty() && holds(&up_to(start), &[])? {
             (end, stride) = (start, stride * 2);
             continue;
         }
-        end = start + first_to_hold(&items[start..end], &weight, |n| holds_up_to(start + n))?;
-        if end == 0 && kept.is_empty() && holds(&[])? {
+        let gap = boundary(items[start..end].iter().map(&weight), |length, next| {
+            let next = Vec::from_iter(next.iter().map(|length| up_to(start + length)));
+            Ok(match holds(&up_to(start + length), &next)? {
+                true => Verdict::Bad,
+                false => Verdict::Good,
+            })
+        })?;
+        end = start + gap.start;
+        if end == 0 && kept.is_empty() && holds(&[], &[])? {
             break;
         }
         kept.insert(0, items[end].clone());
@@ -49,7 +56,7 @@ pub(super) fn shrink<T: Clone, E>(
     let mut next = 0;
     while kept.len() > 1 && next < kept.len() {
         let fewer = [&kept[..next], &kept[next + 1..]].concat();
-        (kept, next) = if holds(&fewer)? {
+        (kept, next) = if holds(&fewer, &[])? {
             (fewer, 0)
         } else {
             (kept, next + 1)
@@ -62,16 +69,20 @@ pub(super) fn shrink<T: Clone, E>(
 ///
 /// Unlike [`shrink`], it leaves out the items that it has cleared, so the lists that it asks about
 /// halve each time. That pays where a question costs in proportion to its list.
-pub(super) fn narrow<T, E>(
+pub(super) fn narrow<T: Clone, E>(
     items: &[T],
     weight: impl Fn(&T) -> u64,
-    mut holds: impl FnMut(&[T]) -> Result<bool, E>,
+    mut holds: impl FnMut(&[T], &[Vec<T>]) -> Result<bool, E>,
 ) -> Result<Option<&[T]>, E> {
     let sums = sums(items.iter().map(weight));
+    let first_half = |start: usize, end: usize| match end - start {
+        1 => items[start..end].to_vec(),
+        _ => items[start..halfway(&sums, start, end)].to_vec(),
+    };
     let (mut start, mut end, mut held, mut misses) = (0, items.len(), None, 0);
     while start < end {
         if misses == MISSES || end - start == 1 {
-            if !holds(&items[start..end])? {
+            if !holds(&items[start..end], &[first_half(start, end)])? {
                 break;
             }
             (held, misses) = (Some(&items[start..end]), 0);
@@ -80,23 +91,20 @@ pub(super) fn narrow<T, E>(
             }
         }
         let middle = halfway(&sums, start, end);
-        if holds(&items[start..middle])? {
+        let after_a_miss = match misses + 1 {
+            MISSES => items[middle..end].to_vec(),
+            _ => first_half(middle, end),
+        };
+        if holds(
+            &items[start..middle],
+            &[first_half(start, middle), after_a_miss],
+        )? {
             (end, held, misses) = (middle, Some(&items[start..middle]), 0);
         } else {
             (start, misses) = (middle, misses + 1);
         }
     }
     Ok(held)
-}
-
-/// The last item of the shortest prefix that holds.
-fn first_to_hold<T, E>(
-    items: &[T],
-    weight: impl Fn(&T) -> u64,
-    mut holds: impl FnMut(usize) -> Result<bool, E>,
-) -> Result<usize, E> {
-    let side = |held| if held { Verdict::Bad } else { Verdict::Good };
-    Ok(boundary(items.iter().map(weight), |n| holds(n).map(side))?.start)
 }
 
 #[cfg(test)]
@@ -118,7 +126,7 @@ mod tests {
             let Ok(kept) = shrink::<_, Infallible>(
                 &items,
                 |_| 1,
-                |some| {
+                |some, _| {
                     asked.insert(some.to_vec());
                     Ok(needed.iter().all(|item| some.contains(item)))
                 },
@@ -137,7 +145,7 @@ mod tests {
                 let bits = some.iter().fold(seed << 12, |bits, item| bits | 1 << item);
                 some == items || (!some.is_empty() && fastrand::Rng::with_seed(bits).f32() < 0.3)
             };
-            let Ok(kept) = shrink::<_, Infallible>(&items, |_| 1, |some| Ok(holds(some)));
+            let Ok(kept) = shrink::<_, Infallible>(&items, |_| 1, |some, _| Ok(holds(some)));
             assert!(holds(&kept));
             for index in 0..kept.len() {
                 assert!(!holds(&[&kept[..index], &kept[index + 1..]].concat()));
@@ -153,13 +161,30 @@ mod tests {
             let Ok(found) = narrow::<_, Infallible>(
                 &items,
                 |_| 1,
-                |some| {
+                |some, _| {
                     asked.insert(some.to_vec());
                     Ok(some.contains(&culprit))
                 },
             );
             assert_eq!(found, Some(&[culprit][..]));
             assert!(asked.iter().map(Vec::len).sum::<usize>() <= 110);
+        }
+    }
+
+    #[test]
+    fn narrow_foresees_each_question() {
+        let items: Vec<_> = (0..100).collect();
+        for culprit in 0..100 {
+            let mut expected = vec![items[..50].to_vec()];
+            let Ok(_) = narrow::<_, Infallible>(
+                &items,
+                |_| 1,
+                |some, next| {
+                    assert!(expected.iter().any(|list| list == some), "{some:?}");
+                    expected = next.to_vec();
+                    Ok(some.contains(&culprit))
+                },
+            );
         }
     }
 
@@ -171,7 +196,7 @@ mod tests {
             let Ok(found) = narrow::<_, Infallible>(
                 &items,
                 |_| 1,
-                |some| {
+                |some, _| {
                     asked += 1;
                     Ok(pair.iter().all(|item| some.contains(item)))
                 },

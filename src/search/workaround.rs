@@ -113,7 +113,8 @@ impl Search<'_> {
                 .map(|(module, action)| Skip::action(module, action))
                 .collect();
             if self.cures(isolated, &skips)? {
-                let skips = shrink(&skips, |_| 1, |some| self.cures(isolated, some))?;
+                let plan = |search: &Self, some: &[_]| search.skipping(isolated, some);
+                let skips = shrink(&skips, |_| 1, self.gives(Verdict::Good, plan))?;
                 return self.with_copies(skips).map(Some);
             }
         }
@@ -157,7 +158,7 @@ impl Search<'_> {
     /// Drops what is needless from skips that make the whole build pass, and confirms the rest.
     pub(super) fn settle_workaround(&mut self, skips: &[Skip]) -> Result<(Vec<Skip>, Plan)> {
         self.judge.begin(Task::Workaround, 1);
-        let passes = |some: &[Skip]| self.judge.is(Verdict::Good, &self.whole(&rules(some)));
+        let passes = self.gives(Verdict::Good, |search, some| search.whole(&rules(some)));
         let needed = shrink(skips, |_| 1, passes)?;
         let plan = self.whole(&rules(&needed));
         match self.judge.confirm(&plan, 1)? {

@@ -1,7 +1,8 @@
 //! Makes the tree obey a plan: it builds, checks that every stale job was redone, and tries harder
 //! where one was not.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use shmbisect_client::JobId;
@@ -61,6 +62,7 @@ impl Session {
         loop {
             self.close_build()?;
             let mut stale = self.stale(order);
+            self.resume(order, &stale)?;
             self.swap(order, &mut stale)?;
             effort = effort.max(self.state.tree.effort(&stale));
             self.open_build(order, &stale, effort)?;
@@ -88,7 +90,7 @@ impl Session {
                 && (!collected.changed || effort > Effort::Outputs || self.relinked())
             {
                 if effort == Effort::Outputs {
-                    self.learn_swaps(&stale);
+                    self.learn_swaps(&collected.jobs);
                 }
                 return Ok(None);
             }
@@ -140,23 +142,20 @@ impl Session {
 
     /// Notes what the builds so far have linked.
     pub(super) fn find_products(&mut self) {
-        let commands = self
-            .state
-            .tree
-            .jobs
-            .keys()
-            .filter_map(|&job| self.command(job));
+        let roots = self.roots();
+        let written = products::written(&roots, self.folder.path(), self.state.started);
+        (self.state.tree.products.get_or_insert_default())
+            .extend(written.filter(|path| products::is_linked(path)));
+    }
+
+    /// The folders that builds write in.
+    pub(super) fn roots(&self) -> BTreeSet<PathBuf> {
+        let commands = (self.state.tree.jobs.keys()).filter_map(|&job| self.command(job));
         // rustc runs where a crate's sources are, which may be Cargo's cache.
         let roots = commands
             .filter(|job| job.tool != Tool::Rustc)
             .map(|job| job.cwd);
-        let roots = roots.chain([self.state.setup.root.clone()]).collect();
-        let tree = &mut self.state.tree;
-        tree.roots = roots;
-        let written = products::written(&tree.roots, self.folder.path(), self.state.started);
-        tree.products
-            .get_or_insert_default()
-            .extend(written.filter(|path| products::is_linked(path)));
+        roots.chain([self.state.setup.root.clone()]).collect()
     }
 
     pub(super) fn command(&self, job: JobId) -> Option<Job> {

@@ -65,7 +65,8 @@ impl Session {
         self.close_build()?;
 
         let status = status.with_context(|| format!("cannot run {}", program.display()))?;
-        let attached = collected?.any || (redoes_jobs && !self.state.tree.jobs.is_empty());
+        let attached =
+            !collected?.jobs.is_empty() || (redoes_jobs && !self.state.tree.jobs.is_empty());
         if attached && self.state.is_tainted() {
             self.progress
                 .say("The outputs were built under a plan. `shmbisect reset` restores the tree.");

@@ -176,6 +176,7 @@ impl Session {
     pub(super) fn observe_by_hand(&mut self, question: Question, log: &Path) -> Result<Seen> {
         if self.state.setup.build.is_none() {
             let stale = self.stale(question.order());
+            self.resume(question.order(), &stale)?;
             self.open_build(
                 question.order(),
                 &stale,

@@ -3,6 +3,7 @@
 //! All that a session knows is on disk before it is acted on. A search is resumed, or taken a step
 //! further by hand, by replaying it from the start against the log of its trials.
 
+mod ahead;
 mod aside;
 mod build;
 mod commands;
@@ -10,9 +11,11 @@ mod exec;
 mod hand;
 mod judge;
 mod lab;
+mod libraries;
 mod limits;
 mod lock;
 mod log;
+mod ninja;
 mod open_build;
 mod products;
 mod restore;
@@ -28,7 +31,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use shmbisect_client::{Record, region::Place};
+use shmbisect_client::{Record, plan::Plan, region::Place};
 
 pub use hand::{Mark, Step};
 pub use log::Log;
@@ -37,6 +40,7 @@ pub use state::{Mode, Setup, State};
 use crate::folder::Folder;
 use crate::process::Supervisor;
 use crate::progress::Progress;
+use crate::resume::Resumer;
 use crate::{attach, files, report};
 use sources::Sources;
 
@@ -47,6 +51,10 @@ pub struct Session {
     state: State,
     log: Log,
     sources: Sources,
+    /// The plans that the search may ask for next.
+    expected: Vec<Arc<Plan>>,
+    /// Made when first needed. It uses the place, so it is dropped before that.
+    resumer: Option<Resumer>,
     /// Claimed when first needed.
     place: Option<Place>,
     supervisor: Supervisor,
@@ -61,6 +69,8 @@ impl Session {
             state: State::load(&folder)?.unwrap_or_default(),
             log: Log::load(&folder)?,
             sources: Sources::load(&folder)?,
+            expected: Vec::new(),
+            resumer: None,
             place: None,
             supervisor: Supervisor::new()?,
             progress: Progress::new(),
@@ -99,6 +109,7 @@ impl Session {
             files::if_present(fs_err::remove_dir_all(self.folder.logs()))?;
             report::remove(self.folder.path())?;
         }
+        self.resumer = None;
         self.folder.clear_jobs()?;
         self.clean()?;
         // `git clean` and its like may have taken the folder too.

@@ -46,8 +46,8 @@ pub struct OpenBuild {
 /// What the receipts of a build showed.
 #[derive(Default)]
 pub struct Collected {
-    /// Whether any job ran.
-    pub any: bool,
+    /// The jobs that ran.
+    pub jobs: Jobs,
     /// Whether some job's outputs changed.
     pub changed: bool,
     /// The jobs that did not end well, and how they ended.
@@ -161,7 +161,7 @@ impl Session {
         };
         let mut refusal = None;
         for receipt in open.receipts(&self.folder)? {
-            collected.any = true;
+            collected.jobs.insert(receipt.job);
             open.awaited.remove(&receipt.job);
             self.state.cost.compiles +=
                 u64::from(receipt.job != CLIENTS && !receipt.served && !receipt.modules.is_empty());
@@ -172,7 +172,7 @@ impl Session {
             }
             collected.changed |= self.state.tree.accept(receipt, in_test);
         }
-        if collected.any {
+        if !collected.jobs.is_empty() {
             let taken = files::list(&self.folder.receipts(open.ticket.build))?;
             // Saved first, so that a kill cannot lose both a receipt and what it said.
             self.state.save(&self.folder)?;

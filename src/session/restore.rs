@@ -37,11 +37,14 @@ impl Session {
 
     /// Restores the tree, and keeps all that is needed to resume.
     pub(super) fn restore(&mut self) -> Result<()> {
+        self.expected.clear();
+        self.resumer = None;
         self.abandon_build()?;
         if !self.state.is_tainted() {
             return Ok(());
         }
         self.folder.create()?;
+        self.state.tree.swaps.hand_back_libraries();
         self.progress.activity("Restoring the tree");
         // An ordinary build that crashes or hangs in a compiler would only do so again.
         let searched = self.state.setup.mode != Mode::Exec;

@@ -128,6 +128,10 @@ impl Runner for Session {
         })
     }
 
+    fn expect(&mut self, plans: Vec<Plan>) {
+        self.expected = plans.into_iter().map(Arc::new).collect();
+    }
+
     fn modules(&mut self, trial: &Trial) -> Result<Vec<ModuleSummary>> {
         let modules = self.log.modules(trial.number as usize).values();
         let mut modules: Vec<_> = modules

@@ -1,6 +1,7 @@
 //! Notices a source file or a compiler that changes during a search, which would void its verdicts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::JobId;
 
 use super::tree::Tree;
-use crate::launch::{self, End, Input};
+use crate::launch::{End, Index, Input};
 use crate::{files, folder::Folder};
 
 /// What the jobs read when the search began.
@@ -58,7 +59,7 @@ impl Sources {
         }
         for input in commands
             .iter()
-            .flat_map(|&command| launch::inputs_of(folder, command).files)
+            .flat_map(|&command| Index::read(folder, command).inputs.files)
         {
             self.files
                 .entry(input.path.clone())
@@ -78,6 +79,14 @@ impl Sources {
             .flatten()
             .filter(|input| !input.is_current())
             .map(|input| input.path.clone())
+            .collect()
+    }
+
+    /// The names of the files that jobs read. One file has many paths.
+    pub fn names(&self) -> HashSet<&OsStr> {
+        self.files
+            .keys()
+            .filter_map(|path| path.file_name())
             .collect()
     }
 

@@ -3,18 +3,19 @@
 //! An object is swapped in place and keeps its time, so the build tool sees no change; the products
 //! are moved aside instead, so that it links them again. That is right only if nothing else depends
 //! on the object. So a job is swapped only after a build that redid it was seen to write nothing
-//! but jobs' outputs and products.
+//! after that but jobs' outputs and products, or after Ninja has cleared what else it wrote.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shmbisect_client::plan::ModulePlan;
 
+use super::libraries::Objects;
 use super::open_build::Order;
 use super::tree::{JobState, Jobs};
-use super::{Mode, Session, products};
+use super::{Mode, Session, ninja, products};
 use crate::files;
 use crate::launch::{Shelf, Wanted};
 use crate::report::Tool;
@@ -34,12 +35,26 @@ pub struct Swaps {
     products: BTreeSet<PathBuf>,
     /// Whether an object was swapped since those were last linked.
     unlinked: bool,
+    /// The products that are rewritten instead, and the jobs of their members.
+    #[serde(default)]
+    libraries: BTreeMap<PathBuf, Jobs>,
 }
 
 impl Swaps {
     /// What the next build must be made to link again.
     pub fn outdated(&self) -> impl Iterator<Item = &PathBuf> {
         self.products.iter().filter(|_| self.unlinked)
+    }
+
+    /// Leaves the libraries to the build from here on, since our bytes may not be its `ar`'s.
+    pub fn hand_back_libraries(&mut self) {
+        self.unlinked |= !self.libraries.is_empty();
+        (self.products).extend(std::mem::take(&mut self.libraries).into_keys());
+    }
+
+    fn is_worthwhile(&self, jobs: usize) -> bool {
+        // Each job would have had some product linked anyway.
+        jobs >= WORTHWHILE || (jobs > 0 && jobs + 1 >= self.products.len())
     }
 }
 
@@ -56,39 +71,60 @@ fn object(job: &JobState) -> Option<&Path> {
 impl Session {
     /// Learns from the open build, which redid `redone` and has ended well.
     pub(super) fn learn_swaps(&mut self, redone: &Jobs) {
-        let tree = &self.state.tree;
-        let candidates = tree
-            .among(redone)
-            .filter(|job| object(job).is_some() && !job.in_test && !job.out_of_reach);
-        let new: Jobs = candidates
-            .map(|job| job.receipt.job)
-            .filter(|job| !tree.swaps.safe.contains(job))
-            .collect();
-        let (Some(open), Some(products), Mode::Run) =
-            (&self.state.open, &tree.products, self.state.setup.mode)
-        else {
+        let (Some(open), Mode::Run) = (&self.state.open, self.state.setup.mode) else {
             return;
         };
+        let (began, tree) = (open.began, &self.state.tree);
+        let new = tree.among(redone).filter_map(|job| {
+            let is_new = !job.in_test && !tree.swaps.safe.contains(&job.receipt.job);
+            Some((job.receipt.job, object(job).filter(|_| is_new)?))
+        });
+        let new: Vec<_> = new.collect();
         if new.len() < WORTHWHILE {
             return;
         }
         let outputs: BTreeSet<_> = tree
             .among(redone)
-            .flat_map(|job| &job.receipt.stored)
+            .flat_map(|job| job.receipt.stored.iter().chain(&job.receipt.triggers))
             .collect();
         let is_bookkeeping = |path: &Path| {
             path.file_stem()
                 .is_some_and(|stem| BOOKKEEPING.iter().any(|name| stem == *name))
         };
-        let written = products::written(&tree.roots, self.folder.path(), open.began);
-        let (linked, others): (Vec<_>, Vec<_>) = written.partition(|path| products.contains(path));
-        if !linked.is_empty()
-            && others
-                .iter()
-                .all(|path| outputs.contains(path) || is_bookkeeping(path))
-        {
-            self.state.tree.swaps.safe.extend(new);
-            self.state.tree.swaps.products.extend(linked);
+        let (linked, others): (BTreeSet<_>, BTreeSet<_>) =
+            products::written(&self.roots(), self.folder.path(), began)
+                .filter(|path| !outputs.contains(path) && !is_bookkeeping(path))
+                .partition(|path| products::is_linked(path));
+        let time = |path: &Path| files::stamp(path).map(|(_, time)| time);
+        let last_other = others.iter().filter_map(|path| time(path)).max();
+        let names = new
+            .iter()
+            .filter_map(|(_, object)| object.file_name())
+            .collect();
+        let mut cleared = HashMap::new();
+        let mut is_cleared = |job| {
+            let ask = |cwd: &PathBuf| ninja::cleared_until(cwd, &others, &names);
+            Some(
+                *cleared
+                    .entry(self.command(job)?.cwd)
+                    .or_insert_with_key(ask)
+                    >= last_other,
+            )
+        };
+        let safe = (new.iter())
+            .filter(|&&(job, object)| time(object) > last_other || is_cleared(job) == Some(true));
+        let safe: Vec<_> = safe.map(|&(job, _)| job).collect();
+        if linked.is_empty() || safe.is_empty() {
+            return;
+        }
+        let tree = &mut self.state.tree;
+        let objects = Objects::of(tree.jobs.values());
+        tree.swaps.safe.extend(safe);
+        for path in linked {
+            match objects.jobs_in(&path) {
+                Some(jobs) => drop(tree.swaps.libraries.insert(path, jobs)),
+                None => drop(tree.swaps.products.insert(path)),
+            }
         }
     }
 
@@ -97,7 +133,11 @@ impl Session {
         let tree = &mut self.state.tree;
         let mut jobs = &*stale & &tree.swaps.safe;
         jobs.retain(|id| order.tweak.is_none_or(|tweak| tweak.job != *id));
-        if jobs.len() < WORTHWHILE && !tree.swaps.unlinked {
+        // What one job compiles may be another's output.
+        let read = self.sources.names();
+        let is_read = |job| object(job)?.file_name().filter(|name| read.contains(name));
+        jobs.retain(|id| tree.jobs.get(id).and_then(is_read).is_none());
+        if !tree.swaps.is_worthwhile(jobs.len()) && !tree.swaps.unlinked {
             return Ok(());
         }
         // A swap leaves no other trace, so a kill in the middle must find this one.
@@ -109,29 +149,38 @@ impl Session {
         );
         self.state.save(&self.folder)?;
 
-        let (tree, before) = (&mut self.state.tree, stale.len());
+        let (tree, mut swapped) = (&mut self.state.tree, Jobs::new());
         for id in jobs {
             let Some((job, object)) = tree.jobs.get(&id).and_then(|job| Some((job, object(job)?)))
             else {
                 continue;
             };
-            let shelf = Shelf::open(self.folder.shelf(job.receipt.command))?;
+            let shelf = Shelf::open(&self.folder, job.receipt.command)?;
             let wanted = |modules: &[_]| {
                 Wanted::of(modules, order.exact, |module| {
                     Ok(ModulePlan::decode(&encoded, module)?)
                 })
             };
-            if let Some(variant) = shelf.find(wanted)?
+            if let Some(variant) = shelf.index.find(wanted)?
                 && shelf.swap(variant, object)?
             {
                 let mut receipt = job.receipt.clone();
                 receipt.serve(variant);
                 tree.accept(receipt, false);
                 stale.remove(&id);
+                swapped.insert(id);
+            }
+        }
+        for (library, members) in std::mem::take(&mut tree.swaps.libraries) {
+            let changed = &members & &swapped;
+            if changed.is_empty() || Objects::of(tree.among(&changed)).put_in(&library).is_ok() {
+                tree.swaps.libraries.insert(library, members);
+            } else {
+                tree.swaps.products.insert(library);
             }
         }
         tree.stamp();
-        tree.swaps.unlinked = outdated || stale.len() < before;
+        tree.swaps.unlinked = outdated || !swapped.is_empty();
         tree.built &= !tree.swaps.unlinked;
         Ok(())
     }

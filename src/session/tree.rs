@@ -92,8 +92,6 @@ pub struct Tree {
     pub jobs: BTreeMap<JobId, JobState>,
     /// The programs and libraries that a whole build wrote. `None` until one has.
     pub products: Option<BTreeSet<PathBuf>>,
-    /// The folders that builds write in.
-    pub roots: BTreeSet<PathBuf>,
     pub swaps: Swaps,
     /// When a plan that skips something first reached the tree.
     pub tainted_since: Option<SystemTime>,
@@ -166,6 +164,12 @@ impl Tree {
 
     /// The jobs that must be redone for the tree to obey `plan`. See [`crate::launch::Ticket::exact`].
     pub fn stale(&self, plan: &Plan, exact: bool) -> Jobs {
+        let spoilt = self.select(|job| job.doubtful || job.receipt.tweaked || !job.is_intact());
+        &spoilt | &self.disobeying(plan, exact)
+    }
+
+    /// The jobs whose receipts do not meet `plan`.
+    pub fn disobeying(&self, plan: &Plan, exact: bool) -> Jobs {
         // Decoding reads only one module's rules, so this is linear in the size of the build.
         let encoded = plan.encode();
         let obeys = |job: &JobState| {
@@ -173,7 +177,7 @@ impl Tree {
             Wanted::of(&job.receipt.modules, exact, plan_for)
                 .is_ok_and(|wanted| wanted.is_met(job.receipt.exact))
         };
-        self.select(|job| job.doubtful || job.receipt.tweaked || !obeys(job) || !job.is_intact())
+        self.select(|job| !obeys(job))
     }
 
     pub fn records_commands(&self) -> bool {

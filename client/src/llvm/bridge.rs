@@ -2,11 +2,12 @@
 //!
 //! One thread at a time works on a compilation, as on its `LLVMContext`.
 
-use std::{env, ffi::OsStr};
+use std::env;
+use std::ffi::{OsStr, c_void};
 
 use super::compilation::{Compilation, NOT_AN_ACTION};
-use super::host::{Facts, Services, Text};
-use super::{PLUGIN_FILE, Scope, names, passes};
+use super::host::{Facts, Ir, Pipeline, Services, Text};
+use super::{PLUGIN_FILE, Scope, names, passes, resume};
 use crate::Kind;
 use crate::ffi::guard;
 use crate::inlining::CallSite;
@@ -46,6 +47,17 @@ unsafe extern "C" fn shmbisect_llvm_loaded() {
             _ => env::set_var(NAME, others.join(":")),
         }
     }
+}
+
+/// Comes before the module's facts are gathered, since it may replace the module.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_arrive(
+    module: *const c_void,
+    identifier: Text,
+    pipeline: Pipeline,
+    services: &'static Services,
+) {
+    resume::replace_stub(&identifier.get(), pipeline, Ir::new(module, services));
 }
 
 /// Starts a compilation. Null if there is nothing to obey or record.

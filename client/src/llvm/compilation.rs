@@ -1,16 +1,16 @@
 //! Turns what LLVM is about to do to one module into actions.
 
-use std::{io, ops::RangeInclusive, path::Path, process};
+use std::{io, ops::RangeInclusive, process};
 
 use super::counters::{Counter, Turn};
 use super::host::{Facts, Ir, Services};
-use super::{Scope, env::SAVE_BITCODE, identity::Identity, marks, names, snapshots::Camera};
+use super::resume::{self, Slot};
+use super::{Scope, identity::Identity, marks, names, snapshots::Camera};
 use crate::client::say;
 use crate::inlining::{self, CallSite, Replayer};
 use crate::plan::ModulePlan;
 use crate::{
-    Action, BACK_END, Client, Kind, MODULE_UNIT, Module, Pass, PassHandle, Ticket, Unit,
-    UnitHandle, env,
+    Action, BACK_END, Client, Kind, MODULE_UNIT, Module, Pass, PassHandle, Ticket, Unit, UnitHandle,
 };
 
 /// In place of the handle of a pass that always runs.
@@ -52,7 +52,7 @@ pub struct Compilation {
 
 impl Compilation {
     pub fn open(facts: &Facts, services: &'static Services) -> Option<Self> {
-        let ir = Ir::new(facts, services);
+        let ir = Ir::new(facts.ir, services);
         let identity = Identity::of(facts);
         let descriptor = identity.descriptor();
         let marked = marks::plan_of(facts).and_then(|plan| {
@@ -64,8 +64,16 @@ impl Compilation {
             say(format_args!("error: {}: {error}", descriptor.name));
             process::exit(2)
         });
-        let modules = [Module::open(&descriptor), marked.unwrap_or_default()];
-        let id = modules.iter().find_map(Module::info)?.id;
+        let recorded = match Slot::of(&facts.identifier.get()) {
+            Some(slot) => Client::global()?
+                .open_as(slot.module(facts.pipeline)?)
+                .ok()?,
+            None => Module::open(&descriptor),
+        };
+        let modules = [recorded, marked.unwrap_or_default()];
+        let info = modules.iter().find_map(Module::info)?;
+        let id = info.id;
+        resume::save(info, ir);
 
         let mut this = Self {
             ir,
@@ -84,10 +92,6 @@ impl Compilation {
         let replay = this.plans().find_map(ModulePlan::inlining);
         this.replayer = replay.map(Replayer::new);
         this.camera = this.check(Camera::for_module(id, ir)).flatten();
-        if let Some(path) = env::get(SAVE_BITCODE).filter(|_| identity.is_compile_stage()) {
-            // Saved bitcode only shortens later trials, so they do without if this fails.
-            let _ = ir.write_bitcode(Path::new(&path));
-        }
         Some(this)
     }
 

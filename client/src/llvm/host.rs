@@ -48,7 +48,7 @@ pub struct Mark<'a> {
 /// A module, as the plugin first sees it.
 #[repr(C)]
 pub struct Facts<'a> {
-    ir: *const c_void,
+    pub ir: *const c_void,
     /// The name that the tool knows it by.
     pub identifier: Text<'a>,
     /// The source file that it came from.
@@ -80,7 +80,9 @@ pub struct Services {
     write: unsafe extern "C" fn(*const c_void, path: Text, bitcode: bool) -> bool,
     /// Gives a function's first line, or 0, and sets its file.
     locate: unsafe extern "C" fn(*const c_void, function: Text, file: &mut Text) -> u32,
-    /// Finds a counter, unless the user has set it. The three are absent before LLVM 22.
+    /// Gives a module the contents of a bitcode file. This and the rest are absent before LLVM 22.
+    replace: Option<unsafe extern "C" fn(*const c_void, path: Text) -> bool>,
+    /// Finds a counter, unless the user has set it.
     find_counter: Option<extern "C" fn(name: Text) -> Option<CounterId>>,
     /// Does what `-debug-counter=` would.
     set_counter: Option<extern "C" fn(setting: Text)>,
@@ -113,9 +115,15 @@ pub struct Ir {
 }
 
 impl Ir {
-    pub fn new(facts: &Facts, services: &'static Services) -> Self {
-        let module = facts.ir;
+    pub fn new(module: *const c_void, services: &'static Services) -> Self {
         Self { module, services }
+    }
+
+    /// Says whether it could. No pass may have run on the module yet.
+    pub fn replace(self, bitcode: &Path) -> bool {
+        let text = Text::new(bitcode.as_os_str().as_bytes());
+        // SAFETY: the module is alive.
+        (self.services.replace).is_some_and(|replace| unsafe { replace(self.module, text) })
     }
 
     pub fn write_text(self, path: &Path) -> io::Result<()> {

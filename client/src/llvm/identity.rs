@@ -7,9 +7,12 @@ use super::host::{Facts, Pipeline};
 use super::{env::ROOT, inputs, names};
 use crate::{Descriptor, env};
 
-const COMPILE: &str = "compile";
-const THIN_LTO: &str = "thin-lto";
-const LTO: &str = "lto";
+/// The stage of a module that comes from a front end.
+pub const COMPILE: &str = "compile";
+/// The stage of a module in a ThinLTO back end.
+pub const THIN_LTO: &str = "thin-lto";
+/// The stage of the one module of a full LTO link.
+pub const LTO: &str = "lto";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Tool {
@@ -42,13 +45,7 @@ pub(super) struct Identity {
 impl Identity {
     pub fn of(facts: &Facts) -> Self {
         let tool = Tool::this();
-        let stage = match facts.pipeline {
-            Pipeline::FullLink => LTO,
-            Pipeline::ThinLink => THIN_LTO,
-            // ThinLTO's pipeline for -O0 has no extension points.
-            Pipeline::Unknown if tool != Tool::Other => THIN_LTO,
-            Pipeline::Unknown | Pipeline::PerModule => COMPILE,
-        };
+        let stage = stage(facts.pipeline);
         let (identifier, source) = (facts.identifier.get(), facts.source.get());
         let (name, origin) = match (tool, stage) {
             // rustc merges the others into its largest module, which varies with the plan.
@@ -76,10 +73,6 @@ impl Identity {
         }
     }
 
-    pub fn is_compile_stage(&self) -> bool {
-        self.stage == COMPILE
-    }
-
     pub fn descriptor(&self) -> Descriptor<'_> {
         Descriptor {
             name: &self.name,
@@ -87,6 +80,16 @@ impl Identity {
             target: &self.target,
             identity: self.origin.as_bytes(),
         }
+    }
+}
+
+pub(super) fn stage(pipeline: Pipeline) -> &'static str {
+    match pipeline {
+        Pipeline::FullLink => LTO,
+        Pipeline::ThinLink => THIN_LTO,
+        // ThinLTO's pipeline for -O0 has no extension points.
+        Pipeline::Unknown if Tool::this() != Tool::Other => THIN_LTO,
+        Pipeline::Unknown | Pipeline::PerModule => COMPILE,
     }
 }
 

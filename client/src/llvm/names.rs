@@ -53,7 +53,7 @@ fn unescape(mut quoted: &str) -> Option<String> {
 
 /// `serde-cgu.3`, from rustc's `serde.HASH-cgu.3` or an rlib's `serde-HASH.serde.HASH-cgu.3.rcgu.o`.
 /// An incremental build's units are only a hash, which then follows the name of `this_crate`.
-pub(super) fn codegen_unit(unit: &str, this_crate: &str) -> String {
+pub fn codegen_unit(unit: &str, this_crate: &str) -> String {
     let unit = unit.strip_suffix(".rcgu.o").unwrap_or(unit);
     let named = unit.rsplit_once("-cgu.").and_then(|(owner, number)| {
         let name = owner.rsplit('.').nth(1)?;

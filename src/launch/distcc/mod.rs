@@ -21,7 +21,7 @@ use shmbisect_client::{ModuleInfo, Record, region::Region};
 
 use super::clang_args::DriverArgs;
 use super::launcher::{Compiler, Launch, Variables};
-use super::{Inputs, Ticket, paused, response};
+use super::{Inputs, Recipe, Ticket, paused, response};
 use crate::attach;
 use crate::files::{self, hash_file};
 pub use errand::serve;
@@ -182,14 +182,9 @@ impl<C> Distributed<C> {
 impl<C: Compiler> Compiler for Distributed<C> {
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
         if let Some(route) = &mut self.route {
-            // Workers send no bitcode, so what is there is some earlier compile's.
-            let (bitcode, others): (Variables, Variables) = variables
-                .iter()
-                .cloned()
-                .partition(|(name, _)| *name == SAVE_BITCODE);
-            for path in bitcode.into_iter().filter_map(|(_, path)| path) {
-                files::if_present(fs_err::remove_file(path))?;
-            }
+            // Workers send no bitcode.
+            let mut others = variables.clone();
+            others.retain(|(name, _)| *name != SAVE_BITCODE);
             self.records = route.compile(&others, flags)?;
         }
         match self.records {
@@ -199,8 +194,8 @@ impl<C: Compiler> Compiler for Distributed<C> {
         }
     }
 
-    fn resume(&mut self, variables: &Variables, bitcode: &Path) -> Result<bool> {
-        self.local.resume(variables, bitcode)
+    fn recipe(&self) -> Option<Recipe> {
+        self.local.recipe()
     }
 
     fn inputs(&self, started: SystemTime) -> Inputs {

@@ -1,0 +1,164 @@
+//! One run of a compiler on saved modules, from its folder of inputs to the store.
+
+use std::collections::BTreeMap;
+use std::os::unix::{fs::symlink, process::CommandExt};
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use nix::unistd::Pid;
+use shmbisect_client::llvm::{env::RESUME, resume::Slot};
+use shmbisect_client::{Record, env::REGION, plan::Plan, region::Region};
+use tempfile::TempPath;
+
+use super::{Order, clang, rustc};
+use crate::launch::{ModuleState, Recipe, Saved, Shelf, Variant};
+use crate::{files, folder::Folder, report::Tool};
+
+/// How much bitcode one compiler is given. It takes longer to start than to compile less than the
+/// least, and it frees nothing until it ends.
+const LEAST_BYTES: u64 = 128 << 10;
+const MOST_BYTES: u64 = 4 << 20;
+
+/// Orders that share a recipe. There are several only if all are wholly off: an optimiser's
+/// choices may depend on what its process did before.
+pub struct Batch(Vec<Order>);
+
+impl Batch {
+    /// Shares orders out, so that all cores finish together.
+    pub fn pack(orders: Vec<Order>, cores: usize) -> Vec<Self> {
+        let bytes = |order: &Order| order.modules.iter().map(|saved| saved.bytes).sum::<u64>();
+        let share = orders.iter().map(bytes).sum::<u64>() / cores as u64;
+        let (mut batches, mut open) = (Vec::new(), BTreeMap::<_, (u64, Vec<_>)>::new());
+        for order in orders {
+            if !order.all_off || order.origin.tool != Tool::Clang {
+                batches.push(Self(vec![order]));
+                continue;
+            }
+            let (size, batch) = open.entry(order.origin.recipe).or_default();
+            *size += bytes(&order);
+            batch.push(order);
+            if *size >= share.clamp(LEAST_BYTES, MOST_BYTES) {
+                batches.push(Self(std::mem::take(batch)));
+                *size = 0;
+            }
+        }
+        batches.extend(open.into_values().map(|(_, batch)| Self(batch)));
+        batches.retain(|batch| !batch.0.is_empty());
+        batches
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = u64> {
+        self.0.iter().map(|order| order.key)
+    }
+
+    pub fn is_all_off(&self) -> bool {
+        self.0[0].all_off
+    }
+
+    /// rustc gives each module a thread.
+    pub fn threads(&self) -> usize {
+        self.0[0].modules.len().max(1)
+    }
+
+    /// Compiles in the process group of `leader`, and stores the variants.
+    pub fn make(&self, folder: &Folder, region: &Path, number: u64, leader: Pid) -> Result<()> {
+        let first = &self.0[0];
+        let (recipe, tool) = (
+            Recipe::load(region, first.origin.recipe)?,
+            first.origin.tool,
+        );
+        let path = TempPath::try_from_path(region.with_file_name(format!("batch-{number}")))?;
+        let off = Plan::off();
+        let region = Region::create(
+            &path,
+            number,
+            if first.all_off { &off } else { &first.plan },
+        )?;
+        let scratch = tempfile::tempdir_in(folder.work())?;
+        let scratch = scratch.path();
+
+        let slots = self.fill(folder, scratch)?;
+        let mut objects = Vec::new();
+        if !slots.is_empty() {
+            let mut command = recipe.command();
+            match tool {
+                Tool::Rustc => rustc::add_stub(&mut command, scratch, first)?,
+                _ => clang::add_inputs(&mut command, &slots),
+            }
+            let status = command
+                .env(REGION, &path)
+                .env(RESUME, scratch)
+                .process_group(leader.as_raw())
+                .stdin(Stdio::null())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .status()?;
+            ensure!(status.success(), "the compiler failed");
+            objects = match tool {
+                Tool::Rustc => rustc::objects(scratch)?,
+                _ => clang::objects(&slots)?,
+            };
+        }
+
+        let mut objects = objects.into_iter();
+        for order in &self.0 {
+            let objects: Vec<_> = objects.by_ref().take(order.modules.len()).collect();
+            store(order, objects, &region, folder)?;
+        }
+        Ok(())
+    }
+
+    /// Gives each module to compile a slot, in order.
+    fn fill(&self, folder: &Folder, scratch: &Path) -> Result<Vec<Slot>> {
+        let mut slots = Vec::new();
+        for order in &self.0 {
+            for Saved { info, hash, .. } in &order.modules {
+                let bitcode = Shelf::bitcode(folder, order.command, info.id);
+                ensure!(files::hash_file(&bitcode) == Some(*hash), "damaged bitcode");
+                let slot = Slot::new(scratch, slots.len());
+                symlink(bitcode, slot.bitcode())?;
+                slot.label(info)?;
+                slots.push(slot);
+            }
+        }
+        Ok(slots)
+    }
+}
+
+/// Makes a variant of an order's new objects, and of what it reuses.
+fn store(order: &Order, objects: Vec<Vec<u8>>, region: &Region, folder: &Folder) -> Result<()> {
+    let job = order.origin.saved[0].info.job;
+    let mut records = region.records_of(job)?;
+    ensure!(
+        records.len() == order.modules.len() && objects.len() == records.len(),
+        "the compiler missed a module"
+    );
+    records.extend(order.origin.downstream.iter().map(|module| Record {
+        module: module.clone(),
+        plan_digest: Plan::off().digest(),
+        closed: true,
+        ..Record::default()
+    }));
+    let mut modules = ModuleState::save_all(records, folder)?;
+    modules.extend(order.reused.iter().map(|(module, _)| module.clone()));
+    modules.extend_from_slice(&order.origin.upstream);
+    modules.sort_by_key(|module| module.info.id);
+
+    let shelf = Shelf::open_as_it_is(folder, order.command)?;
+    // The build may have compiled new sources meanwhile.
+    ensure!(shelf.index.origin.as_ref() == Some(&order.origin), "stale");
+    let output = match order.origin.tool {
+        Tool::Rustc => rustc::rlib(order, &objects, &shelf)?,
+        _ => objects.into_iter().next().context("no object")?,
+    };
+    let mut files = order.base.files.clone();
+    files[0].0 = shelf.put(&output)?;
+    shelf.close(Some(Variant {
+        modules,
+        files,
+        exact: false,
+        uniform: order.all_off,
+        origin: Some(order.origin.hash()),
+    }))
+}

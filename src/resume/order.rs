@@ -1,0 +1,89 @@
+//! Which variants a plan needs, that the store lacks and that saved bitcode can give.
+
+use std::sync::Arc;
+
+use shmbisect_client::ModuleInfo;
+use shmbisect_client::plan::{ModulePlan, Plan};
+
+use crate::launch::{Index, ModuleState, Origin, Saved, Variant, Wanted};
+use crate::{files, folder::Folder};
+
+/// The variants of some commands under one plan.
+pub struct Orders {
+    pub plan: Arc<Plan>,
+    /// See [`crate::launch::Ticket::exact`].
+    pub exact: bool,
+    pub commands: Vec<u64>,
+}
+
+/// One variant to make.
+pub struct Order {
+    /// Equal for plans that ask the same of the command.
+    pub key: u64,
+    pub command: u64,
+    pub plan: Arc<Plan>,
+    pub all_off: bool,
+    pub origin: Origin,
+    /// Gives the outputs that no plan changes.
+    pub base: Variant,
+    /// The modules that some stored variant already has as the plan wants them.
+    pub reused: Vec<(ModuleState, Variant)>,
+    /// The others.
+    pub modules: Vec<Saved>,
+}
+
+impl Orders {
+    pub(super) fn missing(self, folder: &Folder) -> Vec<Order> {
+        let encoded = self.plan.encode();
+        let order = |&command| self.order(command, &Index::read(folder, command), &encoded);
+        self.commands.iter().filter_map(order).collect()
+    }
+
+    fn order(&self, command: u64, index: &Index, encoded: &[u8]) -> Option<Order> {
+        let plan_for = |module: &ModuleInfo| Ok(ModulePlan::decode(encoded, module)?);
+        let wanted = |modules: &[ModuleState]| Wanted::of(modules, self.exact, plan_for);
+        let obeys = |module: &ModuleState| {
+            plan_for(&module.info).is_ok_and(|plan| plan.digest() == module.plan)
+        };
+        let (origin, base) = (index.origin.as_ref()?, index.variants.first()?);
+        let Wanted { all_off, exact, .. } = wanted(&base.modules).ok()?;
+        if exact || index.find(wanted).ok()?.is_some() || !origin.upstream.iter().all(obeys) {
+            return None;
+        }
+
+        if !all_off && !origin.downstream.is_empty() {
+            return None;
+        }
+
+        let hash = Some(origin.hash());
+        let akin = || {
+            index
+                .variants
+                .iter()
+                .filter(|variant| variant.origin == hash)
+        };
+        let (mut reused, mut modules, mut plans) = (Vec::new(), Vec::new(), Vec::new());
+        for saved in &origin.saved {
+            let plan = plan_for(&saved.info).ok()?.digest();
+            let is_it = |module: &&ModuleState| (&module.info, module.plan) == (&saved.info, plan);
+            let found = akin().find_map(|variant| {
+                Some((variant.modules.iter().find(is_it)?.clone(), variant.clone()))
+            });
+            match found {
+                Some(found) => reused.push(found),
+                None => modules.push(saved.clone()),
+            }
+            plans.push((saved.hash, plan));
+        }
+        Some(Order {
+            key: files::hash(&(command, plans)),
+            command,
+            plan: self.plan.clone(),
+            all_off,
+            origin: origin.clone(),
+            base: base.clone(),
+            reused,
+            modules,
+        })
+    }
+}

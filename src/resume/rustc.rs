@@ -1,0 +1,66 @@
+//! Resuming rustc's jobs. It compiles a stub, whose modules the plugin replaces with the saved
+//! ones. Their objects then take the place of the old ones in the crate's rlib.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use shmbisect_client::llvm::{codegen_unit, resume};
+
+use super::Order;
+use crate::launch::{Shelf, Variant};
+use crate::{archive, files};
+
+/// Has rustc compile a crate with a codegen unit for each of the order's modules.
+pub fn add_stub(command: &mut Command, scratch: &Path, order: &Order) -> Result<()> {
+    let units = order.modules.len();
+    let unit = |number| format!("pub mod m{number} {{ #[inline(never)] pub fn f() {{}} }}\n");
+    let source = scratch.join("stub.rs");
+    fs_err::write(
+        &source,
+        "#![no_std]\n".to_owned() + &String::from_iter((0..units).map(unit)),
+    )?;
+    command.arg(source).arg("--out-dir").arg(scratch);
+    // Unless it is given a number, rustc merges small units. Given 1, it drops ThinLTO.
+    command.args((units > 1).then(|| format!("-Ccodegen-units={units}")));
+    command.args((!order.origin.downstream.is_empty()).then_some("-Clto=off"));
+    Ok(())
+}
+
+/// The stub's objects, by the number of their unit.
+pub fn objects(scratch: &Path) -> Result<Vec<Vec<u8>>> {
+    let is_rlib = |path: &std::path::PathBuf| path.extension().is_some_and(|end| end == "rlib");
+    let path = files::list(scratch)?.into_iter().find(is_rlib);
+    let rlib = fs_err::read(path.context("rustc wrote no rlib")?)?;
+    let numbered = (archive::members(&rlib)?.into_iter())
+        .filter_map(|(name, data)| Some((resume::number(name)?, data.to_vec())));
+    Ok(BTreeMap::from_iter(numbered).into_values().collect())
+}
+
+/// The rlib that has `objects` for the order's modules.
+pub fn rlib(order: &Order, objects: &[Vec<u8>], shelf: &Shelf) -> Result<Vec<u8>> {
+    let mut rlibs = HashMap::new();
+    let variants = order.reused.iter().map(|(_, variant)| variant);
+    for Variant { files, .. } in variants.chain([&order.base]) {
+        let (hash, _) = files[0];
+        rlibs.entry(hash).or_insert_with(|| shelf.read(hash));
+    }
+    let members_of = |variant: &Variant| {
+        archive::members(rlibs[&variant.files[0].0].as_ref().context("a lost rlib")?)
+    };
+
+    let names = order.modules.iter().map(|saved| &saved.info.name);
+    let mut units: HashMap<_, _> = names.zip(objects.iter().map(Vec::as_slice)).collect();
+    for (module, variant) in &order.reused {
+        let mut members = members_of(variant)?.into_iter();
+        let found = members.find(|(name, _)| codegen_unit(name, "") == module.info.name);
+        units.insert(&module.info.name, found.context("a unit has no object")?.1);
+    }
+    let mut members = members_of(&order.base)?;
+    for (name, data) in &mut members {
+        *data = units.remove(&codegen_unit(name, "")).unwrap_or(data);
+    }
+    ensure!(units.is_empty(), "a unit has no place in the rlib");
+    archive::write(&members)
+}
