@@ -63,6 +63,15 @@ pub fn now() -> SystemTime {
     SystemTime::UNIX_EPOCH + std::time::Duration::from(now)
 }
 
+/// Waits for that clock's next tick, so that nothing written before can seem as new.
+pub fn next_tick() -> SystemTime {
+    let exact = SystemTime::now();
+    while now() <= exact && exact.elapsed().is_ok() {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    now()
+}
+
 /// Reads what [`save`] wrote, if it did.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let Some(bytes) = if_present(fs_err::read(path))? else {

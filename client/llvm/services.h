@@ -14,6 +14,7 @@
 #include "llvm/Support/DebugCounter.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/raw_ostream.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
 
 namespace shmbisect {
 using namespace llvm;
@@ -41,7 +42,7 @@ inline uint32_t locate(const Module *M, Text Name, Text *File) {
 #if LLVM_VERSION_MAJOR >= 22
 // Module's move assignment leaves comdats and metadata's names behind, and the
 // IR linker reorders and drops functions.
-inline bool replaceModule(const Module *Stub, Text Path) {
+inline bool replaceModule(const Module *Stub, Text Path, bool Keep) {
   auto &M = const_cast<Module &>(*Stub);
   auto File = MemoryBuffer::getFile(StringRef(Path));
   std::unique_ptr<Module> Saved;
@@ -72,6 +73,14 @@ inline bool replaceModule(const Module *Stub, Text Path) {
       M.getOrInsertNamedMetadata(Named.getName())->addOperand(Node);
   M.setModuleInlineAsm(Saved->getModuleInlineAsm());
   M.setSourceFileName(Saved->getSourceFileName());
+
+  SmallVector<GlobalValue *> Kept;
+  for (GlobalValue &Value : M.global_values())
+    if (Keep && !Value.isDeclarationForLinker() && !Value.hasLocalLinkage() &&
+        !Value.hasAppendingLinkage())
+      Kept.push_back(&Value);
+  if (!Kept.empty())
+    appendToCompilerUsed(M, Kept);
   return true;
 }
 

@@ -165,12 +165,7 @@ impl Launch {
         if self.serve(&shelf, &region)? {
             return Ok(ExitStatus::default());
         }
-        let status = self.compile(&mut shelf, &region, compiler)?;
-        let variant = if status.success() {
-            self.keep(&shelf, &region)?
-        } else {
-            None
-        };
+        let (status, variant) = self.compile(&mut shelf, &region, compiler)?;
         shelf.close(variant)?;
         Ok(status)
     }
@@ -221,13 +216,15 @@ impl Launch {
         shelf: &mut Shelf,
         region: &Region,
         compiler: &mut impl Compiler,
-    ) -> Result<ExitStatus> {
+    ) -> Result<(ExitStatus, Option<Variant>)> {
         // The coordinator must not run outside a sandbox what the build runs inside one.
         let may_resume = !self.receipt.walled_in && self.job.outputs.is_some();
         let recipe = compiler.recipe().filter(|_| may_resume);
-        let stage = recipe.is_some().then(|| stage_to_save(shelf));
+        let stage = self
+            .stage_to_save(shelf, region)?
+            .filter(|_| recipe.is_some());
         // Whatever is there afterwards is then this compile's.
-        let old = shelf.index.origin.take();
+        let old = stage.and_then(|stage| shelf.index.origins.remove(stage));
         for saved in old.iter().flat_map(|origin| &origin.saved) {
             files::if_present(fs_err::remove_file(self.bitcode(saved.info.id)))?;
         }
@@ -237,35 +234,56 @@ impl Launch {
         self.receipt.exact = true;
         self.collect(region, compiler)?;
         shelf.index.inputs = compiler.inputs(started);
-        let origin = (recipe.zip(stage)).and_then(|(recipe, stage)| self.origin(&recipe, stage));
-        if let (Some(old), Some(new)) = (old, &origin) {
-            self.receipt.unsteady |= old.upstream == new.upstream && old.saved != new.saved;
+        let mut shared = None;
+        if let (Some(recipe), Some(stage)) = (recipe, stage)
+            && let Some(new) = self.origin(&recipe, stage)
+        {
+            self.receipt.unsteady |=
+                old.is_some_and(|old| old.upstream == new.upstream && old.saved != new.saved);
+            // A real thin link ties the units' objects to each other.
+            shared = (!new.is_early()).then(|| new.hash());
+            shelf.index.origins.insert(stage.into(), new);
         }
-        shelf.index.origin = origin;
-        Ok(status)
+        let variant = match status.success() {
+            true => self.keep(shelf, region, shared)?,
+            false => None,
+        };
+        Ok((status, variant))
+    }
+
+    /// What the front end made, at first. rustc's second stage is saved once that is being searched.
+    fn stage_to_save(&self, shelf: &Shelf, region: &Region) -> Result<Option<&'static str>> {
+        let earlier = shelf.index.variants.first();
+        let mut thin = earlier.map_or(Vec::new(), |variant| variant.modules.clone());
+        thin.retain(|module| module.info.stage == THIN_LTO);
+        Ok(match thin.is_empty() {
+            true => Some(COMPILE),
+            false => (!self.wanted(&thin, region)?.all_off).then_some(THIN_LTO),
+        })
     }
 
     fn origin(&self, recipe: &Recipe, stage: &str) -> Option<Origin> {
-        let (mut saved, mut upstream, mut downstream) = (Vec::new(), Vec::new(), Vec::new());
-        for module in &self.receipt.modules {
-            let (info, path) = (module.info.clone(), self.bitcode(module.info.id));
-            match info.stage.as_str() {
-                this if this == stage => saved.push(Saved {
-                    hash: hash_file(&path)?,
-                    bytes: path.metadata().ok()?.len(),
-                    info,
-                }),
-                COMPILE => upstream.push(module.clone()),
-                _ => downstream.push(info),
-            }
-        }
+        let (these, others): (Vec<_>, Vec<_>) =
+            (self.receipt.modules.iter().cloned()).partition(|module| module.info.stage == stage);
+        let (upstream, later): (_, Vec<_>) =
+            (others.into_iter()).partition(|module| module.info.stage == COMPILE);
+        let saved = |module: ModuleState| {
+            let path = self.bitcode(module.info.id);
+            let later = later.iter().find(|it| it.info.name == module.info.name);
+            Some(Saved {
+                hash: hash_file(&path)?,
+                bytes: path.metadata().ok()?.len(),
+                later: later.map(|module| module.info.clone()),
+                info: module.info,
+            })
+        };
+        let saved: Vec<_> = these.into_iter().map(saved).collect::<Option<_>>()?;
         let fits = saved.len() == 1 || (saved.len() > 1 && self.job.tool == Tool::Rustc);
         Some(Origin {
             tool: self.job.tool,
             saved: fits.then_some(saved)?,
             recipe: recipe.save(&self.ticket.region).ok()?,
             upstream,
-            downstream,
         })
     }
 
@@ -282,7 +300,12 @@ impl Launch {
         Ok(())
     }
 
-    fn keep(&mut self, shelf: &Shelf, region: &Region) -> Result<Option<Variant>> {
+    fn keep(
+        &mut self,
+        shelf: &Shelf,
+        region: &Region,
+        origin: Option<u64>,
+    ) -> Result<Option<Variant>> {
         let modules = &self.receipt.modules;
         let whole = |outputs: &&Vec<PathBuf>| {
             !modules.is_empty() && outputs.iter().all(|path| files::is_regular(path))
@@ -306,21 +329,11 @@ impl Launch {
             files: shelf.copy_in(outputs)?,
             exact: self.receipt.exact,
             uniform: wanted.all_on || wanted.all_off,
-            origin: shelf.index.origin.as_ref().map(Origin::hash),
+            origin,
         };
         self.receipt.outputs = Some(files::hash(&variant.files));
         self.receipt.stored = outputs.clone();
         Ok(Some(variant))
-    }
-}
-
-/// The first compile saves what the front end made, which is enough to switch the job off. A job
-/// that compiles again is being searched, and that begins with its last stage.
-fn stage_to_save(shelf: &Shelf) -> &'static str {
-    let mut modules = (shelf.index.variants.iter()).flat_map(|variant| &variant.modules);
-    match modules.any(|module| module.info.stage == THIN_LTO) {
-        true => THIN_LTO,
-        false => COMPILE,
     }
 }
 

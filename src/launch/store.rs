@@ -1,5 +1,6 @@
 //! The store: what each command made under earlier plans, so that going back costs only a copy.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
@@ -30,7 +31,7 @@ pub struct Variant {
     pub exact: bool,
     /// Whether every module was wholly on or wholly off.
     pub uniform: bool,
-    /// The hash of its [`Origin`]. Variants that share one can share objects.
+    /// The hash of its [`Origin`]. Variants that have the same one can share objects.
     pub origin: Option<u64>,
 }
 
@@ -80,6 +81,15 @@ pub struct Saved {
     /// The hash and the size of its bitcode.
     pub hash: u64,
     pub bytes: u64,
+    /// The same codegen unit in rustc's ThinLTO, if that is still to come.
+    pub later: Option<ModuleInfo>,
+}
+
+impl Saved {
+    /// The module at each stage that it has yet to go through.
+    pub fn stages(&self) -> impl Iterator<Item = &ModuleInfo> {
+        [&self.info].into_iter().chain(&self.later)
+    }
 }
 
 /// What a real compile left, from which other variants can be made.
@@ -92,13 +102,16 @@ pub struct Origin {
     pub saved: Vec<Saved>,
     /// Those of earlier stages, which made them what they are.
     pub upstream: Vec<ModuleState>,
-    /// Those of later stages. Only a job that is wholly off can do without them.
-    pub downstream: Vec<ModuleInfo>,
 }
 
 impl Origin {
     pub fn hash(&self) -> u64 {
         files::hash(&self.saved)
+    }
+
+    /// Whether ThinLTO is still to come. A resumed unit goes through it alone, and only if it is off.
+    pub fn is_early(&self) -> bool {
+        self.saved[0].later.is_some()
     }
 }
 
@@ -107,7 +120,8 @@ impl Origin {
 pub struct Index {
     /// What the command read when it last compiled.
     pub inputs: Inputs,
-    pub origin: Option<Origin>,
+    /// By stage.
+    pub origins: BTreeMap<String, Origin>,
     /// The newest first.
     pub variants: Vec<Variant>,
 }
@@ -238,7 +252,7 @@ impl Shelf {
             .variants
             .iter()
             .flat_map(|variant| &variant.files);
-        let saved = self.index.origin.iter().flat_map(|origin| &origin.saved);
+        let saved = self.index.origins.values().flat_map(|origin| &origin.saved);
         let kept: Vec<_> = kept
             .map(|&(hash, _)| self.file(hash))
             .chain(saved.map(|saved| self.path.join(bitcode_name(saved.info.id))))

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Pid;
 use shmbisect_client::llvm::{env::RESUME, resume::Slot};
-use shmbisect_client::{Record, env::REGION, plan::Plan, region::Region};
+use shmbisect_client::{env::REGION, plan::Plan, region::Region};
 use tempfile::TempPath;
 
 use super::{Order, clang, rustc};
@@ -19,6 +19,9 @@ use crate::{files, folder::Folder, report::Tool};
 /// least, and it frees nothing until it ends.
 const LEAST_BYTES: u64 = 128 << 10;
 const MOST_BYTES: u64 = 4 << 20;
+
+/// Keeps its command line well within the kernel's limit.
+const MOST_ORDERS: usize = 128;
 
 /// Orders that share a recipe. There are several only if all are wholly off: an optimiser's
 /// choices may depend on what its process did before.
@@ -38,7 +41,7 @@ impl Batch {
             let (size, batch) = open.entry(order.origin.recipe).or_default();
             *size += bytes(&order);
             batch.push(order);
-            if *size >= share.clamp(LEAST_BYTES, MOST_BYTES) {
+            if *size >= share.clamp(LEAST_BYTES, MOST_BYTES) || batch.len() == MOST_ORDERS {
                 batches.push(Self(std::mem::take(batch)));
                 *size = 0;
             }
@@ -113,12 +116,15 @@ impl Batch {
     fn fill(&self, folder: &Folder, scratch: &Path) -> Result<Vec<Slot>> {
         let mut slots = Vec::new();
         for order in &self.0 {
-            for Saved { info, hash, .. } in &order.modules {
-                let bitcode = Shelf::bitcode(folder, order.command, info.id);
-                ensure!(files::hash_file(&bitcode) == Some(*hash), "damaged bitcode");
+            for saved in &order.modules {
+                let bitcode = Shelf::bitcode(folder, order.command, saved.info.id);
+                ensure!(
+                    files::hash_file(&bitcode) == Some(saved.hash),
+                    "damaged bitcode"
+                );
                 let slot = Slot::new(scratch, slots.len());
                 symlink(bitcode, slot.bitcode())?;
-                slot.label(info)?;
+                saved.stages().try_for_each(|module| slot.label(module))?;
                 slots.push(slot);
             }
         }
@@ -129,17 +135,12 @@ impl Batch {
 /// Makes a variant of an order's new objects, and of what it reuses.
 fn store(order: &Order, objects: Vec<Vec<u8>>, region: &Region, folder: &Folder) -> Result<()> {
     let job = order.origin.saved[0].info.job;
-    let mut records = region.records_of(job)?;
+    let records = region.records_of(job)?;
     ensure!(
-        records.len() == order.modules.len() && objects.len() == records.len(),
+        records.len() == order.modules.iter().flat_map(Saved::stages).count()
+            && objects.len() == order.modules.len(),
         "the compiler missed a module"
     );
-    records.extend(order.origin.downstream.iter().map(|module| Record {
-        module: module.clone(),
-        plan_digest: Plan::off().digest(),
-        closed: true,
-        ..Record::default()
-    }));
     let mut modules = ModuleState::save_all(records, folder)?;
     modules.extend(order.reused.iter().map(|(module, _)| module.clone()));
     modules.extend_from_slice(&order.origin.upstream);
@@ -147,7 +148,14 @@ fn store(order: &Order, objects: Vec<Vec<u8>>, region: &Region, folder: &Folder)
 
     let shelf = Shelf::open_as_it_is(folder, order.command)?;
     // The build may have compiled new sources meanwhile.
-    ensure!(shelf.index.origin.as_ref() == Some(&order.origin), "stale");
+    ensure!(
+        shelf
+            .index
+            .origins
+            .values()
+            .any(|origin| *origin == order.origin),
+        "stale"
+    );
     let output = match order.origin.tool {
         Tool::Rustc => rustc::rlib(order, &objects, &shelf)?,
         _ => objects.into_iter().next().context("no object")?,

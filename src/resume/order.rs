@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use shmbisect_client::ModuleInfo;
-use shmbisect_client::plan::{ModulePlan, Plan};
+use shmbisect_client::plan::{Decision, ModulePlan, Plan};
 
 use crate::launch::{Index, ModuleState, Origin, Saved, Variant, Wanted};
 use crate::{files, folder::Folder};
@@ -26,8 +26,9 @@ pub struct Order {
     pub origin: Origin,
     /// Gives the outputs that no plan changes.
     pub base: Variant,
-    /// The modules that some stored variant already has as the plan wants them.
-    pub reused: Vec<(ModuleState, Variant)>,
+    /// The modules that some stored variant already has as the plan wants them, each with the hash
+    /// of that variant's first output.
+    pub reused: Vec<(ModuleState, u64)>,
     /// The others.
     pub modules: Vec<Saved>,
 }
@@ -45,32 +46,37 @@ impl Orders {
         let obeys = |module: &ModuleState| {
             plan_for(&module.info).is_ok_and(|plan| plan.digest() == module.plan)
         };
-        let (origin, base) = (index.origin.as_ref()?, index.variants.first()?);
-        let Wanted { all_off, exact, .. } = wanted(&base.modules).ok()?;
-        if exact || index.find(wanted).ok()?.is_some() || !origin.upstream.iter().all(obeys) {
-            return None;
-        }
-
-        if !all_off && !origin.downstream.is_empty() {
-            return None;
-        }
-
-        let hash = Some(origin.hash());
-        let akin = || {
-            index
-                .variants
-                .iter()
-                .filter(|variant| variant.origin == hash)
+        let is_off = |module: &ModuleInfo| {
+            plan_for(module).is_ok_and(|plan| plan.uniform() == Some(Decision::Skip))
         };
+        let serves = |origin: &&Origin| {
+            let mut later = origin.saved.iter().filter_map(|saved| saved.later.as_ref());
+            origin.upstream.iter().all(obeys) && later.all(is_off)
+        };
+        let origin = index.origins.values().rfind(serves)?;
+        let base = index.variants.first()?;
+        let Wanted { all_off, exact, .. } = wanted(&base.modules).ok()?;
+        if exact || index.find(wanted).ok()?.is_some() {
+            return None;
+        }
+
+        let mut akin = Vec::from_iter(&index.variants);
+        akin.retain(|variant| variant.origin == Some(origin.hash()));
         let (mut reused, mut modules, mut plans) = (Vec::new(), Vec::new(), Vec::new());
         for saved in &origin.saved {
             let plan = plan_for(&saved.info).ok()?.digest();
-            let is_it = |module: &&ModuleState| (&module.info, module.plan) == (&saved.info, plan);
-            let found = akin().find_map(|variant| {
-                Some((variant.modules.iter().find(is_it)?.clone(), variant.clone()))
-            });
-            match found {
-                Some(found) => reused.push(found),
+            let is_it = |module: &ModuleState| (&module.info, module.plan) == (&saved.info, plan);
+            match akin
+                .iter()
+                .find(|variant| variant.modules.iter().any(is_it))
+            {
+                Some(variant) => {
+                    let states = variant
+                        .modules
+                        .iter()
+                        .filter(|module| saved.stages().any(|info| *info == module.info));
+                    reused.extend(states.map(|module| (module.clone(), variant.files[0].0)));
+                }
                 None => modules.push(saved.clone()),
             }
             plans.push((saved.hash, plan));

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use shmbisect_client::llvm::{codegen_unit, resume};
 
 use super::Order;
-use crate::launch::{Shelf, Variant};
+use crate::launch::Shelf;
 use crate::{archive, files};
 
 /// Has rustc compile a crate with a codegen unit for each of the order's modules.
@@ -24,7 +24,8 @@ pub fn add_stub(command: &mut Command, scratch: &Path, order: &Order) -> Result<
     command.arg(source).arg("--out-dir").arg(scratch);
     // Unless it is given a number, rustc merges small units. Given 1, it drops ThinLTO.
     command.args((units > 1).then(|| format!("-Ccodegen-units={units}")));
-    command.args((!order.origin.downstream.is_empty()).then_some("-Clto=off"));
+    // With no imports, each object stands by itself, and fits with those of other runs.
+    command.args((order.origin.is_early()).then_some("-Cllvm-args=-import-cutoff=0"));
     Ok(())
 }
 
@@ -41,23 +42,20 @@ pub fn objects(scratch: &Path) -> Result<Vec<Vec<u8>>> {
 /// The rlib that has `objects` for the order's modules.
 pub fn rlib(order: &Order, objects: &[Vec<u8>], shelf: &Shelf) -> Result<Vec<u8>> {
     let mut rlibs = HashMap::new();
-    let variants = order.reused.iter().map(|(_, variant)| variant);
-    for Variant { files, .. } in variants.chain([&order.base]) {
-        let (hash, _) = files[0];
+    let base = order.base.files[0].0;
+    for hash in order.reused.iter().map(|&(_, hash)| hash).chain([base]) {
         rlibs.entry(hash).or_insert_with(|| shelf.read(hash));
     }
-    let members_of = |variant: &Variant| {
-        archive::members(rlibs[&variant.files[0].0].as_ref().context("a lost rlib")?)
-    };
+    let members_of = |hash| archive::members(rlibs[hash].as_ref().context("a lost rlib")?);
 
     let names = order.modules.iter().map(|saved| &saved.info.name);
     let mut units: HashMap<_, _> = names.zip(objects.iter().map(Vec::as_slice)).collect();
-    for (module, variant) in &order.reused {
-        let mut members = members_of(variant)?.into_iter();
+    for (module, hash) in &order.reused {
+        let mut members = members_of(hash)?.into_iter();
         let found = members.find(|(name, _)| codegen_unit(name, "") == module.info.name);
         units.insert(&module.info.name, found.context("a unit has no object")?.1);
     }
-    let mut members = members_of(&order.base)?;
+    let mut members = members_of(&base)?;
     for (name, data) in &mut members {
         *data = units.remove(&codegen_unit(name, "")).unwrap_or(data);
     }

@@ -58,12 +58,13 @@ impl Search<'_> {
             .chunk_by(|a, b| a.info.job == b.info.job)
             .any(|job| job.len() > 1)
         {
-            // A job's last stage can be compiled again by itself, so it is tried alone first.
-            let last = last_stage(&kept);
-            let found = match narrow(last, weight, &mut fails)? {
-                None => narrow(&kept, weight, &mut fails)?,
-                found => found,
-            };
+            // One stage of a job can be compiled again by itself, so each is tried alone first.
+            let mut found = None;
+            for (place, stage) in stages_of_one_job(&kept).enumerate() {
+                if found.is_none() && (place == 0 || fails(stage, &[])?) {
+                    found = narrow(stage, weight, &mut fails)?.or((place > 0).then_some(stage));
+                }
+            }
             kept = match found {
                 Some(&[module]) => vec![module],
                 some => shrink(some.unwrap_or(&kept), weight, &mut fails)?,
@@ -170,15 +171,13 @@ fn jobs(modules: &[ModuleSummary]) -> Vec<Job<'_>> {
     jobs
 }
 
-/// The modules of the last of several stages, if `modules` are one job's.
-fn last_stage<'a, 'm>(modules: &'a [&'m ModuleSummary]) -> &'a [&'m ModuleSummary] {
+/// The modules by stage, or nothing if they are of several jobs.
+fn stages_of_one_job<'a, 'm>(
+    modules: &'a [&'m ModuleSummary],
+) -> impl Iterator<Item = &'a [&'m ModuleSummary]> {
     let one_job = modules.iter().all(|m| m.info.job == modules[0].info.job);
     let stages = modules.chunk_by(|a, b| stage(&a.info) == stage(&b.info));
-    stages
-        .skip(1)
-        .last()
-        .filter(|_| one_job)
-        .unwrap_or_default()
+    stages.filter(move |_| one_job)
 }
 
 /// How far down the pipeline a module is.

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use super::{Session, limits};
+use crate::files;
 use crate::process::{self, Ending};
 
 impl Session {
@@ -62,9 +63,14 @@ impl Session {
             .clone()
             .context("there is no test command")?;
         self.state.cost.tests += 1;
+        let began = self.state.tree.swaps.watches_test().then(files::next_tick);
         let started = Instant::now();
         let ending = self.run_command(&command, log, true, |age| age > limit)?;
-        Ok((ending, started.elapsed().min(limit)))
+        let took = started.elapsed().min(limit);
+        if let Some(began) = began {
+            self.watch_test(began, ending.way().is_none());
+        }
+        Ok((ending, took))
     }
 
     fn run_command(

@@ -4,9 +4,11 @@
 //! are moved aside instead, so that it links them again. That is right only if nothing else depends
 //! on the object. So a job is swapped only after a build that redid it was seen to write nothing
 //! after that but jobs' outputs and products, or after Ninja has cleared what else it wrote.
+//! Nothing is swapped for a test that makes files of its own.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -38,6 +40,10 @@ pub struct Swaps {
     /// The products that are rewritten instead, and the jobs of their members.
     #[serde(default)]
     libraries: BTreeMap<PathBuf, Jobs>,
+    /// Whether the test makes files in the tree, which a swap might leave stale. `None` until it
+    /// has, or has passed: one that fails may have stopped short of them.
+    #[serde(default)]
+    test_builds: Option<bool>,
 }
 
 impl Swaps {
@@ -50,6 +56,11 @@ impl Swaps {
     pub fn hand_back_libraries(&mut self) {
         self.unlinked |= !self.libraries.is_empty();
         (self.products).extend(std::mem::take(&mut self.libraries).into_keys());
+    }
+
+    /// Whether [`Session::watch_test`] has more to learn.
+    pub fn watches_test(&self) -> bool {
+        self.test_builds.is_none()
     }
 
     fn is_worthwhile(&self, jobs: usize) -> bool {
@@ -68,6 +79,17 @@ fn object(job: &JobState) -> Option<&Path> {
     }
 }
 
+/// What automake's tests and CTest write, or a crash leaves.
+fn is_test_log(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|end| end == "log" || end == "trs")
+        || path
+            .parent()
+            .is_some_and(|folder| folder.ends_with("Testing/Temporary"))
+        || path.file_stem().is_some_and(|stem| stem == "core")
+            && (path.extension()).is_none_or(|end| end.to_string_lossy().parse::<u32>().is_ok())
+}
+
 impl Session {
     /// Learns from the open build, which redid `redone` and has ended well.
     pub(super) fn learn_swaps(&mut self, redone: &Jobs) {
@@ -80,7 +102,7 @@ impl Session {
             Some((job.receipt.job, object(job).filter(|_| is_new)?))
         });
         let new: Vec<_> = new.collect();
-        if new.len() < WORTHWHILE {
+        if new.len() < WORTHWHILE || tree.swaps.test_builds == Some(true) {
             return;
         }
         let outputs: BTreeSet<_> = tree
@@ -126,6 +148,15 @@ impl Session {
                 None => drop(tree.swaps.products.insert(path)),
             }
         }
+    }
+
+    /// Learns from a test that started at `began`.
+    pub(super) fn watch_test(&mut self, began: SystemTime, passed: bool) {
+        let builds = products::written(&self.roots(), self.folder.path(), began)
+            .any(|path| !is_test_log(&path));
+        let swaps = &mut self.state.tree.swaps;
+        swaps.test_builds = (builds || passed).then_some(builds);
+        swaps.safe.retain(|_| !builds);
     }
 
     /// Swaps those of `stale` that can be, and takes them out of it.
@@ -191,8 +222,10 @@ impl Session {
         let tree = &mut self.state.tree;
         let held = tree.swaps.outdated().all(|path| path.exists());
         if !held {
-            let safe = std::mem::take(&mut tree.swaps).safe;
+            let safe = std::mem::take(&mut tree.swaps.safe);
             tree.update(&safe, |job| job.doubtful = true);
+            tree.swaps.products.clear();
+            tree.swaps.libraries.clear();
         }
         tree.swaps.unlinked = false;
         held

@@ -290,3 +290,16 @@ impl Tree {
 pub fn order(module: &ModuleInfo) -> impl Ord + '_ {
     (&module.name, &module.stage, module.id)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_trees_of_format_1_still_open() {
+        let stored = r#"{"jobs": {}, "products": ["/t/app"], "roots": ["/t"], "tainted_since": null, "built": true,
+            "swaps": {"safe": ["000000000000002a"], "products": ["/t/app"], "unlinked": true}}"#;
+        let tree: Tree = serde_json::from_str(stored).unwrap();
+        assert!(tree.swaps.outdated().eq(tree.products.iter().flatten()));
+    }
+}

@@ -1,5 +1,7 @@
 //! Cargo, on stable rustc.
 
+use serde_json::Value;
+
 use crate::support::{Project, planted_plugin};
 
 /// A workspace with a library, a program, a build script and a procedural macro. The planted pass
@@ -52,6 +54,63 @@ fn finds_the_bug_and_restores_the_program(profile: &str) {
 #[test]
 fn parallel_codegen_units() {
     finds_the_bug_and_restores_the_program("");
+}
+
+/// The library's front end warns, and it has several codegen units that call each other.
+#[test]
+fn a_library_resumes_from_bitcode() {
+    for (profile, options, same_bytes) in [
+        // Resumed at their first stage, units go through ThinLTO alone.
+        ("debug = true\ncodegen-units = 4", "", false),
+        (
+            "debug = true\ncodegen-units = 4",
+            "--skip stage=compile",
+            true,
+        ),
+        ("codegen-units = 1", "", true),
+        ("lto = \"off\"\ncodegen-units = 4", "", true),
+    ] {
+        let project = workspace(profile);
+        let module = |n| {
+            format!(
+                "pub mod m{n} {{ #[inline(never)] pub fn f(x: u32) -> u32 {{ format!(\"{{x}}{n}\").len() as u32 }} }}\n"
+            )
+        };
+        let victim = "fn parsed() {}\n#[inline(never)]\n\
+            pub fn victim(x: u32) -> u32 { (0..x).map(|i| i % 2).sum::<u32>() + x + m0::f(x) + m1::f(x) + m2::f(x) + m3::f(x) }\n";
+        project.write(
+            "parts/src/lib.rs",
+            &(String::from_iter((0..4).map(module)) + victim),
+        );
+        project
+            .sh(&format!("shmbisect run --quick --build 'cargo build --release' --test target/release/app {options}"));
+        assert_found(&project);
+
+        let log = project.read("shmbisect.out/session/trials.jsonl");
+        let trials = log
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let (confirming, others): (Vec<_>, _) =
+            trials.partition(|trial| trial["task"] == "confirm");
+        let parses = project.sh("grep -l parsed shmbisect.out/logs/trial-*.log");
+        let parses = parses.stdout.lines().count();
+        assert!(
+            parses <= 4 && others.len() > 6,
+            "{profile}: {parses} parses"
+        );
+        let outputs = |trials: &[Value]| {
+            Vec::from_iter(
+                trials
+                    .iter()
+                    .filter_map(|trial| trial["fingerprint"].as_u64()),
+            )
+        };
+        let (real, resumed) = (outputs(&confirming), outputs(&others));
+        assert!(
+            !same_bytes || real.iter().any(|real| resumed.contains(real)),
+            "{profile}"
+        );
+    }
 }
 
 #[test]

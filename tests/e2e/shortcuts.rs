@@ -30,8 +30,16 @@ fn objects_are_swapped_behind_makes_back() {
     project.sh("make").says("up to date");
 }
 
-#[test]
-fn objects_are_swapped_behind_ninjas_back() {
+/// How many trials' logs hold `text`.
+fn trials_with(project: &Project, text: &str) -> usize {
+    let found = project.run(&format!(
+        "grep -lF -- '{text}' shmbisect.out/logs/trial-*.log"
+    ));
+    found.stdout.lines().count()
+}
+
+/// A Ninja project in which `parts` holds all objects but `main.o`, and is made by `rule`.
+fn ninja_project(rule: &str, parts: &str, more: &str) -> Project {
     let mut project = Project::planted(18, "result");
     let flag = project.plant(19, "victim", "result");
     let names: Vec<_> = (0..18)
@@ -44,13 +52,78 @@ fn objects_are_swapped_behind_ninjas_back() {
         .collect();
     let ninja = format!(
         "rule cc\n command = clang-19 -O2 {flag} -MD -MF $out.d -c $in -o $out\n depfile = $out.d\n deps = gcc\n\
-         rule ar\n command = ar rcs $out $in\nrule link\n command = clang-19 $in -o $out\n{compiles}\
-         build main.o: cc main.c\nbuild parts.a: ar {}.o\nbuild app: link main.o parts.a\n",
+         rule ar\n command = ar rcs $out $in\nrule ld\n command = ld -r $in -o $out\n\
+         rule copy\n command = cp $in $out\nrule link\n command = clang-19 $in -o $out\n{compiles}\
+         build main.o: cc main.c\nbuild {parts}: {rule} {}.o\nbuild app: link main.o {parts}\n{more}",
         names.join(".o ")
     );
     project.write("build.ninja", &ninja);
-    assert!(!search(&project, "ninja -v").contains("filler0.c"));
+    project
+}
+
+#[test]
+fn objects_are_swapped_behind_ninjas_back_and_inside_its_libraries() {
+    let project = ninja_project("ar", "parts.a", "");
+    let restoring = search(&project, "ninja -v");
+    assert!(!restoring.contains("filler0.c") && restoring.contains("ar rcs"));
+    assert_eq!(trials_with(&project, "filler0.c"), 1);
+    // The first build, and the two sides of the culprit.
+    assert_eq!(trials_with(&project, "ar rcs"), 3);
     project.sh("ninja").says("no work to do");
+}
+
+#[test]
+fn ninja_says_which_late_files_depend_on_objects() {
+    for (rule, parts, more, swapped) in [
+        ("ar", "parts.a", "build late.h: copy main.c || app\n", true),
+        ("ld", "parts.o", "", false),
+        (
+            "ar",
+            "parts.a",
+            "build all: phony filler0.o\nbuild late.h: copy main.c | all || app\n",
+            false,
+        ),
+    ] {
+        let project = ninja_project(rule, parts, more);
+        search(&project, "ninja -v");
+        assert_eq!(
+            trials_with(&project, "filler0.c") == 1,
+            swapped,
+            "{rule} {more}"
+        );
+    }
+}
+
+#[test]
+fn a_library_of_altered_objects_is_left_to_the_build() {
+    let project = ninja_project("ar", "parts.a", "");
+    let stripping = "ar rcs $out $in && strip -D --strip-unneeded $out";
+    let ninja = project.read("build.ninja");
+    project.write("build.ninja", &ninja.replace("ar rcs $out $in", stripping));
+    search(&project, "ninja -v");
+    assert_eq!(
+        trials_with(&project, "ar rcs"),
+        trials_with(&project, "-o app")
+    );
+}
+
+#[test]
+fn nothing_is_swapped_for_a_test_that_links() {
+    let project = Project::planted(18, "result");
+    let checker = "checker: $(OBJECTS)\n\t$(CC) $(OBJECTS) -o $@\n";
+    project.write("Makefile", &(project.read("Makefile") + checker));
+    project.sh("shmbisect run --quick --build 'make -j8' --test 'make checker && ./checker'");
+    assert_eq!(project.culprit(), PLANTED);
+}
+
+#[test]
+fn an_object_that_another_job_compiles_is_not_swapped() {
+    let project = Project::planted(18, "result");
+    let two_steps = "victim.bc: victim.c\n\t$(CC) $(CFLAGS) -emit-llvm -c $< -o $@\n\
+                     victim.o: victim.bc\n\t$(CC) -c $< -o $@\n";
+    project.write("Makefile", &(project.read("Makefile") + two_steps));
+    project.sh("shmbisect run --quick --build 'make -j8' --test ./app");
+    assert_eq!(project.culprit(), PLANTED);
 }
 
 #[test]
@@ -74,14 +147,44 @@ fn a_slow_front_end_runs_only_for_the_first_build_and_to_confirm() {
         project.makefile(&format!("clang++-{llvm}"), &format!("-O2 -g -MD {flag}"));
         project.bisect("--quick").exits(0);
         assert_eq!(project.culprit(), ["main.cpp", "main", "planted"]);
-        let parses = project
-            .sh("grep -l parsed shmbisect.out/logs/trial-*.log")
-            .stdout
-            .lines()
-            .count();
+        let parses = trials_with(&project, "parsed");
         assert!(
             parses <= 3 && project.report()["cost"]["compiles"].as_u64() > Some(4),
             "LLVM {llvm}: {parses} parses"
         );
     }
+}
+
+#[test]
+fn many_files_are_switched_off_with_no_front_end() {
+    for (llvm, flags) in [(16, "-g"), (19, "-flto=thin -fuse-ld=lld"), (22, "-fPIC")] {
+        let mut project = Project::planted(18, "result");
+        let flag = project.plant(llvm, "victim", "result");
+        project.sh("for file in filler*.c; do echo '#warning parsed' >> $file; done");
+        project.makefile(&format!("clang-{llvm}"), &format!("-O2 {flags} {flag}"));
+        project.bisect("--quick").exits(0);
+        assert_eq!(project.culprit(), PLANTED);
+        assert_eq!(trials_with(&project, "parsed"), 1, "LLVM {llvm}");
+    }
+}
+
+#[test]
+fn a_resumed_job_has_the_builds_environment_and_leaves_none_of_it_behind() {
+    let mut project = Project::planted(2, "result");
+    project.set("PLANTED_FUNCTIONS", "nothing");
+    project
+        .write(
+            "../secrets",
+            "export PLANTED_FUNCTIONS=victim TOKEN=hunter2\n",
+        )
+        .write(
+            "victim.c",
+            &(project.read("victim.c") + "#warning parsed\n"),
+        );
+    project.sh(
+        "shmbisect run --quick --build '. ../secrets; make' --test 'grep -rl \"hunter[2]\" . >> ../leaks; ./app'",
+    );
+    assert_eq!(project.culprit(), PLANTED);
+    assert_eq!(trials_with(&project, "parsed"), 3);
+    assert_eq!(project.read("../leaks"), "");
 }

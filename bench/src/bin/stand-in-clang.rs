@@ -3,13 +3,15 @@
 //! clang needs tens of milliseconds just to start, which is too slow to search 10,000 jobs in a
 //! benchmark. This loads the real hook, lists includes, and asks about as many actions as a
 //! middling C file has. A source is a list of headers, and one that starts with `victim` has a bug.
+//! Its bitcode is the job's id, the source's name and the source.
 
-use std::{env, ffi::CString, io::Write};
+use std::{env, ffi::CString, io::Write, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use fs_err as fs;
 use nix::libc::{RTLD_LAZY, dlopen};
-use shmbisect_client::{Descriptor, Kind, Module};
+use shmbisect_client::llvm::{COMPILE, env::SAVE_BITCODE, resume};
+use shmbisect_client::{Client, Descriptor, Kind, Module, env::REGION, region::Region};
 
 const FUNCTIONS: usize = 20;
 const PASSES: usize = 100;
@@ -20,20 +22,47 @@ fn main() -> Result<()> {
         println!("a stand-in for clang version 19.0.0");
         return Ok(());
     }
-    let [_, source, _, object] = &args[..] else {
-        bail!("usage: stand-in-clang -c SOURCE -o OBJECT");
-    };
     // The log's length counts starts, including those that the launcher serves from its store.
     let mut log = fs::OpenOptions::new()
         .append(true)
         .open(env::var("STAND_IN_LOG")?)?;
     log.write_all(b".")?;
 
+    if args.iter().any(|arg| arg == "ir") {
+        let mut inputs = args.iter().filter(|arg| arg.ends_with(".saved"));
+        return inputs.try_for_each(|input| compile_bitcode(input.as_ref()));
+    }
+    let [_, source, _, object] = &args[..] else {
+        bail!("usage: stand-in-clang -c SOURCE -o OBJECT");
+    };
     let text = fs::read_to_string(source)?;
     if let Ok(edits) = env::var("CCC_OVERRIDE_OPTIONS") {
         attach(&edits, &text)?;
     }
-    Ok(fs::write(object, optimise(source, &text))?)
+    let module = Module::open(&descriptor(source));
+    if let (Some(info), Ok(path)) = (module.info(), env::var(SAVE_BITCODE)) {
+        let path = path.replace(resume::ID, &info.id.to_string());
+        fs::write(path, format!("{} {source} {text}", info.job))?;
+    }
+    Ok(fs::write(object, optimise(module, source, &text))?)
+}
+
+fn compile_bitcode(input: &Path) -> Result<()> {
+    let bitcode = fs::read_to_string(input)?;
+    let [job, name, text] = bitcode.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+        bail!("{} is not bitcode", input.display());
+    };
+    let client = Client::new(&Region::open(env::var(REGION)?)?, job.parse()?);
+    let object = optimise(client.open(&descriptor(name))?, name, text);
+    Ok(fs::write(input.with_extension("o"), object)?)
+}
+
+fn descriptor(name: &str) -> Descriptor<'_> {
+    Descriptor {
+        name,
+        stage: COMPILE,
+        ..Descriptor::default()
+    }
 }
 
 /// Obeys the configuration file that `edits` name.
@@ -60,12 +89,7 @@ fn attach(edits: &str, source: &str) -> Result<()> {
 }
 
 /// The object names each action that changed something. One in four does, as in LLVM.
-fn optimise(name: &str, source: &str) -> String {
-    let module = Module::open(&Descriptor {
-        name,
-        stage: "compile",
-        ..Descriptor::default()
-    });
+fn optimise(module: Module, name: &str, source: &str) -> String {
     let mut object = format!("{name}\n");
     for f in 0..FUNCTIONS {
         let victim = f == FUNCTIONS / 3 && source.starts_with("victim");

@@ -38,7 +38,7 @@ rule link
 #[derive(Serialize)]
 pub struct OwnTime {
     pub jobs: u32,
-    /// How often the build tool started a compiler.
+    /// How often a compiler was started.
     starts: u64,
     total: Time,
     /// CPU seconds: the total, less what those starts cost without shmbisect.

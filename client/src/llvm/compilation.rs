@@ -66,7 +66,7 @@ impl Compilation {
         });
         let recorded = match Slot::of(&facts.identifier.get()) {
             Some(slot) => Client::global()?
-                .open_as(slot.module(facts.pipeline)?)
+                .open_as(slot.module(descriptor.stage)?)
                 .ok()?,
             None => Module::open(&descriptor),
         };

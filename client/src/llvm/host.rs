@@ -81,7 +81,7 @@ pub struct Services {
     /// Gives a function's first line, or 0, and sets its file.
     locate: unsafe extern "C" fn(*const c_void, function: Text, file: &mut Text) -> u32,
     /// Gives a module the contents of a bitcode file. This and the rest are absent before LLVM 22.
-    replace: Option<unsafe extern "C" fn(*const c_void, path: Text) -> bool>,
+    replace: Option<unsafe extern "C" fn(*const c_void, path: Text, keep: bool) -> bool>,
     /// Finds a counter, unless the user has set it.
     find_counter: Option<extern "C" fn(name: Text) -> Option<CounterId>>,
     /// Does what `-debug-counter=` would.
@@ -119,11 +119,12 @@ impl Ir {
         Self { module, services }
     }
 
-    /// Says whether it could. No pass may have run on the module yet.
-    pub fn replace(self, bitcode: &Path) -> bool {
+    /// Says whether it could. No pass may have run on the module yet. With `keep`, no link will
+    /// take its external definitions for dead.
+    pub fn replace(self, bitcode: &Path, keep: bool) -> bool {
         let text = Text::new(bitcode.as_os_str().as_bytes());
         // SAFETY: the module is alive.
-        (self.services.replace).is_some_and(|replace| unsafe { replace(self.module, text) })
+        (self.services.replace).is_some_and(|replace| unsafe { replace(self.module, text, keep) })
     }
 
     pub fn write_text(self, path: &Path) -> io::Result<()> {

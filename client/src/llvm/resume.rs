@@ -1,15 +1,15 @@
 //! Saving modules before their pipeline, and compiling them again later with no front end.
 //!
-//! The folder that [`RESUME`] names holds `N.saved` for each module, and `N.module` with its identity.
-//! clang reads the bitcode as its input. rustc cannot, so it compiles a stub, and the module of the
-//! stub's codegen unit N is replaced as it reaches the saved module's stage.
+//! The folder that [`RESUME`] names holds `N.saved` for each module, and `N.STAGE` with its identity
+//! at each stage that it has yet to go through. clang reads the bitcode as its input. rustc cannot,
+//! so it compiles a stub, whose codegen unit N is replaced as it reaches the first of those stages.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io, process};
 
 use super::env::{RESUME, SAVE_BITCODE, SAVE_STAGE};
 use super::host::{Ir, Pipeline};
-use super::identity::{self, COMPILE};
+use super::identity::{self, COMPILE, THIN_LTO};
 use crate::client::say;
 use crate::region::codec;
 use crate::{ModuleInfo, env};
@@ -42,10 +42,10 @@ impl Slot {
         self.0.with_extension("saved")
     }
 
-    /// Says which module that is.
+    /// Says which module that is, at one stage.
     pub fn label(&self, module: &ModuleInfo) -> io::Result<()> {
         fs::write(
-            self.0.with_extension("module"),
+            self.0.with_extension(&module.stage),
             codec::write_about(module, 0),
         )
     }
@@ -57,21 +57,24 @@ impl Slot {
         Some(Self::new(folder.as_ref(), number))
     }
 
-    /// Its module, unless that is for another pipeline than this.
-    pub(super) fn module(&self, pipeline: Pipeline) -> Option<ModuleInfo> {
-        let label = fs::read(self.0.with_extension("module")).ok();
-        let about = label.and_then(|label| codec::read_about(&label));
-        let (module, _) = about.unwrap_or_else(|| give_up(&self.0.to_string_lossy()));
-        (module.stage == identity::stage(pipeline)).then_some(module)
+    /// Its module at a stage, if it goes through that.
+    pub(super) fn module(&self, stage: &str) -> Option<ModuleInfo> {
+        let label = fs::read(self.0.with_extension(stage)).ok()?;
+        Some(codec::read_about(&label)?.0)
     }
 }
 
 /// Puts the saved module in place of a stub's.
 pub(super) fn replace_stub(identifier: &str, pipeline: Pipeline, ir: Ir) {
-    if let Some(slot) = Slot::of(identifier)
-        && slot.bitcode() != Path::new(identifier)
-        && slot.module(pipeline).is_some()
-        && !ir.replace(&slot.bitcode())
+    let Some(slot) = Slot::of(identifier).filter(|slot| slot.bitcode() != Path::new(identifier))
+    else {
+        return;
+    };
+    let stages = [COMPILE, THIN_LTO].into_iter();
+    let stages = Vec::from_iter(stages.filter(|stage| slot.module(stage).is_some()));
+    // A thin link that is still to come knows only what the stub exports.
+    if stages.first() == Some(&identity::stage(pipeline))
+        && !ir.replace(&slot.bitcode(), stages.len() > 1)
     {
         give_up(identifier)
     }
