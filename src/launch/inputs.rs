@@ -1,12 +1,13 @@
 //! What a job read. A stored variant is valid only while all of it is the same.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// Changes whenever a file is written, and is far cheaper than a hash. `touch` cannot forge ctime.
 type Stamp = (u64, u64, i64, i64);
@@ -27,14 +28,18 @@ pub struct Input {
 }
 
 impl Input {
-    fn new(path: PathBuf, hash: u64) -> Option<Self> {
-        let found = path.metadata().ok()?;
-        path.to_str()?;
+    /// Leaves the file's contents in `bytes`.
+    fn read(path: PathBuf, bytes: &mut Vec<u8>) -> Option<Self> {
+        bytes.clear();
+        let file = std::fs::File::open(path.to_str()?).ok()?;
+        // `take` spares the two system calls with which a `File` would size the buffer.
+        (&file).take(u64::MAX).read_to_end(bytes).ok()?;
+        let found = file.metadata().ok()?;
         Some(Self {
             modified: found.modified().ok()?,
             stamp: stamp(&found),
+            hash: xxh3_64(bytes),
             path,
-            hash,
         })
     }
 
@@ -44,6 +49,18 @@ impl Input {
             .metadata()
             .is_ok_and(|found| stamp(&found) == self.stamp)
             || std::fs::read(&self.path).is_ok_and(|bytes| xxh3_64(&bytes) == self.hash)
+    }
+}
+
+/// The files that have just been found current. Jobs share most of their headers.
+#[derive(Default)]
+pub struct Checked(HashSet<(Stamp, u64)>);
+
+impl Checked {
+    fn is_current(&mut self, input: &Input) -> bool {
+        let path = input.path.as_os_str().as_encoded_bytes();
+        let key = (input.stamp, xxh3_64_with_seed(path, input.hash));
+        self.0.contains(&key) || (input.is_current() && self.0.insert(key))
     }
 }
 
@@ -70,18 +87,14 @@ impl Inputs {
             .filter_map(|path| std::path::absolute(path).ok())
             .collect();
         let mut complete = true;
-        let mut files = Vec::new();
+        let (mut files, mut bytes) = (Vec::new(), Vec::with_capacity(1 << 16));
         for path in paths {
-            let bytes = std::fs::read(&path).ok();
-            let input = bytes
-                .as_ref()
-                .and_then(|bytes| Input::new(path, xxh3_64(bytes)));
+            let input = Input::read(path, &mut bytes);
             complete &= input
                 .as_ref()
                 .is_some_and(|input| input.modified <= started);
             // The assembler reads such files, and tells nobody.
-            complete &=
-                bytes.is_some_and(|bytes| memchr::memmem::find(&bytes, b".incbin").is_none());
+            complete &= memchr::memmem::find(&bytes, b".incbin").is_none();
             files.extend(input);
         }
         let variables = variables
@@ -104,9 +117,9 @@ impl Inputs {
     }
 
     /// Whether running the job now would read just the same.
-    pub fn are_current(&self) -> bool {
+    pub fn are_current(&self, checked: &mut Checked) -> bool {
         self.complete
-            && self.files.iter().all(Input::is_current)
+            && self.files.iter().all(|input| checked.is_current(input))
             && self
                 .variables
                 .iter()
@@ -156,7 +169,7 @@ mod tests {
         );
         for (text, current) in [("one", true), ("two", false)] {
             crate::files::replace(&header, text.as_bytes(), 0o666).unwrap();
-            assert_eq!(inputs.are_current(), current);
+            assert_eq!(inputs.are_current(&mut Checked::default()), current);
         }
     }
 }

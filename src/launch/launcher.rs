@@ -15,7 +15,7 @@ use shmbisect_client::llvm::{COMPILE, THIN_LTO, resume};
 use shmbisect_client::{Record, env, region::Region};
 
 use super::store::{Origin, Saved, Shelf, Variant, Wanted};
-use super::{End, Inputs, Job, ModuleState, Receipt, Recipe, Ticket, Tool, Tweak};
+use super::{Checked, End, Inputs, Job, ModuleState, Receipt, Recipe, Ticket, Tool, Tweak};
 use crate::files::{self, hash_file};
 use crate::folder::Folder;
 
@@ -155,7 +155,7 @@ impl Launch {
             "{} outlived the build that started it",
             self.receipt.name
         );
-        let mut shelf = Shelf::open(&self.folder, self.receipt.command)?;
+        let mut shelf = Shelf::open(&self.folder, self.receipt.command, &mut Checked::default())?;
 
         if let Some(tweak) = self.tweak() {
             let status = compiler.compile(&self.variables(None), &tweak.flags)?;

@@ -26,7 +26,7 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
 
-pub use inputs::{Input, Inputs};
+pub use inputs::{Checked, Input, Inputs};
 pub use job::Job;
 pub use prefix::attached;
 pub use receipt::{End, ModuleState, Receipt};

@@ -12,7 +12,7 @@ use shmbisect_client::ModuleInfo;
 use shmbisect_client::plan::{Decision, ModulePlan};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Inputs, ModuleState};
+use super::{Checked, Inputs, ModuleState};
 use crate::{files, folder::Folder, report::Tool};
 
 /// Beside all on and all off: the two that may come next, and the two pairs before them.
@@ -156,9 +156,9 @@ pub struct Shelf {
 
 impl Shelf {
     /// Opens the shelf, and empties it if the command's inputs have changed.
-    pub fn open(folder: &Folder, command: u64) -> Result<Self> {
+    pub fn open(folder: &Folder, command: u64, checked: &mut Checked) -> Result<Self> {
         let mut shelf = Self::open_as_it_is(folder, command)?;
-        if !shelf.index.inputs.are_current() {
+        if !shelf.index.inputs.are_current(checked) {
             shelf.index = Index::default();
         }
         Ok(shelf)

@@ -55,6 +55,13 @@ impl Batch {
         self.0.iter().map(|order| order.key)
     }
 
+    /// How many of its jobs need more than the objects that the store has.
+    pub fn compiles(&self) -> u64 {
+        (self.0.iter())
+            .map(|order| u64::from(!order.modules.is_empty()))
+            .sum()
+    }
+
     pub fn is_all_off(&self) -> bool {
         self.0[0].all_off
     }

@@ -12,6 +12,7 @@ mod rustc;
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::fs::File;
 use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -158,15 +159,17 @@ impl Shared {
             };
             queue.started += 1;
             queue.threads += 1;
-            queue.compiles += batch.keys().count() as u64;
+            queue.compiles += batch.compiles();
             let (shared, batch) = (self.clone(), Arc::new(batch));
             let (number, leader) = (queue.started, group.id());
             queue.running.insert(number, (batch.clone(), group));
             std::thread::spawn(move || {
-                let made = batch.make(&shared.folder, &shared.region, number, leader);
+                let make = || batch.make(&shared.folder, &shared.region, number, leader);
+                // The coordinator waits for this thread's word, however it ends.
+                let made = catch_unwind(AssertUnwindSafe(make)).is_ok_and(|made| made.is_ok());
                 let mut queue = shared.queue.lock();
                 if queue.running.remove(&number).is_some() {
-                    queue.settle(&batch, made.is_ok());
+                    queue.settle(&batch, made);
                 }
                 queue.threads -= 1;
                 shared.start(&mut queue);

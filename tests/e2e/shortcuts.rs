@@ -73,6 +73,20 @@ fn objects_are_swapped_behind_ninjas_back_and_inside_its_libraries() {
 }
 
 #[test]
+fn a_program_is_linked_again_when_its_link_is_a_job() {
+    let project = ninja_project("ar", "parts.a", "");
+    let ninja = project
+        .read("build.ninja")
+        .replace("main.o parts.a", "main.o victim.o parts.a");
+    let ninja = ninja
+        .replace("clang-19 $in", "clang-19 -fuse-ld=lld $in")
+        .replace(".o victim.o\n", ".o\n");
+    project.write("build.ninja", &ninja);
+    search(&project, "ninja -v");
+    assert_eq!(trials_with(&project, "filler0.c"), 1);
+}
+
+#[test]
 fn ninja_says_which_late_files_depend_on_objects() {
     for (rule, parts, more, swapped) in [
         ("ar", "parts.a", "build late.h: copy main.c || app\n", true),

@@ -11,7 +11,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use shmbisect_client::JobId;
 
-use super::tree::{JobState, Jobs};
+use crate::session::tree::{JobState, Jobs};
 use crate::{archive, files};
 
 /// The jobs' objects, by the name that a library would give them.

@@ -2,38 +2,36 @@
 //!
 //! An object is swapped in place and keeps its time, so the build tool sees no change; the products
 //! are moved aside instead, so that it links them again. That is right only if nothing else depends
-//! on the object. So a job is swapped only after a build that redid it was seen to write nothing
-//! after that but jobs' outputs and products, or after Ninja has cleared what else it wrote.
-//! Nothing is swapped for a test that makes files of its own.
+//! on the object, which [`learn`] finds out.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+mod learn;
+mod libraries;
+mod ninja;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shmbisect_client::plan::ModulePlan;
 
-use super::libraries::Objects;
+use super::Session;
 use super::open_build::Order;
 use super::tree::{JobState, Jobs};
-use super::{Mode, Session, ninja, products};
 use crate::files;
-use crate::launch::{Shelf, Wanted};
+use crate::launch::{Checked, Shelf, Wanted};
 use crate::report::Tool;
+use libraries::Objects;
 
 /// Fewer jobs are served by the launcher sooner than the tree is walked and all is linked again.
 const WORTHWHILE: usize = 8;
-
-/// What ninja and CMake write for themselves in any build.
-const BOOKKEEPING: &[&str] = &[".ninja_deps", ".ninja_log", "compiler_depend"];
 
 /// What is known of swapping in one tree.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Swaps {
     /// The jobs that may be swapped.
     safe: Jobs,
-    /// All that depends on them.
+    /// All that depends on them, but for `libraries`.
     products: BTreeSet<PathBuf>,
     /// Whether an object was swapped since those were last linked.
     unlinked: bool,
@@ -79,86 +77,7 @@ fn object(job: &JobState) -> Option<&Path> {
     }
 }
 
-/// What automake's tests and CTest write, or a crash leaves.
-fn is_test_log(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|end| end == "log" || end == "trs")
-        || path
-            .parent()
-            .is_some_and(|folder| folder.ends_with("Testing/Temporary"))
-        || path.file_stem().is_some_and(|stem| stem == "core")
-            && (path.extension()).is_none_or(|end| end.to_string_lossy().parse::<u32>().is_ok())
-}
-
 impl Session {
-    /// Learns from the open build, which redid `redone` and has ended well.
-    pub(super) fn learn_swaps(&mut self, redone: &Jobs) {
-        let (Some(open), Mode::Run) = (&self.state.open, self.state.setup.mode) else {
-            return;
-        };
-        let (began, tree) = (open.began, &self.state.tree);
-        let new = tree.among(redone).filter_map(|job| {
-            let is_new = !job.in_test && !tree.swaps.safe.contains(&job.receipt.job);
-            Some((job.receipt.job, object(job).filter(|_| is_new)?))
-        });
-        let new: Vec<_> = new.collect();
-        if new.len() < WORTHWHILE || tree.swaps.test_builds == Some(true) {
-            return;
-        }
-        let outputs: BTreeSet<_> = tree
-            .among(redone)
-            .flat_map(|job| job.receipt.stored.iter().chain(&job.receipt.triggers))
-            .collect();
-        let is_bookkeeping = |path: &Path| {
-            path.file_stem()
-                .is_some_and(|stem| BOOKKEEPING.iter().any(|name| stem == *name))
-        };
-        let (linked, others): (BTreeSet<_>, BTreeSet<_>) =
-            products::written(&self.roots(), self.folder.path(), began)
-                .filter(|path| !outputs.contains(path) && !is_bookkeeping(path))
-                .partition(|path| products::is_linked(path));
-        let time = |path: &Path| files::stamp(path).map(|(_, time)| time);
-        let last_other = others.iter().filter_map(|path| time(path)).max();
-        let names = new
-            .iter()
-            .filter_map(|(_, object)| object.file_name())
-            .collect();
-        let mut cleared = HashMap::new();
-        let mut is_cleared = |job| {
-            let ask = |cwd: &PathBuf| ninja::cleared_until(cwd, &others, &names);
-            Some(
-                *cleared
-                    .entry(self.command(job)?.cwd)
-                    .or_insert_with_key(ask)
-                    >= last_other,
-            )
-        };
-        let safe = (new.iter())
-            .filter(|&&(job, object)| time(object) > last_other || is_cleared(job) == Some(true));
-        let safe: Vec<_> = safe.map(|&(job, _)| job).collect();
-        if linked.is_empty() || safe.is_empty() {
-            return;
-        }
-        let tree = &mut self.state.tree;
-        let objects = Objects::of(tree.jobs.values());
-        tree.swaps.safe.extend(safe);
-        for path in linked {
-            match objects.jobs_in(&path) {
-                Some(jobs) => drop(tree.swaps.libraries.insert(path, jobs)),
-                None => drop(tree.swaps.products.insert(path)),
-            }
-        }
-    }
-
-    /// Learns from a test that started at `began`.
-    pub(super) fn watch_test(&mut self, began: SystemTime, passed: bool) {
-        let builds = products::written(&self.roots(), self.folder.path(), began)
-            .any(|path| !is_test_log(&path));
-        let swaps = &mut self.state.tree.swaps;
-        swaps.test_builds = (builds || passed).then_some(builds);
-        swaps.safe.retain(|_| !builds);
-    }
-
     /// Swaps those of `stale` that can be, and takes them out of it.
     pub(super) fn swap(&mut self, order: Order, stale: &mut Jobs) -> Result<()> {
         let tree = &mut self.state.tree;
@@ -181,12 +100,13 @@ impl Session {
         self.state.save(&self.folder)?;
 
         let (tree, mut swapped) = (&mut self.state.tree, Jobs::new());
+        let mut checked = Checked::default();
         for id in jobs {
             let Some((job, object)) = tree.jobs.get(&id).and_then(|job| Some((job, object(job)?)))
             else {
                 continue;
             };
-            let shelf = Shelf::open(&self.folder, job.receipt.command)?;
+            let shelf = Shelf::open(&self.folder, job.receipt.command, &mut checked)?;
             let wanted = |modules: &[_]| {
                 Wanted::of(modules, order.exact, |module| {
                     Ok(ModulePlan::decode(&encoded, module)?)
