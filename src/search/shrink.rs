@@ -1,6 +1,6 @@
 //! Finding the few items of a list for which a predicate holds.
 //!
-//! Both searches take it that the predicate holds for the whole list, and may ask about the same
+//! These searches take it that the predicate holds for the whole list, and may ask about the same
 //! items twice. Items keep their order. With each question come the lists that may follow it.
 
 use super::{
@@ -53,6 +53,14 @@ pub(super) fn shrink<T: Clone, E>(
         }
     }
     // An item that was needed beside a longer prefix may not be needed any more.
+    prune(kept, holds)
+}
+
+/// Like [`shrink`], for items of which most are needed. It takes it that one is.
+pub(super) fn prune<T: Clone, E>(
+    mut kept: Vec<T>,
+    mut holds: impl FnMut(&[T], &[Vec<T>]) -> Result<bool, E>,
+) -> Result<Vec<T>, E> {
     let mut next = 0;
     while kept.len() > 1 && next < kept.len() {
         let fewer = [&kept[..next], &kept[next + 1..]].concat();

@@ -1,12 +1,16 @@
 //! Finds the fewest actions to skip so that the whole optimised build passes.
 
+use std::collections::HashSet;
+
 use shmbisect_client::{
-    Action, Entry, Kind, ModuleInfo, Outcome,
+    Action, Entry, JobId, Kind, ModuleInfo, Outcome,
     plan::{Decision, Pattern, Plan, Rule},
 };
 
 use super::{
-    Culprit, Result, Search, Stop, Task, Verdict, convict::Convict, shrink::shrink,
+    Culprit, Result, Search, Stop, Task, Verdict,
+    convict::Convict,
+    shrink::{prune, shrink},
     steps::home_rule,
 };
 
@@ -18,6 +22,12 @@ pub(super) struct Skip {
 }
 
 impl Skip {
+    /// Its module, at whatever stage.
+    fn file(&self) -> Option<(JobId, &str)> {
+        let (module, _) = self.actions.first()?;
+        Some((module.job, &module.name))
+    }
+
     fn action(module: &ModuleInfo, action: &Action) -> Self {
         Self {
             rule: Rule::action(Decision::Skip, module.id, action),
@@ -158,8 +168,22 @@ impl Search<'_> {
     /// Drops what is needless from skips that make the whole build pass, and confirms the rest.
     pub(super) fn settle_workaround(&mut self, skips: &[Skip]) -> Result<(Vec<Skip>, Plan)> {
         self.judge.begin(Task::Workaround, 1);
-        let passes = self.gives(Verdict::Good, |search, some| search.whole(&rules(some)));
-        let needed = shrink(skips, |_| 1, passes)?;
+        // A copy that matters at one stage of a codegen unit mostly matters at the other too.
+        let (mut files, mut seen) = (Vec::from_iter(skips.iter().map(Skip::file)), HashSet::new());
+        files.retain(|&file| seen.insert(file));
+        let among = |files: &[_]| {
+            let files: HashSet<_> = files.iter().copied().collect();
+            Vec::from_iter(
+                skips
+                    .iter()
+                    .filter(|skip| files.contains(&skip.file()))
+                    .cloned(),
+            )
+        };
+        let plan = |search: &Self, some: &[_]| search.whole(&rules(&among(some)));
+        let needed = among(&shrink(&files, |_| 1, self.gives(Verdict::Good, plan))?);
+        let plan = |search: &Self, some: &[_]| search.whole(&rules(some));
+        let needed = prune(needed, self.gives(Verdict::Good, plan))?;
         let plan = self.whole(&rules(&needed));
         match self.judge.confirm(&plan, 1)? {
             Verdict::Good => Ok((needed, plan)),
