@@ -14,8 +14,8 @@ use shmbisect_client::llvm::env::{ROOT, SAVE_BITCODE, SAVE_STAGE, SNAPSHOT_MODUL
 use shmbisect_client::llvm::{COMPILE, THIN_LTO, resume};
 use shmbisect_client::{Record, env, region::Region};
 
-use super::store::{Origin, Saved, Shelf, Variant, Wanted};
-use super::{Checked, End, Inputs, Job, ModuleState, Receipt, Recipe, Ticket, Tool, Tweak};
+use super::store::{Shelf, Variant, Wanted};
+use super::{Checked, End, Inputs, Job, ModuleState, Origin, Receipt, Recipe, Ticket, Tool, Tweak};
 use crate::files::{self, hash_file};
 use crate::folder::Folder;
 
@@ -236,7 +236,7 @@ impl Launch {
         shelf.index.inputs = compiler.inputs(started);
         let mut shared = None;
         if let (Some(recipe), Some(stage)) = (recipe, stage)
-            && let Some(new) = self.origin(&recipe, stage)
+            && let Some(new) = Origin::of(self, &recipe, stage, status.success())
         {
             self.receipt.unsteady |=
                 old.is_some_and(|old| old.upstream == new.upstream && old.saved != new.saved);
@@ -259,31 +259,6 @@ impl Launch {
         Ok(match thin.is_empty() {
             true => Some(COMPILE),
             false => (!self.wanted(&thin, region)?.all_off).then_some(THIN_LTO),
-        })
-    }
-
-    fn origin(&self, recipe: &Recipe, stage: &str) -> Option<Origin> {
-        let (these, others): (Vec<_>, Vec<_>) =
-            (self.receipt.modules.iter().cloned()).partition(|module| module.info.stage == stage);
-        let (upstream, later): (_, Vec<_>) =
-            (others.into_iter()).partition(|module| module.info.stage == COMPILE);
-        let saved = |module: ModuleState| {
-            let path = self.bitcode(module.info.id);
-            let later = later.iter().find(|it| it.info.name == module.info.name);
-            Some(Saved {
-                hash: hash_file(&path)?,
-                bytes: path.metadata().ok()?.len(),
-                later: later.map(|module| module.info.clone()),
-                info: module.info,
-            })
-        };
-        let saved: Vec<_> = these.into_iter().map(saved).collect::<Option<_>>()?;
-        let fits = saved.len() == 1 || (saved.len() > 1 && self.job.tool == Tool::Rustc);
-        Some(Origin {
-            tool: self.job.tool,
-            saved: fits.then_some(saved)?,
-            recipe: recipe.save(&self.ticket.region).ok()?,
-            upstream,
         })
     }
 

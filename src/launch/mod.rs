@@ -10,6 +10,7 @@ mod inputs;
 mod job;
 mod launcher;
 mod lld;
+mod origin;
 mod paused;
 mod prefix;
 mod receipt;
@@ -28,10 +29,11 @@ use anyhow::{Context, Result};
 
 pub use inputs::{Checked, Input, Inputs};
 pub use job::Job;
+pub use origin::{Origin, Saved};
 pub use prefix::attached;
 pub use receipt::{End, ModuleState, Receipt};
 pub use recipe::Recipe;
-pub use store::{Index, Origin, Saved, Shelf, Variant, Wanted};
+pub use store::{Index, Shelf, Variant, Wanted};
 pub use ticket::{Ticket, Tweak};
 
 use crate::{attach, report::Tool};

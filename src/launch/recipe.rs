@@ -8,8 +8,9 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -22,6 +23,8 @@ const JOB_SERVERS: [&str; 3] = ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"];
 #[derive(Serialize, Deserialize)]
 pub struct Recipe {
     program: OsString,
+    /// Inside a container, that path may name another compiler.
+    stamp: Option<(u64, SystemTime)>,
     name: OsString,
     args: Vec<OsString>,
     cwd: OsString,
@@ -41,6 +44,7 @@ impl Recipe {
         }
         Some(Self {
             program: command.get_program().into(),
+            stamp: files::stamp(command.get_program().as_ref()),
             name: name.into(),
             args: command.get_args().map(Into::into).collect(),
             cwd: std::env::current_dir().ok()?.into(),
@@ -60,7 +64,13 @@ impl Recipe {
     }
 
     pub fn load(region: &Path, hash: u64) -> Result<Self> {
-        Ok(postcard::from_bytes(&fs_err::read(path(region, hash))?)?)
+        let recipe: Self = postcard::from_bytes(&fs_err::read(path(region, hash))?)?;
+        ensure!(
+            files::stamp(recipe.program.as_ref()) == recipe.stamp,
+            "{} is not the compiler that the build ran",
+            recipe.program.display()
+        );
+        Ok(recipe)
     }
 
     pub fn command(&self) -> Command {

@@ -12,8 +12,8 @@ use shmbisect_client::ModuleInfo;
 use shmbisect_client::plan::{Decision, ModulePlan};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Checked, Inputs, ModuleState};
-use crate::{files, folder::Folder, report::Tool};
+use super::{Checked, Inputs, ModuleState, Origin};
+use crate::{files, folder::Folder};
 
 /// Beside all on and all off: the two that may come next, and the two pairs before them.
 const PARTIAL_VARIANTS: usize = 6;
@@ -71,47 +71,6 @@ impl Wanted {
     /// Whether outputs that these modules went into will do, given how they were made.
     pub fn is_met(&self, exact: bool) -> bool {
         self.same && (exact || !self.exact)
-    }
-}
-
-/// A module as it was before its pipeline.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Saved {
-    pub info: ModuleInfo,
-    /// The hash and the size of its bitcode.
-    pub hash: u64,
-    pub bytes: u64,
-    /// The same codegen unit in rustc's ThinLTO, if that is still to come.
-    pub later: Option<ModuleInfo>,
-}
-
-impl Saved {
-    /// The module at each stage that it has yet to go through.
-    pub fn stages(&self) -> impl Iterator<Item = &ModuleInfo> {
-        [&self.info].into_iter().chain(&self.later)
-    }
-}
-
-/// What a real compile left, from which other variants can be made.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
-    pub tool: Tool,
-    /// Names its [`super::Recipe`].
-    pub recipe: u64,
-    /// The modules of one stage, each of which gives one object. There is at least one.
-    pub saved: Vec<Saved>,
-    /// Those of earlier stages, which made them what they are.
-    pub upstream: Vec<ModuleState>,
-}
-
-impl Origin {
-    pub fn hash(&self) -> u64 {
-        files::hash(&self.saved)
-    }
-
-    /// Whether ThinLTO is still to come. A resumed unit goes through it alone, and only if it is off.
-    pub fn is_early(&self) -> bool {
-        self.saved[0].later.is_some()
     }
 }
 

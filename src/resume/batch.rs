@@ -1,6 +1,8 @@
 //! One run of a compiler on saved modules, from its folder of inputs to the store.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
 use std::os::unix::{fs::symlink, process::CommandExt};
 use std::path::Path;
 use std::process::Stdio;
@@ -71,6 +73,15 @@ impl Batch {
         self.0[0].modules.len().max(1)
     }
 
+    /// Says why the build must do these jobs itself.
+    pub fn log_failure(&self, folder: &Folder, error: &anyhow::Error) -> std::io::Result<()> {
+        let path = folder.logs().join("resume.log");
+        let mut log = File::options().create(true).append(true).open(path)?;
+        let name = &self.0[0].origin.saved[0].info.name;
+        let others = self.0.len() - 1;
+        writeln!(log, "# Cannot resume {name} and {others} more: {error:#}")
+    }
+
     /// Compiles in the process group of `leader`, and stores the variants.
     pub fn make(&self, folder: &Folder, region: &Path, number: u64, leader: Pid) -> Result<()> {
         let first = &self.0[0];
@@ -96,15 +107,14 @@ impl Batch {
                 Tool::Rustc => rustc::add_stub(&mut command, scratch, first)?,
                 _ => clang::add_inputs(&mut command, &slots),
             }
-            let status = command
+            let ended = command
                 .env(REGION, &path)
                 .env(RESUME, scratch)
                 .process_group(leader.as_raw())
                 .stdin(Stdio::null())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .status()?;
-            ensure!(status.success(), "the compiler failed");
+                .output()?;
+            let complaint = String::from_utf8_lossy(&ended.stderr);
+            ensure!(ended.status.success(), "{}\n{complaint}", ended.status);
             objects = match tool {
                 Tool::Rustc => rustc::objects(scratch)?,
                 _ => clang::objects(&slots)?,
@@ -127,7 +137,7 @@ impl Batch {
                 let bitcode = Shelf::bitcode(folder, order.command, saved.info.id);
                 ensure!(
                     files::hash_file(&bitcode) == Some(saved.hash),
-                    "damaged bitcode"
+                    "its bitcode is lost or damaged"
                 );
                 let slot = Slot::new(scratch, slots.len());
                 symlink(bitcode, slot.bitcode())?;
@@ -161,7 +171,7 @@ fn store(order: &Order, objects: Vec<Vec<u8>>, region: &Region, folder: &Folder)
             .origins
             .values()
             .any(|origin| *origin == order.origin),
-        "stale"
+        "its inputs have changed"
     );
     let output = match order.origin.tool {
         Tool::Rustc => rustc::rlib(order, &objects, &shelf)?,

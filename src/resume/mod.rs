@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use parking_lot::{Condvar, Mutex};
 
 pub use order::{Order, Orders};
@@ -166,10 +166,14 @@ impl Shared {
             std::thread::spawn(move || {
                 let make = || batch.make(&shared.folder, &shared.region, number, leader);
                 // The coordinator waits for this thread's word, however it ends.
-                let made = catch_unwind(AssertUnwindSafe(make)).is_ok_and(|made| made.is_ok());
+                let made = catch_unwind(AssertUnwindSafe(make))
+                    .unwrap_or_else(|_| Err(anyhow!("a panic")));
                 let mut queue = shared.queue.lock();
                 if queue.running.remove(&number).is_some() {
-                    queue.settle(&batch, made);
+                    queue.settle(&batch, made.is_ok());
+                    if let Err(error) = made {
+                        let _ = batch.log_failure(&shared.folder, &error);
+                    }
                 }
                 queue.threads -= 1;
                 shared.start(&mut queue);

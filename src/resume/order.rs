@@ -53,6 +53,7 @@ impl Orders {
             let mut later = origin.saved.iter().filter_map(|saved| saved.later.as_ref());
             origin.upstream.iter().all(obeys) && later.all(is_off)
         };
+        // The stages sort in their order, and the later one leaves less to do.
         let origin = index.origins.values().rfind(serves)?;
         let base = index.variants.first()?;
         let Wanted { all_off, exact, .. } = wanted(&base.modules).ok()?;
@@ -60,8 +61,8 @@ impl Orders {
             return None;
         }
 
-        let mut akin = Vec::from_iter(&index.variants);
-        akin.retain(|variant| variant.origin == Some(origin.hash()));
+        let (mut akin, hash) = (Vec::from_iter(&index.variants), origin.hash());
+        akin.retain(|variant| variant.origin == Some(hash));
         let (mut reused, mut modules, mut plans) = (Vec::new(), Vec::new(), Vec::new());
         for saved in &origin.saved {
             let plan = plan_for(&saved.info).ok()?.digest();

@@ -59,6 +59,9 @@ impl Session {
         log: &Path,
     ) -> Result<Option<BuildFailure>> {
         let mut effort = at_least;
+        // The first failure becomes the symptom, so a mishap must not pass for it. sccache, for
+        // one, can fail when two jobs start its server at once.
+        let mut doubts = self.log.lines().is_empty() && self.state.setup.test.is_some();
         loop {
             self.close_build()?;
             let mut stale = self.stale(order);
@@ -73,7 +76,11 @@ impl Session {
             let ending = self.run_build(log, true)?;
             let collected = self.collect(false)?;
             if let Some(way) = ending.way() {
-                return Ok(Some(collected.blame(way)));
+                let failure = collected.blame(way);
+                if way == Way::Exit && failure.job.is_none() && std::mem::take(&mut doubts) {
+                    continue;
+                }
+                return Ok(Some(failure));
             }
             // A job that fails in a build that does not is a test of the compiler.
             collected

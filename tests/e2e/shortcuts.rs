@@ -183,6 +183,26 @@ fn many_files_are_switched_off_with_no_front_end() {
 }
 
 #[test]
+fn a_job_that_cannot_be_resumed_is_compiled_by_the_build() {
+    let project = Project::planted(2, "result");
+    project.write(
+        "victim.c",
+        &(project.read("victim.c") + "#warning parsed\n"),
+    );
+    let test = "for file in shmbisect.out/work/store/*/*.bc; do echo >> $file; done; ./app";
+    project.sh(&format!(
+        "shmbisect run --quick --build make --test '{test}'"
+    ));
+    assert_eq!(project.culprit(), PLANTED);
+    assert!(trials_with(&project, "parsed") > 3);
+    assert!(
+        project
+            .read("shmbisect.out/logs/resume.log")
+            .contains("lost or damaged")
+    );
+}
+
+#[test]
 fn a_resumed_job_has_the_builds_environment_and_leaves_none_of_it_behind() {
     let mut project = Project::planted(2, "result");
     project.set("PLANTED_FUNCTIONS", "nothing");

@@ -62,6 +62,16 @@ fn commands_that_do_not_work_are_set_up_errors() {
 }
 
 #[test]
+fn a_mishap_in_the_first_build_is_not_the_symptom() {
+    let project = Project::planted(2, "result");
+    let build = "make main.o && { test -e ../once || { touch ../once; false; }; } && make";
+    project.sh(&format!(
+        "shmbisect run --quick --build '{build}' --test ./app"
+    ));
+    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+}
+
+#[test]
 fn a_folder_that_holds_the_users_files_is_left_alone() {
     let project = Project::planted(0, "result");
     project

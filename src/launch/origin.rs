@@ -1,0 +1,86 @@
+//! The bitcode that a real compile saved, from which the job can be resumed.
+
+use serde::{Deserialize, Serialize};
+use shmbisect_client::{ModuleInfo, llvm::COMPILE};
+
+use super::launcher::Launch;
+use super::{ModuleState, Recipe, Shelf};
+use crate::{files, report::Tool};
+
+/// A module as it was before its pipeline.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Saved {
+    pub info: ModuleInfo,
+    /// The hash and the size of its bitcode.
+    pub hash: u64,
+    pub bytes: u64,
+    /// The same codegen unit in rustc's ThinLTO, if that is still to come.
+    pub later: Option<ModuleInfo>,
+}
+
+impl Saved {
+    /// The module at each stage that it has yet to go through.
+    pub fn stages(&self) -> impl Iterator<Item = &ModuleInfo> {
+        [&self.info].into_iter().chain(&self.later)
+    }
+}
+
+/// What a real compile left, from which other variants can be made.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub tool: Tool,
+    /// Names its [`super::Recipe`].
+    pub recipe: u64,
+    /// The modules of one stage, each of which gives one object. There is at least one.
+    pub saved: Vec<Saved>,
+    /// Those of earlier stages, which made them what they are.
+    pub upstream: Vec<ModuleState>,
+}
+
+impl Origin {
+    /// What a compile has just saved of `stage`, if that accounts for the whole job.
+    pub(super) fn of(
+        launch: &Launch,
+        recipe: &Recipe,
+        stage: &str,
+        ended_well: bool,
+    ) -> Option<Self> {
+        let modules = &launch.receipt.modules;
+        let (these, others): (Vec<_>, Vec<_>) =
+            (modules.iter().cloned()).partition(|module| module.info.stage == stage);
+        let (upstream, later): (Vec<_>, Vec<_>) =
+            (others.into_iter()).partition(|module| module.info.stage == COMPILE);
+        let saved = |module: ModuleState| {
+            let path = Shelf::bitcode(&launch.folder, launch.receipt.command, module.info.id);
+            let later = later.iter().find(|it| it.info.name == module.info.name);
+            Some(Saved {
+                hash: files::hash_file(&path)?,
+                bytes: path.metadata().ok()?.len(),
+                later: later.map(|module| module.info.clone()),
+                info: module.info,
+            })
+        };
+        let saved: Vec<_> = these.into_iter().map(saved).collect::<Option<_>>()?;
+        let covered = saved.iter().flat_map(Saved::stages).count() + upstream.len();
+        let is_whole = match launch.job.tool {
+            // A rustc that failed may not have come to all its modules.
+            Tool::Rustc => ended_well && !saved.is_empty(),
+            _ => saved.len() == 1,
+        };
+        Some(Self {
+            tool: launch.job.tool,
+            saved: (is_whole && covered == modules.len()).then_some(saved)?,
+            recipe: recipe.save(&launch.ticket.region).ok()?,
+            upstream,
+        })
+    }
+
+    pub fn hash(&self) -> u64 {
+        files::hash(&self.saved)
+    }
+
+    /// Whether ThinLTO is still to come. A resumed unit goes through it alone, and only if it is off.
+    pub fn is_early(&self) -> bool {
+        self.saved[0].later.is_some()
+    }
+}
