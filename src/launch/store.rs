@@ -68,6 +68,13 @@ impl Wanted {
         })
     }
 
+    /// The same, from the bytes of `Plan::encode`. Only each module's own rules are decoded.
+    pub fn under(encoded: &[u8], modules: &[ModuleState], exact: bool) -> Result<Self> {
+        Self::of(modules, exact, |module| {
+            Ok(ModulePlan::decode(encoded, module)?)
+        })
+    }
+
     /// Whether outputs that these modules went into will do, given how they were made.
     pub fn is_met(&self, exact: bool) -> bool {
         self.same && (exact || !self.exact)

@@ -41,8 +41,8 @@ impl Orders {
     }
 
     fn order(&self, command: u64, index: &Index, encoded: &[u8]) -> Option<Order> {
-        let plan_for = |module: &ModuleInfo| Ok(ModulePlan::decode(encoded, module)?);
-        let wanted = |modules: &[ModuleState]| Wanted::of(modules, self.exact, plan_for);
+        let plan_for = |module: &ModuleInfo| ModulePlan::decode(encoded, module);
+        let wanted = |modules: &[ModuleState]| Wanted::under(encoded, modules, self.exact);
         let obeys = |module: &ModuleState| {
             plan_for(&module.info).is_ok_and(|plan| plan.digest() == module.plan)
         };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use shmbisect_client::plan::{ModulePlan, Plan};
+use shmbisect_client::plan::Plan;
 use shmbisect_client::{JobId, ModuleInfo};
 
 use super::swap::Swaps;
@@ -173,8 +173,7 @@ impl Tree {
         // Decoding reads only one module's rules, so this is linear in the size of the build.
         let encoded = plan.encode();
         let obeys = |job: &JobState| {
-            let plan_for = |module: &_| Ok(ModulePlan::decode(&encoded, module)?);
-            Wanted::of(&job.receipt.modules, exact, plan_for)
+            Wanted::under(&encoded, &job.receipt.modules, exact)
                 .is_ok_and(|wanted| wanted.is_met(job.receipt.exact))
         };
         self.select(|job| !obeys(job))

@@ -16,7 +16,7 @@ use std::{env, iter};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use shmbisect_client::llvm::env::SAVE_BITCODE;
+use shmbisect_client::llvm::{COMPILE, env::SAVE_BITCODE};
 use shmbisect_client::{ModuleInfo, Record, region::Region};
 
 use super::clang_args::DriverArgs;
@@ -103,7 +103,7 @@ impl Route {
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<Option<Vec<Record>>> {
         let mut experience: Experience = files::load(&self.experience)?.unwrap_or_default();
         experience.module.name = self.errand.module.clone();
-        experience.module.stage = "compile".into();
+        experience.module.stage = COMPILE.into();
         let region = Region::open(&self.region)?;
         let plan = region.plan()?;
         // Only one module's part of the plan travels. If that was not the right module, the answer

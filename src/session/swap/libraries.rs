@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use shmbisect_client::JobId;
 
 use crate::session::tree::{JobState, Jobs};
@@ -48,14 +48,15 @@ impl<'t> Objects<'t> {
     pub fn put_in(&self, library: &Path) -> Result<()> {
         let bytes = fs_err::read(library)?;
         let mut members = archive::members(&bytes)?;
-        let mut fresh = Vec::new();
-        for (&name, objects) in &self.0 {
-            let mut places = (0..members.len()).filter(|&place| name == members[place].0);
-            let place = places.next().context("a member is gone")?;
-            ensure!(places.next().is_none(), "two members have one name");
-            fresh.push((place, fs_err::read(objects[0].1)?));
+        let mut fresh = HashMap::new();
+        for (place, &(name, _)) in members.iter().enumerate() {
+            if let Some(objects) = self.0.get(OsStr::new(name)) {
+                let twin = fresh.insert(name, (place, fs_err::read(objects[0].1)?));
+                ensure!(twin.is_none(), "two members have one name");
+            }
         }
-        for (place, data) in &fresh {
+        ensure!(fresh.len() == self.0.len(), "a member is gone");
+        for (place, data) in fresh.values() {
             members[*place].1 = data;
         }
         let mode = fs_err::metadata(library)?.permissions().mode();

@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shmbisect_client::plan::ModulePlan;
 
 use super::Session;
 use super::open_build::Order;
@@ -107,11 +106,7 @@ impl Session {
                 continue;
             };
             let shelf = Shelf::open(&self.folder, job.receipt.command, &mut checked)?;
-            let wanted = |modules: &[_]| {
-                Wanted::of(modules, order.exact, |module| {
-                    Ok(ModulePlan::decode(&encoded, module)?)
-                })
-            };
+            let wanted = |modules: &[_]| Wanted::under(&encoded, modules, order.exact);
             if let Some(variant) = shelf.index.find(wanted)?
                 && shelf.swap(variant, object)?
             {
