@@ -127,6 +127,11 @@ pub fn hash(value: &impl Serialize) -> u64 {
     xxhash_rust::xxh3::xxh3_64(&bytes)
 }
 
+/// What stands for the tree at `root` in tags.
+pub fn owner(root: &Path) -> u64 {
+    hash(&root.as_os_str())
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -1,12 +1,14 @@
 //! Where things are in the output folder. Launchers and the coordinator meet here.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use shmbisect_client::{JobId, Record};
+use shmbisect_client::{JobId, Outcome, Record};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::files;
+use crate::model::ModuleState;
 
 /// The output folder's name unless `--out` gives another.
 pub const DEFAULT_NAME: &str = "shmbisect.out";
@@ -123,19 +125,48 @@ impl Folder {
     }
 
     /// Saves a record under its hash, which it returns.
-    pub fn save_record(&self, record: &Record) -> Result<u64> {
+    fn save_record(&self, record: &Record) -> Result<u64> {
         let bytes = postcard::to_stdvec(record)?;
         let hash = xxh3_64(&bytes);
         files::replace(&self.record(hash), &bytes, 0o666)?;
         Ok(hash)
     }
 
-    /// Reads a record that [`Self::save_record`] saved.
+    /// Reads a record that [`Self::save_records`] saved.
     pub fn load_record(&self, hash: u64) -> Result<Record> {
         let path = self.record(hash);
         let bytes = fs_err::read(&path)?;
         let damaged = || format!("{} is damaged; run `shmbisect reset`", path.display());
         ensure!(xxh3_64(&bytes) == hash, damaged());
         postcard::from_bytes(&bytes).with_context(damaged)
+    }
+
+    /// Saves the records. Of two compilations of one module, it keeps the longer.
+    pub fn save_records(&self, mut records: Vec<Record>) -> Result<Vec<ModuleState>> {
+        records.sort_by_key(|record| record.entries.len());
+        let distinct: BTreeMap<_, _> = records
+            .iter()
+            .map(|record| (record.module.id, record))
+            .collect();
+        let save = |record: &Record| {
+            let changed = record
+                .entries
+                .iter()
+                .filter(|entry| entry.outcome.may_have_changed());
+            Ok(ModuleState {
+                info: record.module.clone(),
+                plan: record.plan_digest,
+                record: self.save_record(record)?,
+                actions: record.entries.len().try_into()?,
+                ran: record
+                    .entries
+                    .iter()
+                    .filter(|entry| entry.outcome != Outcome::Skipped)
+                    .count()
+                    .try_into()?,
+                changed: changed.count().try_into()?,
+            })
+        };
+        distinct.into_values().map(save).collect()
     }
 }

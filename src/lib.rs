@@ -2,21 +2,16 @@
 
 mod archive;
 mod attach;
+mod cache;
 pub mod cli;
-mod demo;
 mod files;
 mod folder;
-pub mod inlining;
 mod launch;
-pub mod list;
+pub mod model;
 pub mod names;
-mod package;
-pub mod plan_options;
 mod process;
 mod progress;
 pub mod report;
-mod resume;
 pub mod search;
 mod session;
-pub mod stamp;
 pub mod toolchain;

@@ -5,13 +5,12 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use crate::model::FailureKind;
 use anyhow::{Context, Result};
 use crossbeam::channel::{self, Receiver, select};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-
-use crate::search::Way;
 
 /// How long a group has between SIGTERM and SIGKILL. make and clang use it to delete partial files.
 const GRACE: Duration = Duration::from_secs(1);
@@ -44,17 +43,17 @@ impl Ending {
     }
 
     /// The way that it failed, if it did.
-    pub fn way(self) -> Option<Way> {
+    pub fn way(self) -> Option<FailureKind> {
         match self {
-            Self::Hang => Some(Way::Hang),
+            Self::Hang => Some(FailureKind::Hang),
             Self::Status(status) if status.success() => None,
             // A shell reports the signal that killed its command as 128 and the signal's number.
             Self::Status(status)
                 if status.signal().is_some() || matches!(status.code(), Some(129..=159)) =>
             {
-                Some(Way::Signal)
+                Some(FailureKind::Signal)
             }
-            Self::Status(_) => Some(Way::Exit),
+            Self::Status(_) => Some(FailureKind::Exit),
         }
     }
 }

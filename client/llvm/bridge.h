@@ -43,6 +43,7 @@ struct Facts {
 struct Services {
   bool (*Write)(const llvm::Module *, Text Path, bool Bitcode);
   uint32_t (*Locate)(const llvm::Module *, Text Function, Text *File);
+  void (*AddTag)(const llvm::Module *, Text Tag);
   bool (*Replace)(const llvm::Module *, Text Path, bool Keep);
   void *(*FindCounter)(Text Name);
   void (*SetCounter)(Text Setting);

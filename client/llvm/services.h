@@ -16,6 +16,12 @@
 #include "llvm/Support/raw_ostream.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
+#if LLVM_VERSION_MAJOR >= 17
+#include "llvm/TargetParser/Triple.h"
+#else
+#include "llvm/ADT/Triple.h"
+#endif
+
 namespace shmbisect {
 using namespace llvm;
 
@@ -37,6 +43,23 @@ inline uint32_t locate(const Module *M, Text Name, Text *File) {
     return 0;
   *File = Source->getFilename();
   return Source->getLine();
+}
+
+// An identification string reaches ELF's .comment and WebAssembly's producers
+// section, neither of which is loaded. Other formats drop it, and get data.
+inline void addTag(const Module *Tagged, Text Tag) {
+  auto &M = const_cast<Module &>(*Tagged);
+  LLVMContext &Context = M.getContext();
+  Triple Target(M.getTargetTriple());
+  if (!Target.isOSBinFormatCOFF() && !Target.isOSBinFormatMachO()) {
+    M.getOrInsertNamedMetadata("llvm.ident")
+        ->addOperand(MDNode::get(Context, MDString::get(Context, Tag)));
+    return;
+  }
+  Constant *Bytes = ConstantDataArray::getString(Context, Tag);
+  appendToUsed(M, new GlobalVariable(M, Bytes->getType(), /*isConstant=*/true,
+                                     GlobalValue::InternalLinkage, Bytes,
+                                     "shmbisect.tag"));
 }
 
 #if LLVM_VERSION_MAJOR >= 22
@@ -100,11 +123,11 @@ inline int64_t takeCount(void *Opaque) {
   return Count;
 }
 
-inline const Services Host{writeModule, locate,     replaceModule,
+inline const Services Host{writeModule, locate,     addTag,   replaceModule,
                            findCounter, setCounter, takeCount};
 #else
 // Release builds of older versions compile their debug counters out.
-inline const Services Host{writeModule, locate,  nullptr,
+inline const Services Host{writeModule, locate,  addTag, nullptr,
                            nullptr,     nullptr, nullptr};
 #endif
 

@@ -11,6 +11,8 @@ pub const JOB: &str = "SHMBISECT_JOB";
 
 /// The name of the job's module at the `compile` stage, in place of the compiler's own.
 pub const MODULE: &str = "SHMBISECT_MODULE";
+/// Asks for [tags](crate::tag) in the objects that are built under a plan.
+pub const TAG: &str = "SHMBISECT_TAG";
 
 pub(crate) fn get(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())

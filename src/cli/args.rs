@@ -8,14 +8,14 @@ use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::attach;
-use crate::demo::DemoOptions;
+use crate::cli::demo::DemoOptions;
+use crate::cli::inlining::RemarkOptions;
+use crate::cli::list::ListOptions;
+use crate::cli::package::PackageOptions;
+use crate::cli::plan_options::PlanOptions;
+use crate::cli::stamp::StampOptions;
 use crate::folder::{DEFAULT_NAME, Folder};
-use crate::inlining::RemarkOptions;
-use crate::list::ListOptions;
-use crate::package::PackageOptions;
-use crate::plan_options::PlanOptions;
 use crate::session::{Mode, Setup};
-use crate::stamp::StampOptions;
 use crate::toolchain::{ConfigOptions, DoctorOptions};
 
 /// A week.

@@ -1,6 +1,12 @@
 //! The command line: what it accepts, and how results become output and exit codes.
 
 mod args;
+mod demo;
+pub(crate) mod inlining;
+mod list;
+mod package;
+pub(crate) mod plan_options;
+mod stamp;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -15,7 +21,6 @@ use crate::process::Interrupted;
 use crate::report::Report;
 use crate::search::Outcome;
 use crate::session::{self, Log, Mark, Mode, Session, Setup, State, Step};
-use crate::{demo, list};
 pub use args::Cli;
 use args::{Command, Format};
 

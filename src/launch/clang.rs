@@ -16,7 +16,9 @@ use super::clang_args::{Cc1Args, DriverArgs};
 use super::distcc::{self, Distributed, Route};
 use super::launcher::{Compiler, Launch, Variables, is_probe, run_with};
 use super::paused::{self, Paused};
-use super::{Inputs, Job, Recipe, Ticket, Tool, inputs, lossy, response};
+use super::{Job, Ticket, lossy, response};
+use crate::cache::{Inputs, ReplayCommand, inputs};
+use crate::model::Tool;
 use crate::{attach, toolchain};
 
 const RECORDS_COMMAND: &[&str] = &[
@@ -218,9 +220,9 @@ impl Compiler for Clang {
         run_with(command.args(assembly).args(flags), variables)
     }
 
-    fn recipe(&self) -> Option<Recipe> {
+    fn recipe(&self) -> Option<ReplayCommand> {
         let command = self.command(&self.compile.driver.flags);
-        Recipe::new(&self.compile.name, &command).filter(|_| self.compile.separable)
+        ReplayCommand::new(&self.compile.name, &command).filter(|_| self.compile.separable)
     }
 
     fn inputs(&self, started: SystemTime) -> Inputs {

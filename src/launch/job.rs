@@ -6,7 +6,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shmbisect_client::JobId;
 
-use crate::{files, folder::Folder, report::Tool};
+use crate::model::Tool;
+use crate::{files, folder::Folder};
 
 /// One run of a compiler or LTO linker.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -12,12 +12,14 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use shmbisect_client::llvm::env::{ROOT, SAVE_BITCODE, SAVE_STAGE, SNAPSHOT_MODULE, SNAPSHOTS};
 use shmbisect_client::llvm::{COMPILE, THIN_LTO, resume};
-use shmbisect_client::{Record, env, region::Region};
+use shmbisect_client::{Record, env, region::Region, tag};
 
-use super::store::{Shelf, Variant, Wanted};
-use super::{Checked, End, Inputs, Job, ModuleState, Origin, Receipt, Recipe, Ticket, Tool, Tweak};
+use super::{Job, Ticket, Tweak};
+use crate::cache::{CacheEntry, Checked, Inputs, ReplayCommand, SavedBitcode, Variant};
 use crate::files::{self, hash_file};
 use crate::folder::Folder;
+use crate::model::Wanted;
+use crate::model::{JobEnd, JobResult, ModuleState, Tool};
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
 
@@ -48,7 +50,7 @@ pub trait Compiler {
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus>;
 
     /// What compiles the modules that [`Self::compile`] saved, if the tool can.
-    fn recipe(&self) -> Option<Recipe> {
+    fn recipe(&self) -> Option<ReplayCommand> {
         None
     }
 
@@ -71,7 +73,7 @@ pub struct Launch {
     /// Names the receipt. One command may run twice, and sandboxes reuse process ids.
     serial: u64,
     /// Filled in as the job goes on.
-    pub receipt: Receipt,
+    pub receipt: JobResult,
 }
 
 impl Launch {
@@ -79,20 +81,22 @@ impl Launch {
     /// line that is the same in every build.
     pub fn begin(folder: Folder, mut ticket: Ticket, job: Job, command: &[String]) -> Result<Self> {
         ticket.end_with_build(&folder);
-        let walled_in = ticket.move_region_within_reach(&folder)?;
+        let sandboxed = ticket.move_region_within_reach(&folder)?;
         let (id, flags_changed) = job.identify(&folder, &ticket.root, ticket.build)?;
         let compiler = files::hash(&files::stamp(&job.program));
-        let receipt = Receipt {
+        let receipt = JobResult {
             job: id,
             tool: Some(job.tool),
             name: job.name(&ticket.root),
             triggers: job.triggers.clone(),
+            cwd: job.cwd.clone(),
             compiler,
             command: files::hash(&(id, compiler, command)),
-            tweaked: ticket.tweak.as_ref().is_some_and(|tweak| tweak.job == id),
+            tweak: (ticket.tweak.as_ref())
+                .and_then(|tweak| (tweak.job == id).then(|| files::hash(tweak))),
             unsteady: flags_changed,
-            walled_in,
-            ..Receipt::default()
+            sandboxed,
+            ..JobResult::default()
         };
         let launch = Self {
             folder,
@@ -125,12 +129,20 @@ impl Launch {
 
     /// Does the job. An error goes into the receipt too, where the coordinator will see it.
     pub fn run(mut self, compiler: Result<impl Compiler>) -> Result<ExitStatus> {
+        let began = SystemTime::now();
         let status = compiler.and_then(|mut compiler| self.produce(&mut compiler));
+        self.receipt.span = Some((began, SystemTime::now()));
+        if self.receipt.written.is_empty() {
+            let stored = self.job.outputs.as_ref().map(|outputs| &outputs[..1]);
+            let hashed = |path: &PathBuf| Some((path.clone(), hash_file(path)?));
+            let paths = stored.unwrap_or(&self.job.triggers);
+            self.receipt.written = paths.iter().filter_map(hashed).collect();
+        }
         self.receipt.end = match &status {
-            Ok(status) if status.success() => End::Done,
-            Ok(status) if status.signal().is_some() => End::Crashed,
-            Ok(_) => End::Failed,
-            Err(error) => End::Refused(format!("{error:#}")),
+            Ok(status) if status.success() => JobEnd::Done,
+            Ok(status) if status.signal().is_some() => JobEnd::Crashed,
+            Ok(_) => JobEnd::Failed,
+            Err(error) => JobEnd::Refused(format!("{error:#}")),
         };
         self.write_receipt()?;
         status
@@ -145,7 +157,10 @@ impl Launch {
     }
 
     fn tweak(&self) -> Option<&Tweak> {
-        self.ticket.tweak.as_ref().filter(|_| self.receipt.tweaked)
+        self.ticket
+            .tweak
+            .as_ref()
+            .filter(|_| self.receipt.tweak.is_some())
     }
 
     fn produce(&mut self, compiler: &mut impl Compiler) -> Result<ExitStatus> {
@@ -155,19 +170,26 @@ impl Launch {
             "{} outlived the build that started it",
             self.receipt.name
         );
-        let mut shelf = Shelf::open(&self.folder, self.receipt.command, &mut Checked::default())?;
+        let mut shelf =
+            CacheEntry::open(&self.folder, self.receipt.command, &mut Checked::default())?;
 
         if let Some(tweak) = self.tweak() {
             let status = compiler.compile(&self.variables(None), &tweak.flags)?;
+            self.receipt.exact = true;
             self.collect(&region, compiler)?;
             return Ok(status);
         }
-        if self.serve(&shelf, &region)? {
+        if self.ticket.use_store && self.serve(&shelf, &region)? {
             return Ok(ExitStatus::default());
         }
         let (status, variant) = self.compile(&mut shelf, &region, compiler)?;
         shelf.close(variant)?;
         Ok(status)
+    }
+
+    /// What asks the compiler to tag this job's objects.
+    pub fn tag_request(&self) -> String {
+        tag::request(files::owner(&self.ticket.root), self.receipt.tweak)
     }
 
     fn variables(&self, stage_to_save: Option<&str>) -> Variables {
@@ -180,6 +202,7 @@ impl Launch {
                 env::MODULE,
                 (self.job.tool != Tool::Rustc).then(|| self.receipt.name.clone().into()),
             ),
+            (env::TAG, Some(self.tag_request().into())),
             (ROOT, Some(self.ticket.root.clone().into())),
             (SAVE_BITCODE, bitcode.map(Into::into)),
             (SAVE_STAGE, stage_to_save.map(Into::into)),
@@ -191,13 +214,13 @@ impl Launch {
         ]
     }
 
-    fn serve(&mut self, shelf: &Shelf, region: &Region) -> Result<bool> {
+    fn serve(&mut self, shelf: &CacheEntry, region: &Region) -> Result<bool> {
         let Some(outputs) = &self.job.outputs else {
             return Ok(false);
         };
         match shelf.index.find(|modules| self.wanted(modules, region))? {
             Some(variant) if shelf.serve(variant, outputs)? => {
-                self.receipt.serve(variant);
+                variant.describe(&mut self.receipt, outputs);
                 self.receipt.stored = outputs.clone();
                 Ok(true)
             }
@@ -206,19 +229,20 @@ impl Launch {
     }
 
     fn wanted(&self, modules: &[ModuleState], region: &Region) -> Result<Wanted> {
-        Wanted::of(modules, self.ticket.exact, |module| {
+        Wanted::of(modules, self.ticket.fidelity, |module| {
             Ok(region.module_plan(module)?)
         })
     }
 
     fn compile(
         &mut self,
-        shelf: &mut Shelf,
+        shelf: &mut CacheEntry,
         region: &Region,
         compiler: &mut impl Compiler,
     ) -> Result<(ExitStatus, Option<Variant>)> {
         // The coordinator must not run outside a sandbox what the build runs inside one.
-        let may_resume = !self.receipt.walled_in && self.job.outputs.is_some();
+        let may_resume =
+            self.ticket.use_store && !self.receipt.sandboxed && self.job.outputs.is_some();
         let recipe = compiler.recipe().filter(|_| may_resume);
         let stage = self
             .stage_to_save(shelf, region)?
@@ -236,7 +260,7 @@ impl Launch {
         shelf.index.inputs = compiler.inputs(started);
         let mut shared = None;
         if let (Some(recipe), Some(stage)) = (recipe, stage)
-            && let Some(new) = Origin::of(self, &recipe, stage, status.success())
+            && let Some(new) = SavedBitcode::of(self, &recipe, stage, status.success())
         {
             self.receipt.unsteady |=
                 old.is_some_and(|old| old.upstream == new.upstream && old.saved != new.saved);
@@ -252,7 +276,7 @@ impl Launch {
     }
 
     /// What the front end made, at first. rustc's second stage is saved once that is being searched.
-    fn stage_to_save(&self, shelf: &Shelf, region: &Region) -> Result<Option<&'static str>> {
+    fn stage_to_save(&self, shelf: &CacheEntry, region: &Region) -> Result<Option<&'static str>> {
         let earlier = shelf.index.variants.first();
         let mut thin = earlier.map_or(Vec::new(), |variant| variant.modules.clone());
         thin.retain(|module| module.info.stage == THIN_LTO);
@@ -263,7 +287,7 @@ impl Launch {
     }
 
     fn bitcode(&self, module: impl Display) -> PathBuf {
-        Shelf::bitcode(&self.folder, self.receipt.command, module)
+        CacheEntry::bitcode(&self.folder, self.receipt.command, module)
     }
 
     fn collect(&mut self, region: &Region, compiler: &mut impl Compiler) -> Result<()> {
@@ -271,13 +295,13 @@ impl Launch {
             Some(records) => records,
             None => region.records_of(self.receipt.job)?,
         };
-        self.receipt.modules = ModuleState::save_all(records, &self.folder)?;
+        self.receipt.modules = self.folder.save_records(records)?;
         Ok(())
     }
 
     fn keep(
         &mut self,
-        shelf: &Shelf,
+        shelf: &CacheEntry,
         region: &Region,
         origin: Option<u64>,
     ) -> Result<Option<Variant>> {

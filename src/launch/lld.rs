@@ -10,7 +10,8 @@ use anyhow::{Context, Result};
 
 use super::clang_args::DriverArgs;
 use super::launcher::{Compiler, Launch, Variables, is_probe, run_with};
-use super::{Job, Ticket, Tool, lossy, paused, response};
+use super::{Job, Ticket, lossy, paused, response};
+use crate::model::Tool;
 use crate::{attach, toolchain};
 
 /// Links in place of the linker called `name`.
@@ -53,7 +54,7 @@ pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
                 .arg(plugin.path);
         }
         // Most links optimise nothing, and need no plugin.
-        Err(error) => launch.receipt.uncovered = Some(format!("{error:#}")),
+        Err(error) => launch.receipt.unattached = Some(format!("{error:#}")),
     }
     launch.run(Ok(Lld(command)))
 }

@@ -6,18 +6,13 @@
 mod clang;
 mod clang_args;
 mod distcc;
-mod inputs;
 mod job;
 mod launcher;
 mod lld;
-mod origin;
 mod paused;
 mod prefix;
-mod receipt;
-mod recipe;
 mod response;
 mod rustc;
-mod store;
 mod ticket;
 
 use std::ffi::OsString;
@@ -27,16 +22,12 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
 
-pub use inputs::{Checked, Input, Inputs};
 pub use job::Job;
-pub use origin::{Origin, Saved};
+pub use launcher::Launch;
 pub use prefix::attached;
-pub use receipt::{End, ModuleState, Receipt};
-pub use recipe::Recipe;
-pub use store::{Index, Shelf, Variant, Wanted};
 pub use ticket::{Ticket, Tweak};
 
-use crate::{attach, report::Tool};
+use crate::attach;
 
 /// Runs the job, if `args[0]` is one of the launcher's names or distcc started this process.
 pub fn as_hook(args: &[OsString]) -> Option<Result<ExitStatus>> {

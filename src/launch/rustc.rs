@@ -9,7 +9,9 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 
 use super::launcher::{Compiler, Launch, Variables, run_with};
-use super::{Inputs, Job, Recipe, Ticket, Tool, inputs, lossy, response};
+use super::{Job, Ticket, lossy, response};
+use crate::cache::{Inputs, ReplayCommand, inputs};
+use crate::model::Tool;
 use crate::{attach, toolchain};
 
 /// Carries the real compiler past the user's own wrappers.
@@ -199,7 +201,7 @@ impl Compiler for Rustc<'_> {
         run_with(&mut command, variables)
     }
 
-    fn recipe(&self) -> Option<Recipe> {
+    fn recipe(&self) -> Option<ReplayCommand> {
         // An incremental build's units have no numbers, and LTO's are not yet objects.
         let is_for_lto = self
             .parsed
@@ -212,7 +214,7 @@ impl Compiler for Rustc<'_> {
         command
             .args(self.parsed.for_another_source())
             .arg("--cap-lints=allow");
-        Recipe::new(&self.rustc.program, &command)
+        ReplayCommand::new(&self.rustc.program, &command)
     }
 
     fn inputs(&self, started: SystemTime) -> Inputs {

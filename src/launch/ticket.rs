@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{JobId, ModuleId, plan::Plan, region::Region};
 
+use crate::model::Fidelity;
 use crate::{attach, files, folder::Folder};
 
 /// How soon a job notices that its build is over.
@@ -23,8 +24,10 @@ pub struct Ticket {
     pub region: PathBuf,
     /// The coordinator's cache, for jobs that have lost the variables that locate it.
     pub cache: PathBuf,
-    /// Whether modules that are optimised at all must come from the user's real command.
-    pub exact: bool,
+    /// Which stored variants may be served.
+    pub fidelity: Fidelity,
+    /// Whether the store is used at all.
+    pub use_store: bool,
     /// Whether a coordinator holds the folder's lock for as long as the ticket is good.
     pub attended: bool,
     /// A change to one job.

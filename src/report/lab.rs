@@ -3,9 +3,9 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use shmbisect_client::{ModuleId, plan::Plan};
 
+use crate::model::Tool;
 use crate::search::Verdict;
 
 /// Runs experiments on the user's build. Each one is a real build, so they are few.
@@ -33,16 +33,4 @@ pub struct JobCommand {
     pub args: Vec<OsString>,
     /// The folder it runs in.
     pub cwd: PathBuf,
-}
-
-/// The tools that run LLVM.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Tool {
-    /// clang.
-    Clang,
-    /// lld, for link-time optimisation.
-    Lld,
-    /// rustc.
-    Rustc,
 }

@@ -23,8 +23,8 @@ use serde::Deserialize;
 
 pub use evidence::Evidence;
 pub use investigate::investigate;
-pub use lab::{JobCommand, Lab, Tool};
-pub use model::{Cost, Report, Run, TrialLine};
+pub use lab::{JobCommand, Lab};
+pub use model::{Report, Run, TrialLine};
 pub use terminal::announce;
 
 const FORMAT: u32 = 1;

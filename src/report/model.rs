@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, fmt::Write};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{Action, JobId, Kind, ModuleId, ModuleInfo, plan::Plan};
 
-use super::{Evidence, FORMAT, Tool, evidence::Facts, file};
+use super::{Evidence, FORMAT, evidence::Facts, file};
+use crate::model::{Cost, Tool, Unsearched};
 use crate::{
     names,
     search::{self, Failure, Finding, Flakiness, Outcome, Role, Verdict, Verified},
@@ -28,19 +29,11 @@ pub struct Run {
     pub seconds: f64,
     /// Whatever else the user should know, a sentence or two each.
     pub notes: Vec<String>,
+    /// The code in the tested program that no plan could reach.
+    #[serde(default)]
+    pub unsearched: Vec<Unsearched>,
     /// Every trial, in order.
     pub trials: Vec<TrialLine>,
-}
-
-/// How much work a run did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cost {
-    /// Runs of the build command.
-    pub builds: u64,
-    /// Jobs that really compiled.
-    pub compiles: u64,
-    /// Runs of the test command.
-    pub tests: u64,
 }
 
 /// One trial, for the picture of the search.

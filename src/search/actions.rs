@@ -9,12 +9,13 @@ use std::ops::Range;
 use shmbisect_client::{Entry, Outcome, plan::Rule};
 
 use super::{
-    Failure, Phase, Result, Search, Stop, Task, Verdict,
+    Failure, Result, Search, Stop, Task, Verdict,
     boundary::{boundary, probes},
     convict::{Convict, Scene},
     finding,
     steps::{skipping, weight},
 };
+use crate::model::Phase;
 
 /// The most actions that are pinned on to make a module's prefixes testable.
 const MOST_PINS: usize = 24;

@@ -6,10 +6,11 @@ use shmbisect_client::{
 };
 
 use super::{
-    ModuleSummary, Range, Result, Role, Search, Stop, Task, Verdict, Way,
+    ModuleSummary, Range, Result, Role, Search, Stop, Task, Verdict,
     convict::{BAD_RUNS, Convict, Scene},
     modules::Required,
 };
+use crate::model::FailureKind;
 
 impl Search<'_> {
     /// The confirmed culprits of one bug in the whole build, the cause first.
@@ -46,7 +47,7 @@ impl Search<'_> {
         if self
             .judge
             .symptom()
-            .is_some_and(|symptom| symptom.way != Way::Exit)
+            .is_some_and(|symptom| symptom.way != FailureKind::Exit)
             && let Some(floor) = self.find_floor(&modules)?
         {
             self.floor = floor;

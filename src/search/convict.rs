@@ -5,7 +5,8 @@ use shmbisect_client::{
     plan::{Plan, Rule},
 };
 
-use super::{Culprit, Phase, Result, Role, Search, Stop, Task, Verdict, steps::Steps};
+use super::{Culprit, Result, Role, Search, Stop, Task, Verdict, steps::Steps};
+use crate::model::Phase;
 
 /// How often a bad side is tested again. A test that fails only 30% of the time gets through
 /// unnoticed once in 37.

@@ -8,9 +8,10 @@ use std::collections::HashMap;
 use shmbisect_client::plan::Plan;
 
 use super::{
-    Care, Event, Failure, Flakiness, Result, Runner, Stop, Task, Trial, Verdict,
+    Event, Failure, Flakiness, Result, Runner, Stop, Task, Trial, Verdict,
     odds::{Odds, Tally},
 };
+use crate::model::Fidelity;
 
 /// A build that fails 30% of the time passes this often in a row less than once in 100.
 const PASSES_TO_CLEAR: u32 = 14;
@@ -130,7 +131,15 @@ impl<'r> Judge<'r> {
             self.runner
                 .notify(Event::TrialsLeft(self.trials_left.max(1)));
             self.trials_left = self.trials_left.saturating_sub(1);
-            self.run(plan, key, if self.flaky { Care::Rerun } else { Care::Any })?;
+            self.run(
+                plan,
+                key,
+                if self.flaky {
+                    Fidelity::Rerun
+                } else {
+                    Fidelity::Any
+                },
+            )?;
         }
         if let Some(risk) = self.risk {
             return self.weigh(plan, key, risk);
@@ -165,8 +174,8 @@ impl<'r> Judge<'r> {
         loop {
             let care = match self.cases.get(&key) {
                 Some(case) if case.confirmations >= runs => break,
-                Some(case) if case.confirmations > 0 => Care::Rerun,
-                _ => Care::Confirm,
+                Some(case) if case.confirmations > 0 => Fidelity::Rerun,
+                _ => Fidelity::Confirm,
             };
             if let Some(case) = self.cases.get(&key)
                 && (case.verdict == Verdict::Untestable
@@ -244,7 +253,7 @@ impl<'r> Judge<'r> {
             .last_bad
             .take_if(|_| self.good_streak == SUSPICIOUS_STREAK)
         {
-            self.run(&bad, bad.digest(), Care::Rerun)?;
+            self.run(&bad, bad.digest(), Fidelity::Rerun)?;
         }
         if self.flaky { Err(Stop::Doubt) } else { Ok(()) }
     }
@@ -261,7 +270,7 @@ impl<'r> Judge<'r> {
                 _ => {
                     let runs = case.attempts();
                     self.keep_original_ahead(runs)?;
-                    self.run(plan, key, Care::Rerun)?;
+                    self.run(plan, key, Fidelity::Rerun)?;
                     continue;
                 }
             };
@@ -285,10 +294,10 @@ impl<'r> Judge<'r> {
     }
 
     fn run_original(&mut self) -> Result<Trial> {
-        self.run(&self.original.clone(), self.original_key, Care::Rerun)
+        self.run(&self.original.clone(), self.original_key, Fidelity::Rerun)
     }
 
-    fn run(&mut self, plan: &Plan, key: u64, care: Care) -> Result<Trial> {
+    fn run(&mut self, plan: &Plan, key: u64, care: Fidelity) -> Result<Trial> {
         let trial = self.runner.trial(plan, care)?;
         let verdict = self.read(&trial);
         let case = self.cases.entry(key).or_insert_with(|| Case {
@@ -310,11 +319,11 @@ impl<'r> Judge<'r> {
         {
             (case.verdict, case.trial) = (verdict, trial.clone());
         }
-        if care == Care::Confirm || case.confirmations > 0 {
+        if care == Fidelity::Confirm || case.confirmations > 0 {
             case.confirmations += 1;
         }
         // A rerun counts whatever the runner says of it, so that no loop here can be endless.
-        if care != Care::Any || !trial.reused {
+        if care != Fidelity::Any || !trial.reused {
             let old = case.tally;
             match verdict {
                 Verdict::Bad => case.tally.failures += 1,

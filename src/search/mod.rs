@@ -33,7 +33,7 @@ use shmbisect_client::{
 };
 
 pub use finding::{Culprit, Finding, Flakiness, Outcome, Range, Role, Verified};
-pub use runner::{Care, Event, Failure, ModuleSummary, Phase, Runner, Task, Trial, Verdict, Way};
+pub use runner::{Event, Failure, ModuleSummary, Runner, Task, Trial, Verdict};
 use {judge::Judge, pins::Pins, steps::Steps};
 
 /// How to search.

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::{ModuleId, ModuleInfo, Record, plan::Plan};
 
 use super::{Culprit, Flakiness};
+use crate::model::{FailureKind, Fidelity, Phase};
 
 /// Builds and tests for the search. Its errors end the search, and reach the caller untouched.
 pub trait Runner {
     /// Builds under `plan`, and tests.
-    fn trial(&mut self, plan: &Plan, care: Care) -> Result<Trial>;
+    fn trial(&mut self, plan: &Plan, care: Fidelity) -> Result<Trial>;
 
     /// Hears which plans may follow the next trial, so that it can prepare for them.
     fn expect(&mut self, _plans: Vec<Plan>) {}
@@ -26,18 +27,6 @@ pub trait Runner {
     fn notify(&mut self, event: Event);
 }
 
-/// Which shortcuts a trial may take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Care {
-    /// It may resume from bitcode, and reuse the verdict of a trial with identical outputs.
-    Any,
-    /// The test really runs.
-    Rerun,
-    /// The user's own compile commands and the test really run.
-    Confirm,
-}
-
 /// One build and test.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trial {
@@ -49,6 +38,13 @@ pub struct Trial {
     pub failure: Option<Failure>,
     /// The verdict was copied from a trial with identical outputs, so it is no new evidence.
     pub reused: bool,
+    /// Whether any code in the tested build got there by a shortcut. A [`Fidelity::Strict`] trial
+    /// takes none.
+    #[serde(default)]
+    pub shortcut: bool,
+    /// Equal for trials whose jobs made the same code, where all of that is known.
+    #[serde(default)]
+    pub outputs: Option<u64>,
 }
 
 /// How a trial ended.
@@ -69,7 +65,7 @@ pub struct Failure {
     /// Which command failed.
     pub phase: Phase,
     /// How it failed.
-    pub way: Way,
+    pub way: FailureKind,
     /// The modules of the jobs that failed, if any did.
     pub modules: Vec<ModuleId>,
 }
@@ -81,28 +77,6 @@ impl Failure {
         let kind = |f: &Self| (f.phase, f.way, f.modules.is_empty());
         kind(self) == kind(other)
     }
-}
-
-/// The two commands of a trial.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Phase {
-    /// The build.
-    Build,
-    /// The test.
-    Test,
-}
-
-/// The ways in which a command fails.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Way {
-    /// It exited with an error status.
-    Exit,
-    /// A signal killed it.
-    Signal,
-    /// It ran out of time.
-    Hang,
 }
 
 /// A module, and the size of its record.

@@ -11,40 +11,39 @@ use super::open_build::{Collected, Order};
 use super::tree::{Effort, Jobs};
 use super::{Session, products};
 use crate::files;
-use crate::launch::{End, Job};
-use crate::report::Tool;
-use crate::search::Way;
+use crate::launch::Job;
+use crate::model::{FailureKind, JobEnd, Tool};
 
 /// How a build failed.
 #[derive(Clone, Copy)]
 pub struct BuildFailure {
-    pub way: Way,
+    pub way: FailureKind,
     /// The job to blame, if one failed.
     pub job: Option<JobId>,
 }
 
 impl Collected {
     /// The job that best explains a build that failed in this way.
-    pub fn blame(&self, way: Way) -> BuildFailure {
-        let ended = |wanted: End| {
+    pub fn blame(&self, way: FailureKind) -> BuildFailure {
+        let ended = |wanted: JobEnd| {
             self.unfinished
                 .iter()
                 .filter(|(_, end)| *end == wanted)
                 .map(|&(job, _)| job)
                 .min()
         };
-        match (way, ended(End::Crashed)) {
-            (Way::Hang, _) => BuildFailure {
+        match (way, ended(JobEnd::Crashed)) {
+            (FailureKind::Hang, _) => BuildFailure {
                 way,
-                job: ended(End::Running),
+                job: ended(JobEnd::Running),
             },
             (_, Some(job)) => BuildFailure {
-                way: Way::Signal,
+                way: FailureKind::Signal,
                 job: Some(job),
             },
             _ => BuildFailure {
                 way,
-                job: ended(End::Failed),
+                job: ended(JobEnd::Failed),
             },
         }
     }
@@ -77,7 +76,8 @@ impl Session {
             let collected = self.collect(false)?;
             if let Some(way) = ending.way() {
                 let failure = collected.blame(way);
-                if way == Way::Exit && failure.job.is_none() && std::mem::take(&mut doubts) {
+                if way == FailureKind::Exit && failure.job.is_none() && std::mem::take(&mut doubts)
+                {
                     continue;
                 }
                 return Ok(Some(failure));

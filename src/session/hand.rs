@@ -11,8 +11,10 @@ use super::judge::Seen;
 use super::tree::Effort;
 use super::trial::Question;
 use super::{Log, Mode, Session, Setup, State};
+use crate::model::FailureKind;
+use crate::model::Fidelity;
 use crate::report::{self, Report};
-use crate::search::{Care, Event, Task, Way};
+use crate::search::{Event, Task};
 
 /// A person's verdict.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +39,7 @@ pub enum Step {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pending {
     pub plan: Plan,
-    care: Care,
+    care: Fidelity,
     task: Task,
     trials_left: Option<u32>,
 }
@@ -96,13 +98,16 @@ impl Session {
             tweak: None,
         };
         let collected = self.collect(self.state.setup.build.is_some())?;
-        let blamed = collected.blame(Way::Exit);
+        let blamed = collected.blame(FailureKind::Exit);
         let seen = match mark {
             Mark::Skip => Seen::CannotTell,
-            Mark::Bad if blamed.way == Way::Signal => Seen::BuildFailed(blamed),
+            Mark::Bad if blamed.way == FailureKind::Signal => Seen::BuildFailed(blamed),
             _ => {
                 self.require_redone(question)?;
-                Seen::Tested((mark == Mark::Bad).then_some(Way::Exit), Duration::ZERO)
+                Seen::Tested(
+                    (mark == Mark::Bad).then_some(FailureKind::Exit),
+                    Duration::ZERO,
+                )
             }
         };
         if self.sources_held(&self.trial_log())? {

@@ -10,14 +10,15 @@ use super::commands::tail;
 use super::log::{Line, Modules};
 use super::trial::Question;
 use super::{Mode, Session};
-use crate::plan_options;
-use crate::search::{Failure, Phase, Trial, Verdict, Way};
+use crate::cli::plan_options;
+use crate::model::{FailureKind, Phase};
+use crate::search::{Failure, Trial, Verdict};
 
 /// What happened in a trial.
 pub enum Seen {
     BuildFailed(BuildFailure),
     /// The test failed in this way or passed, after this long.
-    Tested(Option<Way>, Duration),
+    Tested(Option<FailureKind>, Duration),
     CannotTell,
     /// The outputs are those of this trial.
     Twin(Trial),
@@ -84,11 +85,14 @@ impl Session {
     }
 
     fn judge(&self, seen: &Seen, is_original: bool) -> Trial {
+        let jobs_took_shortcut = (self.state.tree.jobs.values()).any(|job| !job.receipt.exact);
         let good = Trial {
             number: self.log.next_number(),
             verdict: Verdict::Good,
             failure: None,
             reused: false,
+            shortcut: jobs_took_shortcut,
+            outputs: self.state.tree.fingerprint(),
         };
         let jobs = &self.state.tree.jobs;
         let (failure, failed_job) = match *seen {
@@ -204,7 +208,7 @@ impl Session {
         }
         let records = super::load_records(self.folder.clone(), self.state.tree.records());
         let records = records.collect::<Result<Vec<_>>>()?;
-        if let Some(warning) = crate::inlining::unmatched(plan, &records) {
+        if let Some(warning) = crate::cli::inlining::unmatched(plan, &records) {
             self.progress.say(&warning);
         }
         plan_options::check(plan, &records)

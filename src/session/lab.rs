@@ -10,8 +10,9 @@ use super::tree::Effort;
 use super::trial::Question;
 use super::{Mode, Session, limits};
 use crate::launch::Tweak;
+use crate::model::Fidelity;
 use crate::report::{JobCommand, Lab};
-use crate::search::{Care, Verdict};
+use crate::search::Verdict;
 
 impl Session {
     /// The log is asked and not the tree, from which an experiment's flags may take a module.
@@ -50,7 +51,7 @@ impl Lab for Session {
             let verdict = self
                 .ask(Question {
                     plan,
-                    care: Care::Confirm,
+                    care: Fidelity::Confirm,
                     tweak: Some(&tweak),
                 })?
                 .verdict;
@@ -77,7 +78,7 @@ impl Lab for Session {
         self.build(
             Order {
                 plan,
-                exact: false,
+                fidelity: Fidelity::Any,
                 tweak: Some(&tweak),
             },
             Effort::Outputs,

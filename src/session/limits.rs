@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::{Log, Setup};
-use crate::search::{Phase, Verdict, Way};
+use crate::model::{FailureKind, Phase};
+use crate::search::Verdict;
 
 /// When a first test has run this long, an unoptimised one is timed to tell slow from hung.
 pub const FIRST_TEST: Duration = Duration::from_secs(20);
@@ -33,7 +34,7 @@ pub fn test(setup: &Setup, log: &Log) -> Option<Duration> {
     };
     let good = slowest(&[Verdict::Good]);
     if let Some((symptom, first)) = log.symptom()
-        && (symptom.phase, symptom.way) == (Phase::Test, Way::Hang)
+        && (symptom.phase, symptom.way) == (Phase::Test, FailureKind::Hang)
     {
         return Some(
             Duration::from_secs_f64(first.test_seconds).max(hang(good.unwrap_or_default())),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{JobId, ModuleId};
 
-use crate::launch::ModuleState;
+use crate::model::ModuleState;
 use crate::search::{Failure, Task, Trial, Verdict};
 use crate::{files, folder::Folder, progress};
 

@@ -35,10 +35,10 @@ pub use hand::{Mark, Step};
 pub use log::Log;
 pub use state::{Mode, Setup, State};
 
+use crate::cache::recompile::Recompiler;
 use crate::folder::Folder;
 use crate::process::Supervisor;
 use crate::progress::Progress;
-use crate::resume::Resumer;
 use crate::{attach, files, report};
 use sources::Sources;
 
@@ -52,7 +52,7 @@ pub struct Session {
     /// The plans that the search may ask for next.
     expected: Vec<Arc<Plan>>,
     /// Made when first needed. It uses the place, so it is dropped before that.
-    resumer: Option<Resumer>,
+    resumer: Option<Recompiler>,
     /// Claimed when first needed.
     place: Option<Place>,
     supervisor: Supervisor,

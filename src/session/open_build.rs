@@ -9,15 +9,15 @@ use shmbisect_client::{JobId, plan::Plan, region::Region};
 
 use super::tree::{CLIENTS, Effort, Jobs};
 use super::{Mode, Session, aside};
-use crate::launch::{End, ModuleState, Receipt, Ticket, Tweak};
+use crate::launch::{Ticket, Tweak};
+use crate::model::{Fidelity, JobEnd, JobResult};
 use crate::{files, folder::Folder};
 
 /// What a build is to make.
 #[derive(Clone, Copy)]
 pub struct Order<'a> {
     pub plan: &'a Plan,
-    /// See [`Ticket::exact`].
-    pub exact: bool,
+    pub fidelity: Fidelity,
     pub tweak: Option<&'a Tweak>,
 }
 
@@ -25,7 +25,7 @@ impl<'a> Order<'a> {
     pub fn exactly(plan: &'a Plan) -> Self {
         Self {
             plan,
-            exact: true,
+            fidelity: Fidelity::Confirm,
             tweak: None,
         }
     }
@@ -51,31 +51,31 @@ pub struct Collected {
     /// Whether some job's outputs changed.
     pub changed: bool,
     /// The jobs that did not end well, and how they ended.
-    pub unfinished: Vec<(JobId, End)>,
+    pub unfinished: Vec<(JobId, JobEnd)>,
 }
 
 impl OpenBuild {
     /// The receipts that are not taken in yet, with one for the clients that had no launcher.
-    pub fn receipts(&self, folder: &Folder) -> Result<Vec<Receipt>> {
+    pub fn receipts(&self, folder: &Folder) -> Result<Vec<JobResult>> {
         let mut receipts = Vec::new();
         for path in files::list(&folder.receipts(self.ticket.build))? {
             if path
                 .extension()
                 .is_some_and(|extension| extension == "json")
             {
-                receipts.extend(files::load::<Receipt>(&path)?);
+                receipts.extend(files::load::<JobResult>(&path)?);
             }
         }
         let region = Region::open(&self.ticket.region).context("the trial is void")?;
         let modules = |region: &Region, job| {
-            ModuleState::save_all(region.records_of(job).context("the trial is void")?, folder)
+            folder.save_records(region.records_of(job).context("the trial is void")?)
         };
         for receipt in receipts
             .iter_mut()
-            .filter(|receipt| receipt.end == End::Running)
+            .filter(|receipt| receipt.end == JobEnd::Running)
         {
             let spare = receipt
-                .walled_in
+                .sandboxed
                 .then(|| Region::open(folder.spare_region(self.ticket.build)))
                 .transpose()?;
             receipt.modules = modules(spare.as_ref().unwrap_or(&region), receipt.job)?;
@@ -85,13 +85,13 @@ impl OpenBuild {
             modules(&region, CLIENTS)?,
         );
         if !modules.is_empty() {
-            receipts.push(Receipt {
+            receipts.push(JobResult {
                 job: CLIENTS,
                 name,
-                end: End::Done,
+                end: JobEnd::Done,
                 exact: true,
                 modules,
-                ..Receipt::default()
+                ..JobResult::default()
             });
         }
         Ok(receipts)
@@ -101,7 +101,7 @@ impl OpenBuild {
 impl Session {
     /// The jobs that `order` needs redone.
     pub(super) fn stale(&self, order: Order) -> Jobs {
-        let mut stale = self.state.tree.stale(order.plan, order.exact);
+        let mut stale = self.state.tree.stale(order.plan, order.fidelity);
         stale.extend(order.tweak.map(|tweak| tweak.job));
         stale
     }
@@ -115,7 +115,8 @@ impl Session {
             root: self.state.setup.root.clone(),
             region: self.region()?,
             cache: crate::toolchain::cache::dir()?,
-            exact: order.exact,
+            fidelity: order.fidelity,
+            use_store: true,
             attended: self.state.setup.mode != Mode::Hand,
             tweak: order.tweak.cloned(),
         };
@@ -166,8 +167,8 @@ impl Session {
             self.state.cost.compiles +=
                 u64::from(receipt.job != CLIENTS && !receipt.served && !receipt.modules.is_empty());
             match &receipt.end {
-                End::Done => {}
-                End::Refused(reason) => refusal = Some(reason.clone()),
+                JobEnd::Done => {}
+                JobEnd::Refused(reason) => refusal = Some(reason.clone()),
                 end => collected.unfinished.push((receipt.job, end.clone())),
             }
             collected.changed |= self.state.tree.accept(receipt, in_test);

@@ -9,7 +9,7 @@ use shmbisect_client::plan::Plan;
 use super::open_build::Order;
 use super::tree::{Effort, JobState};
 use super::{Mode, Session, aside, products};
-use crate::search::Phase;
+use crate::model::Phase;
 use crate::{files, names};
 
 impl Session {

@@ -8,10 +8,11 @@ use shmbisect_client::{ModuleId, Record, plan::Plan};
 use super::sources::Changed;
 use super::trial::Question;
 use super::{Mode, Session, Setup, tree};
+use crate::model::Fidelity;
 use crate::process::Interrupted;
 use crate::progress;
 use crate::report::{self, Evidence, Report, TrialLine};
-use crate::search::{self, Care, Event, ModuleSummary, Options, Runner, Trial};
+use crate::search::{self, Event, ModuleSummary, Options, Runner, Trial};
 
 impl Session {
     /// Searches, or resumes the same search, and restores the tree. `announce` gets the report
@@ -112,6 +113,7 @@ impl Session {
             seconds: lines.iter().map(|line| line.seconds).sum(),
             trials: trials.collect(),
             notes,
+            unsearched: Vec::new(),
         };
         let report = Report::new(&finding, evidence, run);
         report.write(self.folder.path())?;
@@ -120,7 +122,7 @@ impl Session {
 }
 
 impl Runner for Session {
-    fn trial(&mut self, plan: &Plan, care: Care) -> Result<Trial> {
+    fn trial(&mut self, plan: &Plan, care: Fidelity) -> Result<Trial> {
         self.ask(Question {
             plan,
             care,

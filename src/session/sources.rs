@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::JobId;
 
 use super::tree::Tree;
-use crate::launch::{End, Index, Input};
+use crate::cache::{Index, Input};
+use crate::model::JobEnd;
 use crate::{files, folder::Folder};
 
 /// What the jobs read when the search began.
@@ -46,7 +47,7 @@ impl Sources {
             .jobs
             .values()
             .map(|job| &job.receipt)
-            .filter(|job| job.end != End::Running)
+            .filter(|job| job.end != JobEnd::Running)
         {
             let compiler = *self.compilers.entry(job.job).or_insert_with(|| {
                 commands.insert(job.command);

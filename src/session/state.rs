@@ -10,7 +10,7 @@ use shmbisect_client::plan::Plan;
 use super::hand::Pending;
 use super::open_build::OpenBuild;
 use super::tree::Tree;
-use crate::report::Cost;
+use crate::model::Cost;
 use crate::{files, folder::Folder};
 
 /// The version of everything under `session/`.

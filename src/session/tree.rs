@@ -10,7 +10,8 @@ use shmbisect_client::{JobId, ModuleInfo};
 
 use super::swap::Swaps;
 use crate::files;
-use crate::launch::{End, ModuleState, Receipt, Wanted};
+use crate::model::Wanted;
+use crate::model::{Fidelity, JobEnd, JobResult, ModuleState};
 
 /// Stands for every compiler that attached by itself, with no launcher: a JIT, say.
 pub const CLIENTS: JobId = JobId(0);
@@ -35,7 +36,7 @@ pub enum Effort {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct JobState {
     /// Its latest receipt, with the triggers of all.
-    pub receipt: Receipt,
+    pub receipt: JobResult,
     /// Whether the test runs it, and the build does not.
     pub in_test: bool,
     pub effort: Effort,
@@ -63,7 +64,8 @@ impl JobState {
     pub fn is_tainted(&self) -> bool {
         let (receipt, ordinary) = (&self.receipt, Plan::default().digest());
         let planned = receipt.modules.iter().any(|module| module.plan != ordinary);
-        (planned || self.doubtful || receipt.tweaked || receipt.records_command) && self.is_intact()
+        (planned || self.doubtful || receipt.tweak.is_some() || receipt.records_command)
+            && self.is_intact()
     }
 
     /// Its triggers, and the files that libtool puts in their place in a makefile.
@@ -101,14 +103,14 @@ pub struct Tree {
 
 impl Tree {
     /// Takes in a receipt, and says whether the job's outputs may have changed.
-    pub fn accept(&mut self, mut receipt: Receipt, in_test: bool) -> bool {
+    pub fn accept(&mut self, mut receipt: JobResult, in_test: bool) -> bool {
         let job = self.jobs.entry(receipt.job).or_insert_with(|| JobState {
             in_test,
             ..JobState::default()
         });
         let old = std::mem::take(&mut job.receipt);
         // A job that ended early, or a test that did, has not shown all its modules.
-        if receipt.end != End::Done || receipt.job == CLIENTS {
+        if receipt.end != JobEnd::Done || receipt.job == CLIENTS {
             let seen: BTreeSet<_> = receipt
                 .modules
                 .iter()
@@ -129,7 +131,7 @@ impl Tree {
         *job = JobState {
             in_test: job.in_test && in_test,
             effort: job.effort,
-            doubtful: receipt.end != End::Done,
+            doubtful: receipt.end != JobEnd::Done,
             receipt,
             ..JobState::default()
         };
@@ -147,10 +149,10 @@ impl Tree {
     pub fn forget(&mut self) {
         (self.products, self.built, self.swaps) = Default::default();
         for (&id, job) in &mut self.jobs {
-            let receipt = Receipt {
+            let receipt = JobResult {
                 job: id,
                 triggers: std::mem::take(&mut job.receipt.triggers),
-                ..Receipt::default()
+                ..JobResult::default()
             };
             // No file has this stamp, so the job is stale and its outputs are not ours to remove.
             *job = JobState {
@@ -163,17 +165,18 @@ impl Tree {
     }
 
     /// The jobs that must be redone for the tree to obey `plan`. See [`crate::launch::Ticket::exact`].
-    pub fn stale(&self, plan: &Plan, exact: bool) -> Jobs {
-        let spoilt = self.select(|job| job.doubtful || job.receipt.tweaked || !job.is_intact());
-        &spoilt | &self.disobeying(plan, exact)
+    pub fn stale(&self, plan: &Plan, fidelity: Fidelity) -> Jobs {
+        let spoilt =
+            self.select(|job| job.doubtful || job.receipt.tweak.is_some() || !job.is_intact());
+        &spoilt | &self.disobeying(plan, fidelity)
     }
 
     /// The jobs whose receipts do not meet `plan`.
-    pub fn disobeying(&self, plan: &Plan, exact: bool) -> Jobs {
+    pub fn disobeying(&self, plan: &Plan, fidelity: Fidelity) -> Jobs {
         // Decoding reads only one module's rules, so this is linear in the size of the build.
         let encoded = plan.encode();
         let obeys = |job: &JobState| {
-            Wanted::under(&encoded, &job.receipt.modules, exact)
+            Wanted::under(&encoded, &job.receipt.modules, fidelity)
                 .is_ok_and(|wanted| wanted.is_met(job.receipt.exact))
         };
         self.select(|job| !obeys(job))
@@ -260,7 +263,7 @@ impl Tree {
             let why = self
                 .jobs
                 .values()
-                .find_map(|job| job.receipt.uncovered.as_deref());
+                .find_map(|job| job.receipt.unattached.as_deref());
             let why = why.unwrap_or("only lld can load the plugin; link with -fuse-ld=lld");
             note(
                 self.select(|job| job.receipt.defers_to_linker),

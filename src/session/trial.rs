@@ -13,7 +13,9 @@ use super::sources::Changed;
 use super::tree::Effort;
 use super::{Mode, Session, limits};
 use crate::launch::Tweak;
-use crate::search::{Care, Phase, Trial, Way};
+use crate::model::Fidelity;
+use crate::model::{FailureKind, Phase};
+use crate::search::Trial;
 use crate::{files, progress};
 
 /// What a test exits with when it cannot tell.
@@ -23,7 +25,7 @@ const CANNOT_TELL: i32 = 125;
 #[derive(Clone, Copy)]
 pub struct Question<'a> {
     pub plan: &'a Plan,
-    pub care: Care,
+    pub care: Fidelity,
     pub tweak: Option<&'a Tweak>,
 }
 
@@ -31,7 +33,7 @@ impl<'a> Question<'a> {
     pub fn order(self) -> Order<'a> {
         Order {
             plan: self.plan,
-            exact: self.care == Care::Confirm,
+            fidelity: self.care,
             tweak: self.tweak,
         }
     }
@@ -138,7 +140,7 @@ impl Session {
             .state
             .tree
             .fingerprint()
-            .filter(|_| question.care == Care::Any);
+            .filter(|_| question.care == Fidelity::Any);
         Ok(fingerprint
             .and_then(|fingerprint| self.log.twin(fingerprint))
             .cloned()
@@ -148,7 +150,7 @@ impl Session {
     fn test(&mut self, question: Question, log: &Path) -> Result<Seen> {
         let limit = limits::test(&self.state.setup, &self.log);
         let (mut ending, mut took) = self.run_test(limit.unwrap_or(limits::FIRST_TEST), log)?;
-        if limit.is_none() && ending.way() == Some(Way::Hang) {
+        if limit.is_none() && ending.way() == Some(FailureKind::Hang) {
             let limit = self.time_unoptimised(log)?;
             if let Some(failure) = self.build(question.order(), Effort::Outputs, log)? {
                 return Ok(Seen::BuildFailed(failure));
@@ -184,7 +186,7 @@ impl Session {
         self.collect(true)?;
         match ending.way() {
             None => Ok(limits::hang(took.as_secs_f64())),
-            Some(Way::Hang) => bail!(
+            Some(FailureKind::Hang) => bail!(
                 "the test did not end in {} seconds even unoptimised; if it needs longer, pass --timeout",
                 took.as_secs()
             ),

@@ -9,6 +9,7 @@ use super::{Scope, identity::Identity, marks, names, snapshots::Camera};
 use crate::client::say;
 use crate::inlining::{self, CallSite, Replayer};
 use crate::plan::ModulePlan;
+use crate::tag::Tag;
 use crate::{
     Action, BACK_END, Client, Kind, MODULE_UNIT, Module, Pass, PassHandle, Ticket, Unit, UnitHandle,
 };
@@ -74,6 +75,10 @@ impl Compilation {
         let info = modules.iter().find_map(Module::info)?;
         let id = info.id;
         resume::save(info, ir);
+        // After the save, since that bitcode is compiled under other plans.
+        if let Some(tag) = (modules[0].plan()).and_then(|plan| Tag::requested(id, plan.digest())) {
+            ir.add_tag(tag);
+        }
 
         let mut this = Self {
             ir,

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::{io, slice};
 
-use crate::ffi::Str;
+use crate::{ffi::Str, tag::Tag};
 
 /// A string that is valid for `'a`. Declaring one in a C signature is the promise that it is.
 #[derive(Clone, Copy)]
@@ -80,6 +80,7 @@ pub struct Services {
     write: unsafe extern "C" fn(*const c_void, path: Text, bitcode: bool) -> bool,
     /// Gives a function's first line, or 0, and sets its file.
     locate: unsafe extern "C" fn(*const c_void, function: Text, file: &mut Text) -> u32,
+    add_tag: unsafe extern "C" fn(*const c_void, tag: Text),
     /// Gives a module the contents of a bitcode file. This and the rest are absent before LLVM 22.
     replace: Option<unsafe extern "C" fn(*const c_void, path: Text, keep: bool) -> bool>,
     /// Finds a counter, unless the user has set it.
@@ -125,6 +126,12 @@ impl Ir {
         let text = Text::new(bitcode.as_os_str().as_bytes());
         // SAFETY: the module is alive.
         (self.services.replace).is_some_and(|replace| unsafe { replace(self.module, text, keep) })
+    }
+
+    /// Makes the module's object hold the tag. No pass may have run on the module yet.
+    pub fn add_tag(self, tag: Tag) {
+        // SAFETY: the module is alive.
+        unsafe { (self.services.add_tag)(self.module, Text::new(tag.to_string().as_bytes())) }
     }
 
     pub fn write_text(self, path: &Path) -> io::Result<()> {

@@ -10,9 +10,10 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{JobId, Record, env, plan::Plan, region::Region};
 
+use crate::launch::Launch;
 use crate::launch::clang_args::DriverArgs;
 use crate::launch::launcher::{Variables, with_variables};
-use crate::launch::{Receipt, lossy, replace_with, response};
+use crate::launch::{lossy, replace_with, response};
 use crate::{attach, files::hash_file, toolchain, toolchain::cache};
 
 /// The compiler that distcc is asked to run.
@@ -23,7 +24,7 @@ const OPTION: &str = concat!("--errand-", env!("CARGO_PKG_VERSION"), "=");
 
 /// All that a machine needs to compile one job as the coordinator's would.
 #[derive(Serialize, Deserialize)]
-pub struct Errand {
+pub struct RemoteJob {
     /// The compiler's real path.
     program: PathBuf,
     /// The name that it was started under, which sets its language and target.
@@ -31,6 +32,8 @@ pub struct Errand {
     /// The first line of its `--version`.
     release: String,
     job: JobId,
+    /// The value of [`env::TAG`].
+    tag: String,
     pub module: String,
     /// The module's part of the plan.
     pub plan: Plan,
@@ -54,7 +57,7 @@ pub fn serve(args: &[OsString]) -> Result<ExitStatus> {
     let text = args
         .first()
         .and_then(|arg| arg.to_str()?.strip_prefix(OPTION));
-    let errand: Errand = serde_json::from_str(text.context(concat!(
+    let errand: RemoteJob = serde_json::from_str(text.context(concat!(
         "under distcc, this takes only jobs from shmbisect ",
         env!("CARGO_PKG_VERSION")
     ))?)?;
@@ -73,16 +76,17 @@ pub fn serve(args: &[OsString]) -> Result<ExitStatus> {
     Ok(ExitStatus::default())
 }
 
-impl Errand {
-    pub fn new(program: &Path, name: &OsStr, receipt: &Receipt) -> Result<Self> {
+impl RemoteJob {
+    pub fn new(program: &Path, name: &OsStr, launch: &Launch) -> Result<Self> {
         Ok(Self {
             program: program.to_owned(),
             name: name.to_string_lossy().into_owned(),
             release: toolchain::release(program)?,
-            job: receipt.job,
-            module: receipt.name.clone(),
+            job: launch.receipt.job,
+            tag: launch.tag_request(),
+            module: launch.receipt.name.clone(),
             plan: Plan::default(),
-            stays_here: receipt.tweaked,
+            stays_here: launch.receipt.tweak.is_some(),
         })
     }
 
@@ -135,6 +139,7 @@ impl Errand {
             .args([&plugin, OsStr::new("-fno-crash-diagnostics")])
             .env(env::REGION, path)
             .env(env::JOB, self.job.to_string())
+            .env(env::TAG, &self.tag)
             .env(env::MODULE, &self.module)
             .output()?;
         answer.object = hash_file(&object).filter(|_| output.status.success());

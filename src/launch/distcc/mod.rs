@@ -1,7 +1,7 @@
 //! Jobs that the build gave to distcc.
 //!
 //! [`attach::distcc`] keeps them on this machine as far as the hook. From there a second distcc
-//! carries each to a worker as an [`Errand`], with `shmbisect` for its compiler. The object comes
+//! carries each to a worker as an [`RemoteJob`], with `shmbisect` for its compiler. The object comes
 //! back as any other does, and the record on standard output.
 
 mod errand;
@@ -21,11 +21,12 @@ use shmbisect_client::{ModuleInfo, Record, region::Region};
 
 use super::clang_args::DriverArgs;
 use super::launcher::{Compiler, Launch, Variables};
-use super::{Inputs, Recipe, Ticket, paused, response};
+use super::{Ticket, paused, response};
 use crate::attach;
+use crate::cache::{Inputs, ReplayCommand};
 use crate::files::{self, hash_file};
 pub use errand::serve;
-use errand::{Answer, Errand, WORKER, preprocessed_extension};
+use errand::{Answer, RemoteJob, WORKER, preprocessed_extension};
 
 /// Linux allows one argument 128 KiB.
 const MAX_ERRAND_BYTES: usize = 120 << 10;
@@ -52,7 +53,7 @@ pub struct Route {
     distcc: PathBuf,
     /// The compiler's command line, as distcc gave it.
     args: Vec<OsString>,
-    errand: Errand,
+    errand: RemoteJob,
     object: PathBuf,
     region: PathBuf,
     experience: PathBuf,
@@ -92,7 +93,7 @@ impl Route {
         Ok(Some(Self {
             distcc,
             args: args[1..].to_vec(),
-            errand: Errand::new(program, &args[0], &launch.receipt)?,
+            errand: RemoteJob::new(program, &args[0], launch)?,
             object: object.clone(),
             region: launch.ticket.region.clone(),
             experience: launch.folder.experience(launch.receipt.job),
@@ -194,7 +195,7 @@ impl<C: Compiler> Compiler for Distributed<C> {
         }
     }
 
-    fn recipe(&self) -> Option<Recipe> {
+    fn recipe(&self) -> Option<ReplayCommand> {
         self.local.recipe()
     }
 

@@ -8,9 +8,10 @@ use shmbisect_client::{
     plan::{Decision, Plan, Rule},
 };
 
+use crate::model::Tool;
 use crate::{
     report::{
-        JobCommand, Lab, Tool,
+        JobCommand, Lab,
         evidence::{Experiment, Idea},
     },
     search::{Culprit, Verdict},

@@ -2,10 +2,8 @@
 
 use std::{borrow::Cow, process::Command};
 
-use crate::{
-    report::{JobCommand, Tool},
-    toolchain,
-};
+use crate::model::Tool;
+use crate::{report::JobCommand, toolchain};
 
 /// The flags that steer optimisation and code generation begin so.
 const CODE_FLAGS: [&str; 12] = [

@@ -13,9 +13,10 @@ use super::{
     model::Step,
     prose::{Block, Fact, Line, code, facts, say, shell, words},
 };
+use crate::model::{FailureKind, Phase};
 use crate::{
     names::{count, stage_suffix},
-    search::{Outcome, Phase, Way},
+    search::Outcome,
 };
 
 pub(super) use culprit::title;
@@ -111,11 +112,11 @@ impl Run {
             .as_ref()
             .map(|symptom| (symptom.phase, symptom.way))
         {
-            Some((Phase::Build, Way::Hang)) => "the build hangs",
+            Some((Phase::Build, FailureKind::Hang)) => "the build hangs",
             Some((Phase::Build, _)) => "the build fails",
-            Some((Phase::Test, Way::Hang)) => "the test hangs",
-            Some((Phase::Test, Way::Signal)) => "the test crashes",
-            Some((Phase::Test, Way::Exit)) | None => "the test fails",
+            Some((Phase::Test, FailureKind::Hang)) => "the test hangs",
+            Some((Phase::Test, FailureKind::Signal)) => "the test crashes",
+            Some((Phase::Test, FailureKind::Exit)) | None => "the test fails",
         }
     }
 

@@ -1,9 +1,10 @@
 //! What happened, and what to do next, when the search ends without a culprit or with a doubt.
 
 use super::{Chapter, module, shortened};
+use crate::model::Tool;
 use crate::{
     report::{
-        Report, Run, Tool,
+        Report, Run,
         model::{Left, Step},
         prose::{Block, Line, code, facts, say},
     },

@@ -3,14 +3,15 @@
 use shmbisect_client::{Kind, Outcome as Did};
 
 use super::{Build, End, FULL, Lab, Outcome, Project, QUICK, Spot, for_seeds, options, spots};
-use crate::search::{Role, Way};
+use crate::model::FailureKind;
+use crate::search::Role;
 
 /// The ways in which a module that needs optimisation shows it.
 fn breakages(module: usize) -> [End; 4] {
     [
         End::CompileError(module),
         End::LinkError,
-        End::Test(Way::Signal),
+        End::Test(FailureKind::Signal),
         End::Decline,
     ]
 }
@@ -86,7 +87,7 @@ fn a_stack_overflow_without_optimisation_is_not_taken_for_the_bug() {
             .map(|pass| project.push(module, Kind::Ir, pass, "deep", Some("deep"), Did::Changed));
         let end = |build: &Build| {
             if build.ran(bug) || !build.all(&needs) {
-                End::Test(Way::Signal)
+                End::Test(FailureKind::Signal)
             } else {
                 End::Pass
             }
@@ -134,7 +135,7 @@ fn a_bug_that_fails_in_another_way_at_first_is_followed() {
             return;
         };
         let mut lab = Lab::new(project, |build| match build.ran(bug) {
-            true if !build.ran(later) => End::Test(Way::Signal),
+            true if !build.ran(later) => End::Test(FailureKind::Signal),
             wrong => End::wrong_if(wrong),
         });
         assert_eq!(spots(project, &lab.search(&options(QUICK))), [bug]);

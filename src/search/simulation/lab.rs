@@ -9,9 +9,10 @@ use shmbisect_client::{
 };
 
 use super::{Project, Spot};
+use crate::model::Fidelity;
+use crate::model::{FailureKind, Phase};
 use crate::search::{
-    Care, Event, Failure, Finding, ModuleSummary, Options, Phase, Runner, Trial, Verdict, Way,
-    search,
+    Event, Failure, Finding, ModuleSummary, Options, Runner, Trial, Verdict, search,
 };
 
 /// How a simulated build and test end.
@@ -20,7 +21,7 @@ pub enum End {
     Pass,
     /// The test exits 125.
     Decline,
-    Test(Way),
+    Test(FailureKind),
     LinkError,
     /// The module's compile fails once it has been optimised.
     CompileError(usize),
@@ -31,7 +32,7 @@ pub enum End {
 impl End {
     pub fn wrong_if(wrong: bool) -> Self {
         if wrong {
-            Self::Test(Way::Exit)
+            Self::Test(FailureKind::Exit)
         } else {
             Self::Pass
         }
@@ -41,9 +42,9 @@ impl End {
         let (phase, way, module) = match self {
             Self::Pass | Self::Decline => return None,
             Self::Test(way) => (Phase::Test, way, None),
-            Self::LinkError => (Phase::Build, Way::Exit, None),
+            Self::LinkError => (Phase::Build, FailureKind::Exit, None),
             Self::CompileError(module) | Self::Crash((module, _)) => {
-                (Phase::Build, Way::Exit, Some(module))
+                (Phase::Build, FailureKind::Exit, Some(module))
             }
         };
         let modules = module
@@ -112,12 +113,12 @@ pub struct Lab<'p> {
     pub removals: Vec<(Spot, Spot)>,
     /// The trial from which on the runner returns errors.
     pub interrupt_at: usize,
-    pub trials: Vec<(Plan, Care)>,
+    pub trials: Vec<(Plan, Fidelity)>,
     pub events: Vec<Event>,
     /// How many actions ran in each compile that the store could not spare.
     pub compiles: Vec<usize>,
     store: HashMap<(usize, Plan), Rc<Object>>,
-    symptom: Option<(Phase, Way)>,
+    symptom: Option<(Phase, FailureKind)>,
     /// The last plan's true end, for reruns.
     last: Option<End>,
 }
@@ -153,7 +154,9 @@ impl<'p> Lab<'p> {
             claims.extend(culprit.chain.iter().map(|chain| (&chain.plan, false)));
             claims.extend(culprit.workaround.iter().map(|skips| (&skips.plan, true)));
             for (plan, passes) in claims {
-                assert!(options.by_hand || self.trials.contains(&(plan.clone(), Care::Confirm)));
+                assert!(
+                    options.by_hand || self.trials.contains(&(plan.clone(), Fidelity::Confirm))
+                );
                 assert!(self.flaky.is_some() || (self.end(plan) == End::Pass) == passes);
             }
         }
@@ -193,7 +196,7 @@ impl<'p> Lab<'p> {
 }
 
 impl Runner for Lab<'_> {
-    fn trial(&mut self, plan: &Plan, care: Care) -> Result<Trial> {
+    fn trial(&mut self, plan: &Plan, care: Fidelity) -> Result<Trial> {
         ensure!(self.trials.len() < self.interrupt_at, "interrupted");
         let rerun = self.trials.last().is_some_and(|(last, _)| last == plan);
         let mut end = self
@@ -224,6 +227,8 @@ impl Runner for Lab<'_> {
             },
             failure,
             reused: false,
+            shortcut: false,
+            outputs: None,
         })
     }
 

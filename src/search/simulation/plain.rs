@@ -8,7 +8,8 @@ use shmbisect_client::{
 use super::{
     Build, End, FULL, Lab, Options, Outcome, Project, QUICK, Spot, for_seeds, options, spots,
 };
-use crate::search::{Event, Role, Way, functions::LARGE_MODULE, search};
+use crate::model::FailureKind;
+use crate::search::{Event, Role, functions::LARGE_MODULE, search};
 
 /// A lab in which the test fails when all of `chain` ran.
 fn lab<'p>(project: &'p Project, chain: &'p [Spot]) -> Lab<'p> {
@@ -107,7 +108,13 @@ fn independent_bugs_are_all_found_even_if_they_fail_differently() {
         let mut bugs = [(); 3].map(|()| project.any_change(rng)).to_vec();
         bugs.sort_unstable_by_key(|&spot| (spot.0, project.entry(spot).unit));
         bugs.dedup_by_key(|spot| (spot.0, project.entry(*spot).unit));
-        let ways = [(); 3].map(|()| if rng.bool() { Way::Exit } else { Way::Signal });
+        let ways = [(); 3].map(|()| {
+            if rng.bool() {
+                FailureKind::Exit
+            } else {
+                FailureKind::Signal
+            }
+        });
         let mut lab = Lab::new(project, |build| {
             let first = bugs.iter().position(|&spot| build.ran(spot));
             first.map_or(End::Pass, |first| End::Test(ways[first]))
@@ -300,8 +307,8 @@ fn no_culprit_is_named_where_there_is_none() {
         for (end, outcome) in [
             (End::Pass, Outcome::NeverFails),
             (End::Decline, Outcome::Inconclusive),
-            (End::Test(Way::Exit), Outcome::FailsUnoptimised),
-            (End::Test(Way::Signal), Outcome::FailsUnoptimised),
+            (End::Test(FailureKind::Exit), Outcome::FailsUnoptimised),
+            (End::Test(FailureKind::Signal), Outcome::FailsUnoptimised),
             (End::LinkError, Outcome::FailsUnoptimised),
             (End::CompileError(1), Outcome::FailsUnoptimised),
         ] {

@@ -17,9 +17,10 @@ use serde::{Deserialize, Serialize};
 use super::Session;
 use super::open_build::Order;
 use super::tree::{JobState, Jobs};
+use crate::cache::{CacheEntry, Checked};
 use crate::files;
-use crate::launch::{Checked, Shelf, Wanted};
-use crate::report::Tool;
+use crate::model::Tool;
+use crate::model::Wanted;
 use libraries::Objects;
 
 /// Fewer jobs are served by the launcher sooner than the tree is walked and all is linked again.
@@ -105,13 +106,13 @@ impl Session {
             else {
                 continue;
             };
-            let shelf = Shelf::open(&self.folder, job.receipt.command, &mut checked)?;
-            let wanted = |modules: &[_]| Wanted::under(&encoded, modules, order.exact);
+            let shelf = CacheEntry::open(&self.folder, job.receipt.command, &mut checked)?;
+            let wanted = |modules: &[_]| Wanted::under(&encoded, modules, order.fidelity);
             if let Some(variant) = shelf.index.find(wanted)?
                 && shelf.swap(variant, object)?
             {
                 let mut receipt = job.receipt.clone();
-                receipt.serve(variant);
+                variant.describe(&mut receipt, &job.receipt.stored);
                 tree.accept(receipt, false);
                 stale.remove(&id);
                 swapped.insert(id);

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use shmbisect_client::llvm::{codegen_unit, resume};
 
 use super::Order;
-use crate::launch::Shelf;
+use crate::cache::CacheEntry;
 use crate::{archive, files};
 
 /// Has rustc compile a crate with a codegen unit for each of the order's modules.
@@ -40,7 +40,7 @@ pub fn objects(scratch: &Path) -> Result<Vec<Vec<u8>>> {
 }
 
 /// The rlib that has `objects` for the order's modules.
-pub fn rlib(order: &Order, objects: &[Vec<u8>], shelf: &Shelf) -> Result<Vec<u8>> {
+pub fn rlib(order: &Order, objects: &[Vec<u8>], shelf: &CacheEntry) -> Result<Vec<u8>> {
     let mut rlibs = HashMap::new();
     let base = order.base.files[0].0;
     for hash in order.reused.iter().map(|&(_, hash)| hash).chain([base]) {

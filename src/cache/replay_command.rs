@@ -21,7 +21,7 @@ const JOB_SERVERS: [&str; 3] = ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"];
 
 /// A command with no inputs and no outputs. Jobs with the same flags share one.
 #[derive(Serialize, Deserialize)]
-pub struct Recipe {
+pub struct ReplayCommand {
     program: OsString,
     /// Inside a container, that path may name another compiler.
     stamp: Option<(u64, SystemTime)>,
@@ -31,7 +31,7 @@ pub struct Recipe {
     environment: BTreeMap<OsString, OsString>,
 }
 
-impl Recipe {
+impl ReplayCommand {
     /// What `command` would be if this process started it as `name`.
     pub fn new(name: impl Into<OsString>, command: &Command) -> Option<Self> {
         let mut environment: BTreeMap<_, _> = std::env::vars_os().collect();

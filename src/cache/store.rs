@@ -8,11 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shmbisect_client::ModuleInfo;
-use shmbisect_client::plan::{Decision, ModulePlan};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Checked, Inputs, ModuleState, Origin};
+use crate::cache::{Checked, Inputs, SavedBitcode};
+use crate::model::{JobEnd, JobResult, ModuleState, Wanted};
 use crate::{files, folder::Folder};
 
 /// Beside all on and all off: the two that may come next, and the two pairs before them.
@@ -27,57 +26,22 @@ pub struct Variant {
     pub modules: Vec<ModuleState>,
     /// The hash and the mode of each of the shelf's outputs.
     pub files: Vec<(u64, u32)>,
-    /// See [`super::Receipt::exact`].
+    /// See [`super::JobResult::exact`].
     pub exact: bool,
     /// Whether every module was wholly on or wholly off.
     pub uniform: bool,
-    /// The hash of its [`Origin`]. Variants that have the same one can share objects.
+    /// The hash of its [`SavedBitcode`]. Variants that have the same one can share objects.
     pub origin: Option<u64>,
 }
 
-/// What a plan asks of the modules of a variant.
-pub struct Wanted {
-    /// Whether it is the plan that they obeyed.
-    same: bool,
-    pub all_on: bool,
-    pub all_off: bool,
-    /// Whether only the user's real command will do.
-    pub exact: bool,
-}
-
-impl Wanted {
-    /// See [`super::Ticket::exact`].
-    pub fn of(
-        modules: &[ModuleState],
-        exact: bool,
-        plan_for: impl Fn(&ModuleInfo) -> Result<ModulePlan>,
-    ) -> Result<Self> {
-        let (mut same, mut all_on, mut all_off) = (true, true, true);
-        for module in modules {
-            let plan = plan_for(&module.info)?;
-            same &= plan.digest() == module.plan;
-            all_on &= plan.uniform() == Some(Decision::Run);
-            all_off &= plan.uniform() == Some(Decision::Skip);
-        }
-        // An all-on variant is what the user is left with, so it is always the real thing.
-        Ok(Self {
-            same,
-            all_on,
-            all_off,
-            exact: all_on || (exact && !all_off),
-        })
-    }
-
-    /// The same, from the bytes of `Plan::encode`. Only each module's own rules are decoded.
-    pub fn under(encoded: &[u8], modules: &[ModuleState], exact: bool) -> Result<Self> {
-        Self::of(modules, exact, |module| {
-            Ok(ModulePlan::decode(encoded, module)?)
-        })
-    }
-
-    /// Whether outputs that these modules went into will do, given how they were made.
-    pub fn is_met(&self, exact: bool) -> bool {
-        self.same && (exact || !self.exact)
+impl Variant {
+    /// Notes in a job's result that its outputs, at `paths`, are now this variant's.
+    pub fn describe(&self, result: &mut JobResult, paths: &[PathBuf]) {
+        (result.end, result.served, result.tweak) = (JobEnd::Done, true, None);
+        result.exact = self.exact;
+        result.modules = self.modules.clone();
+        result.outputs = Some(files::hash(&self.files));
+        result.written = vec![(paths[0].clone(), self.files[0].0)];
     }
 }
 
@@ -87,7 +51,7 @@ pub struct Index {
     /// What the command read when it last compiled.
     pub inputs: Inputs,
     /// By stage.
-    pub origins: BTreeMap<String, Origin>,
+    pub origins: BTreeMap<String, SavedBitcode>,
     /// The newest first.
     pub variants: Vec<Variant>,
 }
@@ -114,13 +78,13 @@ impl Index {
 }
 
 /// The part of the store for one command, locked.
-pub struct Shelf {
+pub struct CacheEntry {
     path: PathBuf,
     pub index: Index,
     _lock: File,
 }
 
-impl Shelf {
+impl CacheEntry {
     /// Opens the shelf, and empties it if the command's inputs have changed.
     pub fn open(folder: &Folder, command: u64, checked: &mut Checked) -> Result<Self> {
         let mut shelf = Self::open_as_it_is(folder, command)?;

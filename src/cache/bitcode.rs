@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{ModuleInfo, llvm::COMPILE};
 
-use super::launcher::Launch;
-use super::{ModuleState, Recipe, Shelf};
-use crate::{files, report::Tool};
+use crate::cache::{CacheEntry, ReplayCommand};
+use crate::files;
+use crate::launch::Launch;
+use crate::model::{ModuleState, Tool};
 
 /// A module as it was before its pipeline.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Saved {
+pub struct SavedModule {
     pub info: ModuleInfo,
     /// The hash and the size of its bitcode.
     pub hash: u64,
@@ -18,7 +19,7 @@ pub struct Saved {
     pub later: Option<ModuleInfo>,
 }
 
-impl Saved {
+impl SavedModule {
     /// The module at each stage that it has yet to go through.
     pub fn stages(&self) -> impl Iterator<Item = &ModuleInfo> {
         [&self.info].into_iter().chain(&self.later)
@@ -27,21 +28,21 @@ impl Saved {
 
 /// What a real compile left, from which other variants can be made.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
+pub struct SavedBitcode {
     pub tool: Tool,
-    /// Names its [`super::Recipe`].
+    /// Names its [`super::ReplayCommand`].
     pub recipe: u64,
     /// The modules of one stage, each of which gives one object. There is at least one.
-    pub saved: Vec<Saved>,
+    pub saved: Vec<SavedModule>,
     /// Those of earlier stages, which made them what they are.
     pub upstream: Vec<ModuleState>,
 }
 
-impl Origin {
+impl SavedBitcode {
     /// What a compile has just saved of `stage`, if that accounts for the whole job.
-    pub(super) fn of(
+    pub fn of(
         launch: &Launch,
-        recipe: &Recipe,
+        recipe: &ReplayCommand,
         stage: &str,
         ended_well: bool,
     ) -> Option<Self> {
@@ -51,9 +52,9 @@ impl Origin {
         let (upstream, later): (Vec<_>, Vec<_>) =
             (others.into_iter()).partition(|module| module.info.stage == COMPILE);
         let saved = |module: ModuleState| {
-            let path = Shelf::bitcode(&launch.folder, launch.receipt.command, module.info.id);
+            let path = CacheEntry::bitcode(&launch.folder, launch.receipt.command, module.info.id);
             let later = later.iter().find(|it| it.info.name == module.info.name);
-            Some(Saved {
+            Some(SavedModule {
                 hash: files::hash_file(&path)?,
                 bytes: path.metadata().ok()?.len(),
                 later: later.map(|module| module.info.clone()),
@@ -61,7 +62,7 @@ impl Origin {
             })
         };
         let saved: Vec<_> = these.into_iter().map(saved).collect::<Option<_>>()?;
-        let covered = saved.iter().flat_map(Saved::stages).count() + upstream.len();
+        let covered = saved.iter().flat_map(SavedModule::stages).count() + upstream.len();
         let is_whole = match launch.job.tool {
             // A rustc that failed may not have come to all its modules.
             Tool::Rustc => ended_well && !saved.is_empty(),

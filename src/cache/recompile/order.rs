@@ -5,14 +5,15 @@ use std::sync::Arc;
 use shmbisect_client::ModuleInfo;
 use shmbisect_client::plan::{Decision, ModulePlan, Plan};
 
-use crate::launch::{Index, ModuleState, Origin, Saved, Variant, Wanted};
+use crate::cache::{Index, SavedBitcode, SavedModule, Variant};
+use crate::model::Wanted;
+use crate::model::{Fidelity, ModuleState};
 use crate::{files, folder::Folder};
 
 /// The variants of some commands under one plan.
 pub struct Orders {
     pub plan: Arc<Plan>,
-    /// See [`crate::launch::Ticket::exact`].
-    pub exact: bool,
+    pub fidelity: Fidelity,
     pub commands: Vec<u64>,
 }
 
@@ -23,14 +24,14 @@ pub struct Order {
     pub command: u64,
     pub plan: Arc<Plan>,
     pub all_off: bool,
-    pub origin: Origin,
+    pub origin: SavedBitcode,
     /// Gives the outputs that no plan changes.
     pub base: Variant,
     /// The modules that some stored variant already has as the plan wants them, each with the hash
     /// of that variant's first output.
     pub reused: Vec<(ModuleState, u64)>,
     /// The others.
-    pub modules: Vec<Saved>,
+    pub modules: Vec<SavedModule>,
 }
 
 impl Orders {
@@ -42,14 +43,14 @@ impl Orders {
 
     fn order(&self, command: u64, index: &Index, encoded: &[u8]) -> Option<Order> {
         let plan_for = |module: &ModuleInfo| ModulePlan::decode(encoded, module);
-        let wanted = |modules: &[ModuleState]| Wanted::under(encoded, modules, self.exact);
+        let wanted = |modules: &[ModuleState]| Wanted::under(encoded, modules, self.fidelity);
         let obeys = |module: &ModuleState| {
             plan_for(&module.info).is_ok_and(|plan| plan.digest() == module.plan)
         };
         let is_off = |module: &ModuleInfo| {
             plan_for(module).is_ok_and(|plan| plan.uniform() == Some(Decision::Skip))
         };
-        let serves = |origin: &&Origin| {
+        let serves = |origin: &&SavedBitcode| {
             let mut later = origin.saved.iter().filter_map(|saved| saved.later.as_ref());
             origin.upstream.iter().all(obeys) && later.all(is_off)
         };

@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use shmbisect_client::plan::{Bound, Decision, Pattern, Plan, PlanError, Rule, Side};
 
-use crate::inlining::ReplayOptions;
+use crate::cli::inlining::ReplayOptions;
 pub use check::check;
 
 /// A plan as the command line gives it.
@@ -63,11 +63,6 @@ struct Flags {
 }
 
 impl PlanOptions {
-    /// Whether any of the options was typed.
-    pub fn given(&self) -> bool {
-        self.flags != Flags::default()
-    }
-
     /// The plan, which is also saved if `--save-plan` asks for that.
     pub fn plan(&self) -> Result<Plan> {
         let flags = &self.flags;

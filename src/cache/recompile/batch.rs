@@ -10,12 +10,17 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Pid;
 use shmbisect_client::llvm::{env::RESUME, resume::Slot};
-use shmbisect_client::{env::REGION, plan::Plan, region::Region};
+use shmbisect_client::{
+    env::{REGION, TAG},
+    plan::Plan,
+    region::Region,
+};
 use tempfile::TempPath;
 
 use super::{Order, clang, rustc};
-use crate::launch::{ModuleState, Recipe, Saved, Shelf, Variant};
-use crate::{files, folder::Folder, report::Tool};
+use crate::cache::{CacheEntry, ReplayCommand, SavedModule, Variant};
+use crate::model::Tool;
+use crate::{files, folder::Folder};
 
 /// How much bitcode one compiler is given. It takes longer to start than to compile less than the
 /// least, and it frees nothing until it ends.
@@ -83,10 +88,17 @@ impl Batch {
     }
 
     /// Compiles in the process group of `leader`, and stores the variants.
-    pub fn make(&self, folder: &Folder, region: &Path, number: u64, leader: Pid) -> Result<()> {
+    pub fn make(
+        &self,
+        folder: &Folder,
+        region: &Path,
+        tag_request: &str,
+        number: u64,
+        leader: Pid,
+    ) -> Result<()> {
         let first = &self.0[0];
         let (recipe, tool) = (
-            Recipe::load(region, first.origin.recipe)?,
+            ReplayCommand::load(region, first.origin.recipe)?,
             first.origin.tool,
         );
         let path = TempPath::try_from_path(region.with_file_name(format!("batch-{number}")))?;
@@ -109,6 +121,7 @@ impl Batch {
             }
             let ended = command
                 .env(REGION, &path)
+                .env(TAG, tag_request)
                 .env(RESUME, scratch)
                 .process_group(leader.as_raw())
                 .stdin(Stdio::null())
@@ -134,7 +147,7 @@ impl Batch {
         let mut slots = Vec::new();
         for order in &self.0 {
             for saved in &order.modules {
-                let bitcode = Shelf::bitcode(folder, order.command, saved.info.id);
+                let bitcode = CacheEntry::bitcode(folder, order.command, saved.info.id);
                 ensure!(
                     files::hash_file(&bitcode) == Some(saved.hash),
                     "its bitcode is lost or damaged"
@@ -154,16 +167,16 @@ fn store(order: &Order, objects: Vec<Vec<u8>>, region: &Region, folder: &Folder)
     let job = order.origin.saved[0].info.job;
     let records = region.records_of(job)?;
     ensure!(
-        records.len() == order.modules.iter().flat_map(Saved::stages).count()
+        records.len() == order.modules.iter().flat_map(SavedModule::stages).count()
             && objects.len() == order.modules.len(),
         "the compiler missed a module"
     );
-    let mut modules = ModuleState::save_all(records, folder)?;
+    let mut modules = folder.save_records(records)?;
     modules.extend(order.reused.iter().map(|(module, _)| module.clone()));
     modules.extend_from_slice(&order.origin.upstream);
     modules.sort_by_key(|module| module.info.id);
 
-    let shelf = Shelf::open_as_it_is(folder, order.command)?;
+    let shelf = CacheEntry::open_as_it_is(folder, order.command)?;
     // The build may have compiled new sources meanwhile.
     ensure!(
         shelf

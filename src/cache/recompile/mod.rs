@@ -32,12 +32,14 @@ const MOST_CORES: usize = 16;
 const POLL: Duration = Duration::from_millis(100);
 
 /// Runs compilers in the background. Dropping it ends them.
-pub struct Resumer(Arc<Shared>);
+pub struct Recompiler(Arc<Shared>);
 
 struct Shared {
     folder: Folder,
     /// The session's region. Recipes are beside it, and each batch's own region too.
     region: PathBuf,
+    /// Asks the compilers for tags.
+    tag_request: String,
     /// See [`Group::new`].
     lock: File,
     cores: usize,
@@ -62,12 +64,13 @@ struct Queue {
     compiles: u64,
 }
 
-impl Resumer {
-    pub fn new(folder: Folder, region: PathBuf, lock: File) -> Self {
+impl Recompiler {
+    pub fn new(folder: Folder, region: PathBuf, tag_request: String, lock: File) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self(Arc::new(Shared {
             folder,
             region,
+            tag_request,
             lock,
             cores: cores.min(MOST_CORES),
             queue: Mutex::default(),
@@ -119,7 +122,7 @@ impl Resumer {
     }
 }
 
-impl Drop for Resumer {
+impl Drop for Recompiler {
     fn drop(&mut self) {
         let mut queue = self.0.queue.lock();
         queue.cancel();
@@ -164,7 +167,15 @@ impl Shared {
             let (number, leader) = (queue.started, group.id());
             queue.running.insert(number, (batch.clone(), group));
             std::thread::spawn(move || {
-                let make = || batch.make(&shared.folder, &shared.region, number, leader);
+                let make = || {
+                    batch.make(
+                        &shared.folder,
+                        &shared.region,
+                        &shared.tag_request,
+                        number,
+                        leader,
+                    )
+                };
                 // The coordinator waits for this thread's word, however it ends.
                 let made = catch_unwind(AssertUnwindSafe(make))
                     .unwrap_or_else(|_| Err(anyhow!("a panic")));

@@ -27,19 +27,19 @@ const PROJECT: &[(&str, &str)] = files![
 const BUGS: &[(&str, &str)] = &[
     (
         "a real bug",
-        include_str!("../../tests/cases/loop-vectorize-wrapping-index/case.c"),
+        include_str!("../../../tests/cases/loop-vectorize-wrapping-index/case.c"),
     ),
     (
         "a real bug",
-        include_str!("../../tests/cases/constraint-elim-coefficient-overflow/case.c"),
+        include_str!("../../../tests/cases/constraint-elim-coefficient-overflow/case.c"),
     ),
     (
         "a real bug",
-        include_str!("../../tests/cases/dse-store-feeding-assume/case.c"),
+        include_str!("../../../tests/cases/dse-store-feeding-assume/case.c"),
     ),
     (
         "a real bug",
-        include_str!("../../tests/cases/ipsccp-recursive-argument/case.c"),
+        include_str!("../../../tests/cases/ipsccp-recursive-argument/case.c"),
     ),
     (
         "a planted bug, since it has none of the real ones",

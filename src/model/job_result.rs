@@ -1,18 +1,16 @@
-//! A launcher's word on what it did. A trial counts only with a receipt from every affected job.
+//! The result of one job, which its launcher leaves for the coordinator.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shmbisect_client::{JobId, ModuleInfo, Outcome, Record};
+use shmbisect_client::{JobId, ModuleInfo};
 
-use super::store::Variant;
-use crate::{files, folder::Folder, report::Tool};
+use super::Tool;
 
 /// How a job ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum End {
+pub enum JobEnd {
     /// It has not, or was killed with its launcher.
     #[default]
     Running,
@@ -43,40 +41,9 @@ pub struct ModuleState {
     pub changed: u32,
 }
 
-impl ModuleState {
-    /// Saves the records. Of two compilations of one module, it keeps the longer.
-    pub fn save_all(mut records: Vec<Record>, folder: &Folder) -> Result<Vec<Self>> {
-        records.sort_by_key(|record| record.entries.len());
-        let distinct: BTreeMap<_, _> = records
-            .iter()
-            .map(|record| (record.module.id, record))
-            .collect();
-        let save = |record: &Record| {
-            let changed = record
-                .entries
-                .iter()
-                .filter(|entry| entry.outcome.may_have_changed());
-            Ok(Self {
-                info: record.module.clone(),
-                plan: record.plan_digest,
-                record: folder.save_record(record)?,
-                actions: record.entries.len().try_into()?,
-                ran: record
-                    .entries
-                    .iter()
-                    .filter(|entry| entry.outcome != Outcome::Skipped)
-                    .count()
-                    .try_into()?,
-                changed: changed.count().try_into()?,
-            })
-        };
-        distinct.into_values().map(save).collect()
-    }
-}
-
 /// One run of a job.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Receipt {
+pub struct JobResult {
     /// The job.
     pub job: JobId,
     /// Its tool. `None` for clients that attached by themselves.
@@ -85,8 +52,16 @@ pub struct Receipt {
     pub name: String,
     /// The files whose absence makes the build run it again.
     pub triggers: Vec<PathBuf>,
+    /// The folder that it ran in.
+    pub cwd: PathBuf,
+    /// When it began and when it ended, which shows how many jobs the build runs at once.
+    pub span: Option<(SystemTime, SystemTime)>,
+    /// The files that it wrote code to, each with the hash of what it held when the job ended.
+    pub written: Vec<(PathBuf, u64)>,
+    /// For a link, the objects and libraries that it read, less the system's.
+    pub link_inputs: Option<Vec<PathBuf>>,
     /// How it ended.
-    pub end: End,
+    pub end: JobEnd,
     /// Its modules.
     pub modules: Vec<ModuleState>,
     /// Changes when its compiler does.
@@ -101,26 +76,16 @@ pub struct Receipt {
     pub served: bool,
     /// Whether they were made by the user's real command, and not from saved bitcode.
     pub exact: bool,
-    /// Whether a [`super::Tweak`] changed it.
-    pub tweaked: bool,
+    /// A hash of the experiment that changed its command, if one did. It goes into its tags.
+    pub tweak: Option<u64>,
     /// Whether the outputs hold the command line, and so show that the job was attached.
     pub records_command: bool,
     /// Whether it leaves part of the optimisation to the linker.
     pub defers_to_linker: bool,
     /// Whether the same inputs gave another module than last time.
     pub unsteady: bool,
-    /// Whether it ran in a sandbox, and so used [`Folder::spare_region`].
-    pub walled_in: bool,
+    /// Whether it ran in a sandbox, and so used the spare region in the output folder.
+    pub sandboxed: bool,
     /// Why it ran without the plugin, if it did.
-    pub uncovered: Option<String>,
-}
-
-impl Receipt {
-    /// Notes that the outputs are now those of a stored variant.
-    pub fn serve(&mut self, variant: &Variant) {
-        (self.end, self.served, self.tweaked) = (End::Done, true, false);
-        self.exact = variant.exact;
-        self.modules = variant.modules.clone();
-        self.outputs = Some(files::hash(&variant.files));
-    }
+    pub unattached: Option<String>,
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use shmbisect_client::{Entry, ModuleInfo, Record, Unit, plan::Pattern};
 
 use super::ListOptions;
-use crate::{names, plan_options::near::no_match};
+use crate::{cli::plan_options::near::no_match, names};
 
 pub(super) struct Filter<'a> {
     module: Wanted<'a>,

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use clap::Parser;
 
 use super::*;
-use crate::list::tests::record;
+use crate::cli::list::tests::record;
 
 #[derive(Parser)]
 struct Cli {

@@ -1,0 +1,12 @@
+//! The shortcuts that spare a trial most of its compiles. A search is right without any of them.
+
+mod bitcode;
+pub mod inputs;
+pub mod recompile;
+mod replay_command;
+mod store;
+
+pub use bitcode::{SavedBitcode, SavedModule};
+pub use inputs::{Checked, Input, Inputs};
+pub use replay_command::ReplayCommand;
+pub use store::{CacheEntry, Index, Variant};
