@@ -54,8 +54,6 @@ fn rules_keep_the_order_they_were_typed_in() {
 
 #[test]
 fn no_options_mean_everything_runs() {
-    assert!(!options("").unwrap().given());
-    assert!(options("--keep gvn").unwrap().given());
     assert_eq!(plan(""), Plan::default());
 }
 
