@@ -11,7 +11,8 @@ use anyhow::Result;
 pub struct Environment(Vec<(String, Option<OsString>)>);
 
 impl Environment {
-    pub(super) fn set(&mut self, name: &str, value: impl AsRef<OsStr>) -> &mut Self {
+    /// Sets a variable.
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) -> &mut Self {
         self.0.push((name.into(), Some(value.as_ref().into())));
         self
     }
@@ -21,13 +22,18 @@ impl Environment {
         self
     }
 
-    /// Sets a variable, and puts the user's own value by for [`restore`].
-    pub(super) fn displace(&mut self, name: &str, value: impl AsRef<OsStr>) -> &mut Self {
-        // In a shell that is attached already, the user's value is the one put by before.
+    /// Sets a variable, and saves the user's own value for [`restore`].
+    pub fn displace(&mut self, name: &str, value: impl AsRef<OsStr>) -> &mut Self {
+        // In a shell that is attached already, the user's value has been saved.
         if env::var_os(name).as_deref() != Some(value.as_ref()) {
-            self.set(&put_by(name), env::var_os(name).unwrap_or_default());
+            self.save(name, env::var_os(name).unwrap_or_default());
         }
         self.set(name, value)
+    }
+
+    /// Saves the user's own value of a variable for [`restore`].
+    pub fn save(&mut self, name: &str, value: impl AsRef<OsStr>) -> &mut Self {
+        self.set(&saved(name), value)
     }
 
     /// Makes the changes for one command.
@@ -56,14 +62,20 @@ impl Environment {
     }
 }
 
-/// Where the user's own value of a variable is kept. Empty means that there was none.
-pub(super) fn put_by(name: &str) -> String {
+/// Where the user's own value of a variable is saved. Empty means that there was none.
+fn saved(name: &str) -> String {
     format!("SHMBISECT_{name}")
 }
 
+/// The value that the user gave a variable. In an attached environment, that is the saved one.
+pub fn user_value(name: &str) -> Option<OsString> {
+    let value = env::var_os(saved(name)).or_else(|| env::var_os(name));
+    value.filter(|value| !value.is_empty())
+}
+
 /// Gives a command the user's own value of a variable.
-pub(super) fn restore<'a>(name: &str, command: &'a mut Command) -> &'a mut Command {
-    match env::var_os(put_by(name)).filter(|value| !value.is_empty()) {
+pub fn restore<'a>(name: &str, command: &'a mut Command) -> &'a mut Command {
+    match env::var_os(saved(name)).filter(|value| !value.is_empty()) {
         Some(value) => command.env(name, value),
         None => command.env_remove(name),
     }

@@ -1,9 +1,11 @@
 //! The bitcode that a real compile saved, from which the job can be resumed.
 
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{ModuleInfo, llvm::COMPILE};
 
 use crate::cache::{CacheEntry, ReplayCommand};
+use crate::compilers::{self, Recompile};
 use crate::files;
 use crate::launch::Launch;
 use crate::model::{ModuleState, Tool};
@@ -46,13 +48,13 @@ impl SavedBitcode {
         stage: &str,
         ended_well: bool,
     ) -> Option<Self> {
-        let modules = &launch.receipt.modules;
+        let modules = &launch.result.modules;
         let (these, others): (Vec<_>, Vec<_>) =
             (modules.iter().cloned()).partition(|module| module.info.stage == stage);
         let (upstream, later): (Vec<_>, Vec<_>) =
             (others.into_iter()).partition(|module| module.info.stage == COMPILE);
         let saved = |module: ModuleState| {
-            let path = CacheEntry::bitcode(&launch.folder, launch.receipt.command, module.info.id);
+            let path = CacheEntry::bitcode(&launch.folder, launch.result.command, module.info.id);
             let later = later.iter().find(|it| it.info.name == module.info.name);
             Some(SavedModule {
                 hash: files::hash_file(&path)?,
@@ -63,17 +65,19 @@ impl SavedBitcode {
         };
         let saved: Vec<_> = these.into_iter().map(saved).collect::<Option<_>>()?;
         let covered = saved.iter().flat_map(SavedModule::stages).count() + upstream.len();
-        let is_whole = match launch.job.tool {
-            // A rustc that failed may not have come to all its modules.
-            Tool::Rustc => ended_well && !saved.is_empty(),
-            _ => saved.len() == 1,
-        };
+        let compiler = compilers::of(launch.job.tool).recompile()?;
+        let is_whole = compiler.saved_all(saved.len(), ended_well);
         Some(Self {
             tool: launch.job.tool,
             saved: (is_whole && covered == modules.len()).then_some(saved)?,
             recipe: recipe.save(&launch.ticket.region).ok()?,
             upstream,
         })
+    }
+
+    /// What compiles it.
+    pub fn compiler(&self) -> Result<&'static dyn Recompile> {
+        (compilers::of(self.tool).recompile()).context("its compiler takes no bitcode")
     }
 
     pub fn hash(&self) -> u64 {

@@ -7,7 +7,8 @@ use clap::{Args, Command};
 use clap_complete::{Generator, Shell};
 use fs_err as fs;
 
-use crate::toolchain::{self, bundle};
+use crate::compilers::llvm;
+use crate::toolchain::bundle;
 
 /// The options of `shmbisect package`.
 #[derive(Args)]
@@ -33,8 +34,8 @@ impl PackageOptions {
             fs::write(self.folder(folder)?.join(file.name), file.bytes)?;
         }
         for compiler in &self.compilers {
-            let plugin = toolchain::plugin_for(compiler)?;
-            let path = toolchain::prebuilt_plugin(&self.prefix, plugin.llvm);
+            let plugin = llvm::plugin_for(compiler)?;
+            let path = llvm::prebuilt_plugin(&self.prefix, plugin.major);
             fs::create_dir_all(path.parent().unwrap_or(&path))?;
             fs::copy(plugin.path, path)?;
         }

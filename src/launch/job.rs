@@ -39,8 +39,8 @@ impl Job {
     /// The job's id, and whether its flags have changed since an earlier build.
     ///
     /// Outputs are left out of the id, since scripts write to temporary names. Flags are in it,
-    /// since one file may be built twice. A flag can hold the time, though, so a stranger that
-    /// writes where a job of an earlier build wrote is taken for that job.
+    /// since one file may be built twice. A flag can hold the time, though, so if the flags changed
+    /// since an earlier build but the source and the outputs match, the earlier id is reused.
     pub fn identify(&self, folder: &Folder, root: &Path, build: u64) -> Result<(JobId, bool)> {
         let flags: Vec<_> = self.flags.iter().map(|flag| portable(flag, root)).collect();
         let name = self.name(root);
@@ -59,6 +59,24 @@ impl Job {
         files::save(&folder.command(id), self)?;
         Ok((id, false))
     }
+}
+
+/// Whether a path belongs to a configure step's test of the compiler. Those run unattached: a plan
+/// must not change what they find, and no build would run them again.
+pub fn is_probe(cwd: &Path, path: &Path) -> bool {
+    const PROBES: &[&str] = &[
+        "conftest",
+        "CMakeTmp",
+        "CMakeScratch",
+        "CompilerIdC",
+        "CompilerIdCXX",
+        "meson-private",
+    ];
+    let named = |part: &Path| {
+        part.file_stem()
+            .is_some_and(|stem| PROBES.iter().any(|probe| stem == *probe))
+    };
+    path == Path::new("/dev/null") || cwd.join(path).ancestors().any(named)
 }
 
 fn relative(path: &Path, root: &Path) -> String {

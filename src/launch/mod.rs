@@ -1,45 +1,34 @@
 //! The launcher: all that is done for each job, in a short-lived process of its own.
 //!
-//! The hooks start the `shmbisect` executable under other names. Each tool's module describes its
-//! command as a [`Job`] and says how to compile it; [`launcher`] does the rest, the same for all.
+//! The hooks start the `shmbisect` executable under other names. A compiler's module describes its
+//! command as a [`Job`] and an [`Invocation`]. [`Launch`] does the rest, the same for all.
 
-mod clang;
-mod clang_args;
-mod distcc;
+mod invocation;
 mod job;
 mod launcher;
-mod lld;
-mod paused;
 mod prefix;
-mod response;
-mod rustc;
+pub mod response;
 mod ticket;
 
 use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
 
-pub use job::Job;
+pub use invocation::{Invocation, Variables, run_with, with_variables};
+pub use job::{Job, is_probe};
 pub use launcher::Launch;
 pub use prefix::attached;
 pub use ticket::{Ticket, Tweak};
 
-use crate::attach;
+use crate::compilers;
 
 /// Runs the job, if `args[0]` is one of the launcher's names or distcc started this process.
 pub fn as_hook(args: &[OsString]) -> Option<Result<ExitStatus>> {
     let (name, args) = args.split_first()?;
-    Some(match Path::new(name).file_name()?.to_str()? {
-        attach::HOOK_NAME => clang::launch(args),
-        attach::RUSTC_WRAPPER_NAME => rustc::wrap(Path::new(name), args),
-        "rustc" => rustc::launch_wrapped(args),
-        linker if linker.starts_with("ld.lld") => lld::launch(linker, args),
-        _ if attach::distcc::is_caller() => distcc::serve(args),
-        _ => return None,
-    })
+    (compilers::ALL.iter()).find_map(|compiler| compiler.launch(Path::new(name), args))
 }
 
 /// Ends this process as a compiler ended, so that the build sees no difference.
@@ -58,8 +47,19 @@ pub fn replace_with(command: &mut Command) -> Result<ExitStatus> {
 }
 
 /// Arguments as text, for reading only: commands run with the originals.
-fn lossy(args: &[OsString]) -> Vec<String> {
+pub fn lossy(args: &[OsString]) -> Vec<String> {
     args.iter()
         .map(|arg| arg.to_string_lossy().into_owned())
         .collect()
+}
+
+/// The executable and the arguments of the process that started this one.
+pub fn parent() -> Result<(PathBuf, Vec<String>)> {
+    let process = PathBuf::from(format!("/proc/{}", nix::unistd::getppid()));
+    let line = fs_err::read(process.join("cmdline"))?;
+    let args = String::from_utf8_lossy(&line)
+        .split_terminator('\0')
+        .map(String::from)
+        .collect();
+    Ok((fs_err::read_link(process.join("exe"))?, args))
 }

@@ -1,5 +1,5 @@
-//! `shmbisect launch`: attaches one command, in a build that cleared the environment or walled the
-//! job in. All that it needs of the coordinator is in the output folder.
+//! `shmbisect launch`: attaches one command, in a build that cleared the environment or put the
+//! job in a sandbox. All that it needs of the coordinator is in the output folder.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -8,7 +8,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result, ensure};
 
 use super::Ticket;
-use crate::{attach, files, folder::Folder, toolchain::cache};
+use crate::{attach, compilers, files, folder::Folder, toolchain::cache};
 
 /// Becomes the command in `words`, attached to the build that is open in `folder`, if one is.
 pub fn attached(folder: &Folder, words: &[OsString]) -> Result<ExitStatus> {
@@ -29,10 +29,7 @@ pub fn attached(folder: &Folder, words: &[OsString]) -> Result<ExitStatus> {
             std::env::set_var(cache::VARIABLE, cache);
             std::env::set_var(cache::READ_ONLY_VARIABLE, &ticket.cache);
         }
-        if Path::new(program).ends_with("rustc") {
-            command = Command::new(attach::rustc_wrapper()?);
-            command.arg(program);
-        }
+        command = compilers::named(Path::new(program)).command(&attach::Hooks::create()?, program);
         attach::environment(folder, &ticket.region, &ticket.root)?.apply(&mut command);
     }
     super::replace_with(command.args(args))

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The tools that run LLVM.
+/// The program that runs a job. `compilers::of` gives what differs between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tool {
@@ -12,4 +12,6 @@ pub enum Tool {
     Lld,
     /// rustc.
     Rustc,
+    /// Any other linker.
+    Ld,
 }

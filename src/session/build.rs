@@ -12,7 +12,7 @@ use super::tree::{Effort, Jobs};
 use super::{Session, products};
 use crate::files;
 use crate::launch::Job;
-use crate::model::{FailureKind, JobEnd, Tool};
+use crate::model::{FailureKind, JobEnd};
 
 /// How a build failed.
 #[derive(Clone, Copy)]
@@ -158,9 +158,8 @@ impl Session {
     /// The folders that builds write in.
     pub(super) fn roots(&self) -> BTreeSet<PathBuf> {
         let commands = (self.state.tree.jobs.keys()).filter_map(|&job| self.command(job));
-        // rustc runs where a crate's sources are, which may be Cargo's cache.
         let roots = commands
-            .filter(|job| job.tool != Tool::Rustc)
+            .filter(|job| crate::compilers::of(job.tool).runs_in_build_folder())
             .map(|job| job.cwd);
         roots.chain([self.state.setup.root.clone()]).collect()
     }

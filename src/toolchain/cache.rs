@@ -41,18 +41,9 @@ pub fn dir() -> Result<PathBuf> {
     Ok(dir)
 }
 
-/// The path of a file called `name` that holds `bytes`.
-pub fn unpack(name: &str, bytes: &[u8]) -> Result<PathBuf> {
-    file(name, bytes, |path| Ok(fs::write(path, bytes)?))
-}
-
 /// The file called `name` for `key`. If it is missing, one caller runs `make`, which writes to
 /// the path that it is given, while any others wait.
-pub(super) fn file(
-    name: &str,
-    key: impl Hash,
-    make: impl FnOnce(&Path) -> Result<()>,
-) -> Result<PathBuf> {
+pub fn file(name: &str, key: impl Hash, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let mut hasher = Xxh3Default::new();
     (name, key).hash(&mut hasher);
     let entry = format!("{:016x}", hasher.finish());
@@ -78,11 +69,7 @@ pub(super) fn file(
 }
 
 /// What `ask` says of `tool`, remembered until that file changes.
-pub(super) fn fact(
-    name: &str,
-    tool: &Path,
-    ask: impl FnOnce() -> Result<String>,
-) -> Result<String> {
+pub fn fact(name: &str, tool: &Path, ask: impl FnOnce() -> Result<String>) -> Result<String> {
     let metadata = fs::metadata(tool)?;
     let key = (
         tool,

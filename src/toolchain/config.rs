@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args};
 
-use super::{bundle, plugin_for, rustc};
+use super::bundle;
+use crate::compilers;
 
 /// What Rust's standard library needs of the system, where glibc keeps them apart.
 const SYSTEM_LIBRARIES: [&str; 3] = ["-lpthread", "-ldl", "-lm"];
@@ -33,11 +34,7 @@ impl ConfigOptions {
     /// The line to print: a bare path, or flags that are quoted where a shell would need that.
     pub fn line(&self) -> Result<String> {
         if let Some(tool) = &self.plugin {
-            let plugin = if tool.ends_with("rustc") {
-                rustc(tool)?.plugin
-            } else {
-                plugin_for(tool)?
-            };
+            let plugin = compilers::named(tool).plugin(tool)?;
             return Ok(plugin.path.display().to_string());
         }
         let mut flags = Vec::new();

@@ -7,7 +7,7 @@ use std::os::unix::{fs::symlink, process::CommandExt};
 use std::path::Path;
 use std::process::Stdio;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use nix::unistd::Pid;
 use shmbisect_client::llvm::{env::RESUME, resume::Slot};
 use shmbisect_client::{
@@ -17,9 +17,8 @@ use shmbisect_client::{
 };
 use tempfile::TempPath;
 
-use super::{Order, clang, rustc};
+use super::Order;
 use crate::cache::{CacheEntry, ReplayCommand, SavedModule, Variant};
-use crate::model::Tool;
 use crate::{files, folder::Folder};
 
 /// How much bitcode one compiler is given. It takes longer to start than to compile less than the
@@ -41,7 +40,11 @@ impl Batch {
         let share = orders.iter().map(bytes).sum::<u64>() / cores as u64;
         let (mut batches, mut open) = (Vec::new(), BTreeMap::<_, (u64, Vec<_>)>::new());
         for order in orders {
-            if !order.all_off || order.origin.tool != Tool::Clang {
+            let shares = order
+                .origin
+                .compiler()
+                .is_ok_and(|it| it.takes_several_jobs());
+            if !order.all_off || !shares {
                 batches.push(Self(vec![order]));
                 continue;
             }
@@ -97,9 +100,9 @@ impl Batch {
         leader: Pid,
     ) -> Result<()> {
         let first = &self.0[0];
-        let (recipe, tool) = (
+        let (recipe, compiler) = (
             ReplayCommand::load(region, first.origin.recipe)?,
-            first.origin.tool,
+            first.origin.compiler()?,
         );
         let path = TempPath::try_from_path(region.with_file_name(format!("batch-{number}")))?;
         let off = Plan::off();
@@ -115,10 +118,7 @@ impl Batch {
         let mut objects = Vec::new();
         if !slots.is_empty() {
             let mut command = recipe.command();
-            match tool {
-                Tool::Rustc => rustc::add_stub(&mut command, scratch, first)?,
-                _ => clang::add_inputs(&mut command, &slots),
-            }
+            compiler.add_inputs(&mut command, scratch, &slots, first)?;
             let ended = command
                 .env(REGION, &path)
                 .env(TAG, tag_request)
@@ -128,10 +128,7 @@ impl Batch {
                 .output()?;
             let complaint = String::from_utf8_lossy(&ended.stderr);
             ensure!(ended.status.success(), "{}\n{complaint}", ended.status);
-            objects = match tool {
-                Tool::Rustc => rustc::objects(scratch)?,
-                _ => clang::objects(&slots)?,
-            };
+            objects = compiler.objects(scratch, &slots)?;
         }
 
         let mut objects = objects.into_iter();
@@ -186,10 +183,7 @@ fn store(order: &Order, objects: Vec<Vec<u8>>, region: &Region, folder: &Folder)
             .any(|origin| *origin == order.origin),
         "its inputs have changed"
     );
-    let output = match order.origin.tool {
-        Tool::Rustc => rustc::rlib(order, &objects, &shelf)?,
-        _ => objects.into_iter().next().context("no object")?,
-    };
+    let output = order.origin.compiler()?.output(order, objects, &shelf)?;
     let mut files = order.base.files.clone();
     files[0].0 = shelf.put(&output)?;
     shelf.close(Some(Variant {

@@ -5,9 +5,7 @@
 //! compile that fails only leaves its job to the user's own command.
 
 mod batch;
-mod clang;
 mod order;
-mod rustc;
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::fs::File;

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::compilers::llvm;
 use crate::session::{Mode, Setup};
-use crate::toolchain;
 
 macro_rules! files {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("project/", $name)))),*] };
@@ -119,7 +119,7 @@ fn compiler(options: &DemoOptions) -> Result<PathBuf> {
         let Ok(path) = which::which(&name) else {
             continue;
         };
-        match toolchain::plugin_for(&path) {
+        match llvm::plugin_for(&path) {
             Ok(_) => {
                 return Ok(if name.parent() == Some(Path::new("")) {
                     name

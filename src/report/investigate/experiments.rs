@@ -8,7 +8,7 @@ use shmbisect_client::{
     plan::{Decision, Plan, Rule},
 };
 
-use crate::model::Tool;
+use crate::compilers::Attribute;
 use crate::{
     report::{
         JobCommand, Lab,
@@ -20,17 +20,6 @@ use crate::{
 const MOST_CURES: usize = 3;
 /// The first LLVM known to have `-opt-disable` and `-combiner-disabled`.
 const RECENT_LLVM: u32 = 22;
-
-/// clang's own flag for turning a pass off.
-const CLANG_FLAGS: [(&str, &str); 7] = [
-    ("loop-vectorize", "-fno-vectorize"),
-    ("slp-vectorizer", "-fno-slp-vectorize"),
-    ("loop-unroll", "-fno-unroll-loops"),
-    ("loop-unroll-full", "-fno-unroll-loops"),
-    ("tailcallelim", "-fno-optimize-sibling-calls"),
-    ("inline", "-fno-inline"),
-    ("global-isel", "-fno-global-isel"),
-];
 
 /// LLVM's option for turning a pass off, after the pass's names. Before LLVM 22, a code generation
 /// pass goes by its title.
@@ -110,16 +99,8 @@ impl<'a, L: Lab> Bench<'a, L> {
     }
 
     fn fewer_features(&self) -> Option<Vec<String>> {
-        let flags = self.job.code_flags();
-        let wide = flags
-            .iter()
-            .any(|flag| flag.starts_with("-march=") || flag.starts_with("-mavx"));
-        let fewer = match (self.job.tool, self.culprit.module.target.split('-').next()?) {
-            (Tool::Clang, "x86_64") if wide => "-mno-avx",
-            (Tool::Clang, "x86_64") => "-mno-sse2",
-            (Tool::Clang, "aarch64") => "-march=armv8-a+nosimd",
-            _ => return None,
-        };
+        let architecture = self.culprit.module.target.split('-').next()?;
+        let fewer = (self.job.flags()).fewer_features(architecture, &self.job.code_flags())?;
         Some(vec![fewer.to_owned()])
     }
 
@@ -160,12 +141,10 @@ impl<'a, L: Lab> Bench<'a, L> {
 
     fn flag(&self, action: &Action) -> Option<Guess> {
         let pass = action.pass.name.as_str();
-        let clang = CLANG_FLAGS
-            .iter()
-            .find(|(name, _)| *name == pass && self.job.tool == Tool::Clang);
+        let own = self.job.flags().without_pass(pass);
         let option = LLVM_OPTIONS.iter().find(|(names, _)| names.contains(&pass));
-        let flags = match (clang, option) {
-            (Some((_, flag)), _) => vec![(*flag).to_owned()],
+        let flags = match (own, option) {
+            (Some(flag), _) => vec![flag.to_owned()],
             (_, Some((_, option))) => self.job.llvm_options(&[option]),
             _ if self.recent => self.job.llvm_options(&[&format!("-opt-disable={pass}")]),
             _ => return None,
@@ -177,19 +156,14 @@ impl<'a, L: Lab> Bench<'a, L> {
     fn attribute(&self, action: &Action) -> Option<Guess> {
         let callee = CallSite::of(&action.unit).map(|call| call.callee);
         let callee = callee.filter(|_| action.pass.kind == Kind::Inline);
-        let (attribute, function, forced): (_, _, &[_]) = match (self.job.tool, callee) {
-            (Tool::Clang, Some(callee)) => ("__attribute__((noinline))", callee, &["noinline"]),
-            (Tool::Rustc, Some(callee)) => ("#[inline(never)]", callee, &["noinline"]),
-            (Tool::Clang, None) => {
+        let (attribute, function, forced): (_, _, &[_]) = match callee {
+            Some(callee) => (Attribute::NoInline, callee, &["noinline"]),
+            None => {
                 let function = action.unit.function.as_deref()?;
-                (
-                    "__attribute__((optnone))",
-                    function,
-                    &["noinline", "optnone"],
-                )
+                (Attribute::OptNone, function, &["noinline", "optnone"])
             }
-            _ => return None,
         };
+        let attribute = self.job.flags().attribute(attribute)?;
         let options = forced
             .iter()
             .map(|name| format!("-force-attribute={function}:{name}"));
@@ -206,23 +180,9 @@ impl<'a, L: Lab> Bench<'a, L> {
     }
 
     fn lower_levels(&self) -> impl Iterator<Item = Guess> {
-        let flags = match self.job.tool {
-            Tool::Clang => "-O",
-            Tool::Lld => "--lto-O",
-            // Otherwise level 0 turns on checks that the program never had.
-            Tool::Rustc => "-Cdebug-assertions=off -Copt-level=",
-        };
-        let current = self.job.level();
+        let (flags, current) = (self.job.flags(), self.job.level());
         let lower = ['1', '0'].into_iter().filter(move |&level| level < current);
-        lower.map(move |level| {
-            (
-                Idea::Level,
-                format!("{flags}{level}")
-                    .split(' ')
-                    .map(str::to_owned)
-                    .collect(),
-            )
-        })
+        lower.map(move |level| (Idea::Level, flags.at_level(level)))
     }
 
     fn until_good(

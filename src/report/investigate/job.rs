@@ -1,25 +1,9 @@
 //! What a report may say about a job's command.
 
-use std::{borrow::Cow, process::Command};
+use std::process::Command;
 
-use crate::model::Tool;
-use crate::{report::JobCommand, toolchain};
-
-/// The flags that steer optimisation and code generation begin so.
-const CODE_FLAGS: [&str; 12] = [
-    "-O",
-    "-f",
-    "-m",
-    "-std=",
-    "--target=",
-    "--lto-O",
-    "-plugin-opt=O",
-    "-Copt-level=",
-    "-Clto",
-    "-Ccodegen-units=",
-    "-Ctarget-",
-    "-Cllvm-args=",
-];
+use crate::compilers::{self, Flags};
+use crate::report::JobCommand;
 
 impl JobCommand {
     /// The first line of `--version`.
@@ -34,61 +18,30 @@ impl JobCommand {
 
     /// The major version of the tool's LLVM.
     pub(super) fn llvm(&self) -> Option<u32> {
-        let plugin = match self.tool {
-            Tool::Rustc => toolchain::rustc(&self.program).map(|rustc| rustc.plugin),
-            Tool::Clang | Tool::Lld => toolchain::plugin_for(&self.program),
-        };
-        Some(plugin.ok()?.llvm)
+        Some(compilers::of(self.tool).plugin(&self.program).ok()?.major)
+    }
+
+    /// How its compiler's options are read and spelt.
+    pub(super) fn flags(&self) -> &'static dyn Flags {
+        compilers::of(self.tool).flags()
     }
 
     /// The flags that an LLVM developer needs. Macros and paths, which can hold anything from the
     /// environment, are left out.
     pub(super) fn code_flags(&self) -> Vec<String> {
-        let mut flags = Vec::new();
-        let mut args = self.args.iter().map(|arg| arg.to_string_lossy());
-        while let Some(arg) = args.next() {
-            let mut joined = |start: &str| format!("{start}{}", args.next().unwrap_or_default());
-            let flag = match &*arg {
-                "-C" if self.tool == Tool::Rustc => joined("-C"),
-                "--target" | "-target" => joined("--target="),
-                "-mllvm" => joined("-mllvm="),
-                // lld's -m names an emulation.
-                "-m" => continue,
-                _ => Cow::into_owned(arg),
-            };
-            if CODE_FLAGS.iter().any(|start| flag.starts_with(start)) && !is_private(&flag) {
-                flags.push(flag);
-            }
-        }
+        let mut flags = self.flags().code_flags(&crate::launch::lossy(&self.args));
+        flags.retain(|flag| !is_private(flag));
         flags
     }
 
     /// The optimisation level, as `opt` names it: `0` to `3`, `s` or `z`.
     pub(super) fn level(&self) -> char {
-        let given = self.code_flags().into_iter().rev().find_map(|flag| {
-            let prefixes: &[&str] = match self.tool {
-                Tool::Clang => &["-O"],
-                Tool::Lld => &["--lto-O", "-plugin-opt=O"],
-                Tool::Rustc => &["-Copt-level=", "-O"],
-            };
-            let level = prefixes
-                .iter()
-                .find_map(|prefix| flag.strip_prefix(prefix))?;
-            Some(match (level, self.tool) {
-                ("0" | "1" | "2" | "s" | "z", _) => level.chars().next()?,
-                ("" | "g", Tool::Clang) => '1',
-                _ => '3',
-            })
-        });
-        given.unwrap_or(if self.tool == Tool::Lld { '2' } else { '0' })
+        self.flags().level(&self.code_flags())
     }
 
     /// How this tool is given options for its LLVM.
     pub(super) fn llvm_options(&self, options: &[&str]) -> Vec<String> {
-        let spell = |option: &&str| match self.tool {
-            Tool::Clang | Tool::Lld => vec!["-mllvm".to_owned(), (*option).to_owned()],
-            Tool::Rustc => vec![format!("-Cllvm-args={option}")],
-        };
+        let spell = |option: &&str| self.flags().optimiser_option(option);
         options.iter().flat_map(spell).collect()
     }
 }
@@ -104,6 +57,7 @@ fn is_private(flag: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Tool;
 
     fn job(tool: Tool, args: &str) -> JobCommand {
         JobCommand {

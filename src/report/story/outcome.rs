@@ -1,7 +1,7 @@
 //! What happened, and what to do next, when the search ends without a culprit or with a doubt.
 
 use super::{Chapter, module, shortened};
-use crate::model::Tool;
+use crate::compilers::{self, Advice, Flags};
 use crate::{
     report::{
         Report, Run,
@@ -100,26 +100,7 @@ fn fails_unoptimised(run: &Run) -> Vec<Block> {
          undefined behaviour:"
     ]];
     next.extend(sanitizers(run));
-    if run.tools.contains(&Tool::Rustc) {
-        next.extend([
-            say!["rustc also optimises MIR, before LLVM sees it. To turn that off:"],
-            Block::command("RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zmir-opt-level=0 cargo build --release"),
-            say![
-                "If that cures it, bisect with ",
-                code("-Zmir-enable-passes=-NAME"),
-                ", one MIR pass at a time."
-            ],
-        ]);
-    }
-    if uses_clang(run) {
-        next.push(say![
-            "To test the instruction selector, build with ",
-            code("-fglobal-isel"),
-            " or ",
-            code("-fno-global-isel"),
-            "."
-        ]);
-    }
+    next.extend(advice(run, |flags| flags.beyond_actions()));
     next
 }
 
@@ -133,27 +114,32 @@ fn inconclusive() -> Vec<Block> {
     ]]
 }
 
-fn uses_clang(run: &Run) -> bool {
-    run.tools.contains(&Tool::Clang) || !run.tools.contains(&Tool::Rustc)
-}
-
 /// How to look for undefined behaviour, in each language of the build.
 pub(super) fn sanitizers(run: &Run) -> Vec<Block> {
-    let mut advice = Vec::new();
-    if uses_clang(run) {
-        advice.push(Block::command(
-            "clang -fsanitize=address,undefined -fno-sanitize-recover=all ...",
-        ));
-        advice.push(say![
-            "Those miss uninitialised reads and aliasing, so also try ",
-            code("-fsanitize=memory"),
-            " and ",
-            code("-fno-strict-aliasing"),
-            "."
-        ]);
+    advice(run, |flags| flags.sanitizers())
+}
+
+/// What each compiler of the build advises. A client that attached by itself gets the default's.
+fn advice(run: &Run, topic: fn(&dyn Flags) -> &'static [Advice]) -> Vec<Block> {
+    let of = |compiler: &dyn compilers::Compiler| topic(compiler.flags());
+    let mut all = Vec::from_iter(run.tools.iter().flat_map(|&tool| of(compilers::of(tool))));
+    if all.is_empty() {
+        all.extend(of(compilers::DEFAULT));
     }
-    if run.tools.contains(&Tool::Rustc) {
-        advice.push(Block::command("cargo +nightly miri test"));
-    }
-    advice
+    let block = |advice: &Advice| match *advice {
+        Advice::Command(command) => Block::command(command),
+        Advice::Text(text) => {
+            let part = |(index, part): (usize, &str)| match index % 2 {
+                0 => Line::from(part),
+                _ => code(part),
+            };
+            Block::Text(Line(
+                text.split('`')
+                    .enumerate()
+                    .flat_map(|it| part(it).0)
+                    .collect(),
+            ))
+        }
+    };
+    all.into_iter().map(block).collect()
 }

@@ -18,8 +18,8 @@ use super::Session;
 use super::open_build::Order;
 use super::tree::{JobState, Jobs};
 use crate::cache::{CacheEntry, Checked};
+use crate::compilers;
 use crate::files;
-use crate::model::Tool;
 use crate::model::Wanted;
 use libraries::Objects;
 
@@ -70,7 +70,10 @@ impl Swaps {
 /// The one object that the job writes for the build.
 fn object(job: &JobState) -> Option<&Path> {
     match (&job.receipt.triggers[..], job.receipt.stored.first()) {
-        ([trigger], Some(object)) if trigger == object && job.receipt.tool == Some(Tool::Clang) => {
+        ([trigger], Some(object))
+            if trigger == object
+                && (job.receipt.tool).is_some_and(|tool| compilers::of(tool).writes_objects()) =>
+        {
             Some(object)
         }
         _ => None,

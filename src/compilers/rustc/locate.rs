@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Plugin, cache, llvm, output, resolve, unattached};
+use crate::compilers::{Plugin, llvm};
+use crate::toolchain::{cache, output, resolve, unattached};
 
 /// A rustc that can be attached.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rustc {
+pub struct Installation {
     /// The compiler itself. rustup's proxy has no LLVM for a preloaded plugin to bind to.
     pub program: PathBuf,
     /// What to put in its `LD_PRELOAD`.
@@ -16,20 +17,20 @@ pub struct Rustc {
 }
 
 /// The compiler that `rustc` stands for here and now, and its plugin.
-pub fn rustc(rustc: &Path) -> Result<Rustc> {
+pub fn find(rustc: &Path) -> Result<Installation> {
     let program = real(rustc)?;
     let banner = cache::fact("version", &program, || {
         output(unattached(&program).arg("-vV"))
     })?;
     let major =
         llvm::major(&banner).with_context(|| format!("{} does not use LLVM", program.display()))?;
-    let plugin = Plugin::get(&program, major)?;
+    let plugin = llvm::plugin_for_version(&program, major)?;
     ensure!(
         !plugin.path.to_string_lossy().contains([' ', ':']),
         "LD_PRELOAD cannot name {}: set XDG_CACHE_HOME to a path with no space or colon",
         plugin.path.display()
     );
-    Ok(Rustc { program, plugin })
+    Ok(Installation { program, plugin })
 }
 
 fn real(rustc: &Path) -> Result<PathBuf> {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::os::fd::FromRawFd;
 use std::os::unix::{ffi::OsStrExt, process::ExitStatusExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
@@ -13,7 +13,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
 
-use super::launcher::Variables;
+use crate::launch::Variables;
 
 const PIPE_FD: i32 = 252;
 
@@ -52,15 +52,4 @@ impl Paused {
             other => unreachable!("waitpid without options gave {other:?}"),
         }))
     }
-}
-
-/// The executable and the arguments of the process that started this one.
-pub fn parent() -> Result<(PathBuf, Vec<String>)> {
-    let process = PathBuf::from(format!("/proc/{}", nix::unistd::getppid()));
-    let line = fs_err::read(process.join("cmdline"))?;
-    let args = String::from_utf8_lossy(&line)
-        .split_terminator('\0')
-        .map(String::from)
-        .collect();
-    Ok((fs_err::read_link(process.join("exe"))?, args))
 }

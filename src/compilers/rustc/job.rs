@@ -8,11 +8,12 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use super::launcher::{Compiler, Launch, Variables, run_with};
-use super::{Job, Ticket, lossy, response};
+use super::USER_WRAPPER;
+use super::locate::{self, Installation};
 use crate::cache::{Inputs, ReplayCommand, inputs};
+use crate::launch::{Invocation, Job, Launch, Ticket, Variables};
+use crate::launch::{lossy, replace_with, response, run_with};
 use crate::model::Tool;
-use crate::{attach, toolchain};
 
 /// Carries the real compiler past the user's own wrappers.
 const WRAPPED: &str = "SHMBISECT_RUSTC";
@@ -32,14 +33,13 @@ pub fn wrap(wrapper: &Path, args: &[OsString]) -> Result<ExitStatus> {
         .split_first()
         .context("no compiler was named")?;
     // sccache cannot see plans, so it is left out.
-    let user = env::var_os(attach::USER_RUSTC_WRAPPER)
-        .filter(|user| !user.is_empty() && !named(user, "sccache"));
+    let user = env::var_os(USER_WRAPPER).filter(|user| !user.is_empty() && !named(user, "sccache"));
     let mut wrappers = user.iter().chain(&args[..position]);
     let Some(first) = wrappers.next() else {
         return launch(rustc, rest);
     };
     let mut command = Command::new(first);
-    super::replace_with(
+    replace_with(
         command
             .args(wrappers)
             .arg(wrapper.with_file_name("rustc"))
@@ -60,13 +60,13 @@ fn launch(rustc: &OsStr, args: &[OsString]) -> Result<ExitStatus> {
     let cwd = env::current_dir()?;
     let parsed = RustcArgs(response::expand(lossy(args), response::lines));
     let (Some((folder, ticket)), Some(job)) = (Ticket::current()?, parsed.job(rustc, &cwd)) else {
-        return super::replace_with(Command::new(rustc).args(args));
+        return replace_with(Command::new(rustc).args(args));
     };
     // The incremental cache cannot see plans. An empty one splits the crate just as a full one does.
     let scratch = tempfile::tempdir_in(folder.work())?;
     let launch = Launch::begin(folder, ticket, job, &parsed.0)?;
-    let rustc = launch.meanwhile(|| toolchain::rustc(rustc.as_ref()));
-    launch.run(rustc.map(|rustc| Rustc {
+    let rustc = launch.meanwhile(|| locate::find(rustc.as_ref()));
+    launch.run(rustc.map(|rustc| Crate {
         rustc,
         args,
         parsed,
@@ -176,14 +176,14 @@ impl RustcArgs {
     }
 }
 
-struct Rustc<'a> {
-    rustc: toolchain::Rustc,
+struct Crate<'a> {
+    rustc: Installation,
     args: &'a [OsString],
     parsed: RustcArgs,
     scratch: tempfile::TempDir,
 }
 
-impl Rustc<'_> {
+impl Crate<'_> {
     fn command(&self) -> Command {
         let mut command = Command::new(&self.rustc.program);
         command.env("LD_PRELOAD", &self.rustc.plugin.path);
@@ -191,7 +191,9 @@ impl Rustc<'_> {
     }
 }
 
-impl Compiler for Rustc<'_> {
+impl Invocation for Crate<'_> {
+    const NAMES_MODULE: bool = false;
+
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
         let mut command = self.command();
         command.args(self.args).args(flags);
@@ -201,7 +203,7 @@ impl Compiler for Rustc<'_> {
         run_with(&mut command, variables)
     }
 
-    fn recipe(&self) -> Option<ReplayCommand> {
+    fn replay_command(&self) -> Option<ReplayCommand> {
         // An incremental build's units have no numbers, and LTO's are not yet objects.
         let is_for_lto = self
             .parsed

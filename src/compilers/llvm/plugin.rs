@@ -5,33 +5,24 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use shmbisect_client::llvm::PLUGIN_FILE;
 
-use super::llvm::{self, Headers};
-use super::{bundle, cache, resolve};
-
-/// The plugin for one major version of LLVM. It serves clang, lld, opt, llc and rustc alike.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Plugin {
-    /// The shared library.
-    pub path: PathBuf,
-    /// The major version.
-    pub llvm: u32,
-}
+use super::installation::{self, Headers};
+use crate::compilers::Plugin;
+use crate::toolchain::{bundle, cache, resolve};
 
 /// The plugin for a clang, lld, opt or llc. Once it is built, this starts no process.
 pub fn plugin_for(tool: &Path) -> Result<Plugin> {
     let tool = resolve(tool)?;
-    Plugin::get(&tool, llvm::version(&tool)?)
+    plugin_for_version(&tool, installation::version(&tool)?)
 }
 
-impl Plugin {
-    pub(super) fn get(tool: &Path, llvm: u32) -> Result<Self> {
-        let path = match prebuilt(llvm) {
-            Some(path) => path,
-            None => build(&Headers::find(tool, llvm)?)
-                .with_context(|| format!("cannot build the plugin for LLVM {llvm}"))?,
-        };
-        Ok(Self { path, llvm })
-    }
+/// The plugin for one major version of LLVM. It serves clang, lld, opt, llc and rustc alike.
+pub fn plugin_for_version(tool: &Path, major: u32) -> Result<Plugin> {
+    let path = match prebuilt(major) {
+        Some(path) => path,
+        None => build(&Headers::find(tool, major)?)
+            .with_context(|| format!("cannot build the plugin for LLVM {major}"))?,
+    };
+    Ok(Plugin { path, major })
 }
 
 /// The plugin that came with the executable, as in the release archive.

@@ -12,14 +12,16 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use super::clang_args::{Cc1Args, DriverArgs};
+use super::args::{Cc1Args, DriverArgs};
+use super::attach;
 use super::distcc::{self, Distributed, Route};
-use super::launcher::{Compiler, Launch, Variables, is_probe, run_with};
-use super::paused::{self, Paused};
-use super::{Job, Ticket, lossy, response};
+use super::paused::Paused;
 use crate::cache::{Inputs, ReplayCommand, inputs};
+use crate::compilers::llvm;
+use crate::launch::{self, Invocation, Job, Launch, Ticket, Variables};
+use crate::launch::{is_probe, lossy, response, run_with};
 use crate::model::Tool;
-use crate::{attach, toolchain};
+use crate::toolchain::bundle;
 
 const RECORDS_COMMAND: &[&str] = &[
     "-frecord-command-line",
@@ -48,12 +50,12 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
         compile.job(&program, &cwd),
         &compile.command,
     )?;
-    launch.receipt.records_command = compile.driver.has(RECORDS_COMMAND);
-    launch.receipt.defers_to_linker = compile.driver.has_prefix(&["-flto"]);
-    let plugin = launch.meanwhile(|| toolchain::plugin_for(&program));
+    launch.result.records_command = compile.driver.has(RECORDS_COMMAND);
+    launch.result.defers_to_linker = compile.driver.has_prefix(&["-flto"]);
+    let plugin = launch.meanwhile(|| llvm::plugin_for(&program));
     let clang = plugin.and_then(|plugin| {
         let route = Route::find(&launch, &program, args)?;
-        let clang = Clang {
+        let clang = Local {
             paused: Some(paused),
             program,
             plugin: plugin.path,
@@ -73,7 +75,7 @@ fn unattached(paused: Paused, program: &Path, args: &[OsString]) -> Result<ExitS
     // It cannot go on: clang 22 loads pass plugins even to preprocess.
     drop(paused);
     // A driver has yet to read the configuration file, but `-cc1` was given what it holds.
-    let hook = toolchain::hook()?;
+    let hook = bundle::HOOK.unpack()?;
     let ours = |index: usize| {
         let (this, next) = (Path::new(&text[index]), text.get(index + 1).map(Path::new));
         text[index].ends_with(shmbisect_client::llvm::PLUGIN_FILE)
@@ -84,7 +86,7 @@ fn unattached(paused: Paused, program: &Path, args: &[OsString]) -> Result<ExitS
     let kept = (1..args.len())
         .filter(|&index| !ours(index))
         .map(|index| &args[index]);
-    super::replace_with(attach::unhook(
+    launch::replace_with(attach::unhook(
         Command::new(program).arg0(&args[0]).args(kept),
     ))
 }
@@ -109,7 +111,7 @@ impl Compile {
         let own = response::expand(lossy(args), response::gnu);
         let cc1 = (own.get(1).is_some_and(|arg| arg == "-cc1")).then_some(Cc1Args(&own));
         let mut command = match cc1 {
-            Some(_) => response::expand(paused::parent()?.1, response::gnu),
+            Some(_) => response::expand(launch::parent()?.1, response::gnu),
             None => own.clone(),
         };
         let (name, rest) = command.split_first().context("the compiler has no name")?;
@@ -190,14 +192,14 @@ impl Compile {
     }
 }
 
-struct Clang {
+struct Local {
     paused: Option<Paused>,
     program: PathBuf,
     plugin: PathBuf,
     compile: Compile,
 }
 
-impl Clang {
+impl Local {
     /// A second clang with the plugin, and no hook.
     fn command(&self, args: &[String]) -> Command {
         let mut plugin = OsString::from("-fpass-plugin=");
@@ -209,7 +211,7 @@ impl Clang {
     }
 }
 
-impl Compiler for Clang {
+impl Invocation for Local {
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
         if let Some(paused) = self.paused.take().filter(|_| flags.is_empty()) {
             return paused.resume(&self.plugin, variables);
@@ -220,9 +222,13 @@ impl Compiler for Clang {
         run_with(command.args(assembly).args(flags), variables)
     }
 
-    fn recipe(&self) -> Option<ReplayCommand> {
+    fn replay_command(&self) -> Option<ReplayCommand> {
         let command = self.command(&self.compile.driver.flags);
         ReplayCommand::new(&self.compile.name, &command).filter(|_| self.compile.separable)
+    }
+
+    fn code_files(&self) -> Option<Vec<PathBuf>> {
+        Some(vec![std::path::absolute(&self.compile.object).ok()?])
     }
 
     fn inputs(&self, started: SystemTime) -> Inputs {

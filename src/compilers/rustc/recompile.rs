@@ -1,5 +1,5 @@
-//! Resuming rustc's jobs. It compiles a stub, whose modules the plugin replaces with the saved
-//! ones. Their objects then take the place of the old ones in the crate's rlib.
+//! Compiles saved bitcode with rustc. It is given a stub, whose modules the plugin replaces with the
+//! saved ones. Their objects then take the place of the old ones in the crate's rlib.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -8,14 +8,44 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use shmbisect_client::llvm::{codegen_unit, resume};
 
-use super::Order;
-use crate::cache::CacheEntry;
+use super::Rustc;
+use crate::cache::{CacheEntry, recompile::Order};
+use crate::compilers::Recompile;
 use crate::{archive, files};
 
+impl Recompile for Rustc {
+    fn saved_all(&self, modules: usize, succeeded: bool) -> bool {
+        // A rustc that failed may not have come to all its modules.
+        succeeded && modules > 0
+    }
+
+    fn takes_several_jobs(&self) -> bool {
+        false
+    }
+
+    fn add_inputs(
+        &self,
+        command: &mut Command,
+        scratch: &Path,
+        _: &[resume::Slot],
+        first: &Order,
+    ) -> Result<()> {
+        add_stub(command, scratch, first)
+    }
+
+    fn objects(&self, scratch: &Path, _: &[resume::Slot]) -> Result<Vec<Vec<u8>>> {
+        objects(scratch)
+    }
+
+    fn output(&self, order: &Order, objects: Vec<Vec<u8>>, entry: &CacheEntry) -> Result<Vec<u8>> {
+        rlib(order, &objects, entry)
+    }
+}
+
 /// Has rustc compile a crate with a codegen unit for each of the order's modules.
-pub fn add_stub(command: &mut Command, scratch: &Path, order: &Order) -> Result<()> {
+fn add_stub(command: &mut Command, scratch: &Path, order: &Order) -> Result<()> {
     let units = order.modules.len();
-    let unit = |number| format!("pub mod m{number} {{ #[inline(never)] pub fn f() {{}} }}\n");
+    let unit = |number| format!("pub mod m{number} {{ #[inline(never)] fn f() {{}} }}\n");
     let source = scratch.join("stub.rs");
     fs_err::write(
         &source,
@@ -30,7 +60,7 @@ pub fn add_stub(command: &mut Command, scratch: &Path, order: &Order) -> Result<
 }
 
 /// The stub's objects, by the number of their unit.
-pub fn objects(scratch: &Path) -> Result<Vec<Vec<u8>>> {
+fn objects(scratch: &Path) -> Result<Vec<Vec<u8>>> {
     let is_rlib = |path: &std::path::PathBuf| path.extension().is_some_and(|end| end == "rlib");
     let path = files::list(scratch)?.into_iter().find(is_rlib);
     let rlib = fs_err::read(path.context("rustc wrote no rlib")?)?;
@@ -40,11 +70,11 @@ pub fn objects(scratch: &Path) -> Result<Vec<Vec<u8>>> {
 }
 
 /// The rlib that has `objects` for the order's modules.
-pub fn rlib(order: &Order, objects: &[Vec<u8>], shelf: &CacheEntry) -> Result<Vec<u8>> {
+fn rlib(order: &Order, objects: &[Vec<u8>], entry: &CacheEntry) -> Result<Vec<u8>> {
     let mut rlibs = HashMap::new();
     let base = order.base.files[0].0;
     for hash in order.reused.iter().map(|&(_, hash)| hash).chain([base]) {
-        rlibs.entry(hash).or_insert_with(|| shelf.read(hash));
+        rlibs.entry(hash).or_insert_with(|| entry.read(hash));
     }
     let members_of = |hash| archive::members(rlibs[hash].as_ref().context("a lost rlib")?);
 

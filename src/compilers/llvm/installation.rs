@@ -7,13 +7,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{cache, output, unattached};
+use crate::toolchain::{cache, output, unattached};
 
 /// The major versions that the plugin compiles against.
 pub(super) const SUPPORTED: RangeInclusive<u32> = 16..=22;
 
 /// The command that gets a compiler with every feature.
-pub(super) const INSTALL_LINE: &str = "sudo apt install clang-22 lld-22 llvm-22-dev";
+pub const INSTALL_LINE: &str = "sudo apt install clang-22 lld-22 llvm-22-dev";
 
 /// The major version of a clang, lld, opt or llc, given its real path.
 pub(super) fn version(tool: &Path) -> Result<u32> {
@@ -28,7 +28,7 @@ pub fn release(tool: &Path) -> Result<String> {
 fn banner(tool: &Path) -> Result<String> {
     cache::fact("version", tool, || {
         let mut command = unattached(tool);
-        // lld takes its manners from the name that it is called by.
+        // lld chooses between ELF, Mach-O and the rest by the name that it is run under.
         if tool.ends_with("lld") {
             command.arg0("ld.lld");
         }
@@ -37,7 +37,7 @@ fn banner(tool: &Path) -> Result<String> {
 }
 
 /// Finds the major version in what a tool prints of itself.
-pub(super) fn major(banner: &str) -> Option<u32> {
+pub fn major(banner: &str) -> Option<u32> {
     let leads = ["clang version ", "LLVM version ", "LLVM version: ", "LLD "];
     let (_, rest) = leads.iter().find_map(|lead| banner.split_once(lead))?;
     rest.split('.').next()?.parse().ok()

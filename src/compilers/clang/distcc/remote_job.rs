@@ -10,17 +10,16 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{JobId, Record, env, plan::Plan, region::Region};
 
-use crate::launch::Launch;
-use crate::launch::clang_args::DriverArgs;
-use crate::launch::launcher::{Variables, with_variables};
-use crate::launch::{lossy, replace_with, response};
-use crate::{attach, files::hash_file, toolchain, toolchain::cache};
+use crate::compilers::clang::{args::DriverArgs, attach};
+use crate::compilers::llvm;
+use crate::launch::{Launch, Variables, lossy, replace_with, response, with_variables};
+use crate::{attach::private_folder, files::hash_file, toolchain::cache};
 
 /// The compiler that distcc is asked to run.
 pub const WORKER: &str = "shmbisect";
 
 /// The first argument starts so. Releases may name actions differently, so they do not mix.
-const OPTION: &str = concat!("--errand-", env!("CARGO_PKG_VERSION"), "=");
+const OPTION: &str = concat!("--remote-job-", env!("CARGO_PKG_VERSION"), "=");
 
 /// All that a machine needs to compile one job as the coordinator's would.
 #[derive(Serialize, Deserialize)]
@@ -44,7 +43,7 @@ pub struct RemoteJob {
 
 /// What comes back, beside the object.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Answer {
+pub struct RemoteResult {
     /// The object's hash, if the compiler succeeded.
     pub object: Option<u64>,
     pub records: Vec<Record>,
@@ -57,7 +56,7 @@ pub fn serve(args: &[OsString]) -> Result<ExitStatus> {
     let text = args
         .first()
         .and_then(|arg| arg.to_str()?.strip_prefix(OPTION));
-    let errand: RemoteJob = serde_json::from_str(text.context(concat!(
+    let job: RemoteJob = serde_json::from_str(text.context(concat!(
         "under distcc, this takes only jobs from shmbisect ",
         env!("CARGO_PKG_VERSION")
     ))?)?;
@@ -65,12 +64,12 @@ pub fn serve(args: &[OsString]) -> Result<ExitStatus> {
     // distccd's account often has no home.
     if cache::dir().is_err() {
         // SAFETY: this process has started no thread.
-        unsafe { std::env::set_var(cache::VARIABLE, attach::private_folder()?.join("cache")) };
+        unsafe { std::env::set_var(cache::VARIABLE, private_folder()?.join("cache")) };
     }
     if parse(args).only_parses() {
-        return replace_with(&mut errand.preprocessor(args)?);
+        return replace_with(&mut job.preprocessor(args)?);
     }
-    let answer = errand.run(args, &Variables::new(), &[])?;
+    let answer = job.run(args, &Variables::new(), &[])?;
     std::io::stdout().write_all(&postcard::to_stdvec(&answer)?)?;
     std::io::stdout().flush()?;
     Ok(ExitStatus::default())
@@ -81,12 +80,12 @@ impl RemoteJob {
         Ok(Self {
             program: program.to_owned(),
             name: name.to_string_lossy().into_owned(),
-            release: toolchain::release(program)?,
-            job: launch.receipt.job,
+            release: llvm::release(program)?,
+            job: launch.result.job,
             tag: launch.tag_request(),
-            module: launch.receipt.name.clone(),
+            module: launch.result.name.clone(),
             plan: Plan::default(),
-            stays_here: launch.receipt.tweak.is_some(),
+            stays_here: launch.result.tweak.is_some(),
         })
     }
 
@@ -101,7 +100,7 @@ impl RemoteJob {
         args: &[OsString],
         variables: &Variables,
         flags: &[String],
-    ) -> Result<Answer> {
+    ) -> Result<RemoteResult> {
         let driver = parse(args);
         let source = Path::new(driver.source().context("distcc passed no source file")?);
         let object = driver.output(source);
@@ -110,7 +109,7 @@ impl RemoteJob {
         // Columns in preprocessed source differ, and call sites are named by them. So a job that
         // might have gone to a worker is preprocessed first, wherever it runs.
         let mut input = source.to_owned();
-        let mut answer = Answer::default();
+        let mut answer = RemoteResult::default();
         if let Some(extension) = preprocessed_extension(source) {
             // Written over the object, so that a dependency file is named after that.
             let output = self.preprocessor(args)?.output()?;
@@ -125,7 +124,7 @@ impl RemoteJob {
         let path = scratch.path().join("region");
         let region = Region::create(&path, 0, &self.plan)?;
         let mut plugin = OsString::from("-fpass-plugin=");
-        plugin.push(toolchain::plugin_for(&self.compiler()?)?.path);
+        plugin.push(llvm::plugin_for(&self.compiler()?)?.path);
         let args = args.iter().map(|arg| {
             if arg == source {
                 input.as_os_str()
@@ -160,7 +159,7 @@ impl RemoteJob {
             .chain(namesakes)
             .filter_map(|path| path.canonicalize().ok())
             .filter(is_clang)
-            .find(|path| toolchain::release(path).is_ok_and(|release| release == self.release));
+            .find(|path| llvm::release(path).is_ok_and(|release| release == self.release));
         found.with_context(|| format!("this machine has no {}", self.release))
     }
 

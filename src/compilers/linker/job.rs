@@ -8,11 +8,11 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
 
-use super::clang_args::DriverArgs;
-use super::launcher::{Compiler, Launch, Variables, is_probe, run_with};
-use super::{Job, Ticket, lossy, paused, response};
+use crate::compilers::clang::{DriverArgs, unhook};
+use crate::compilers::llvm;
+use crate::launch::{self, Invocation, Job, Launch, Ticket, Variables};
+use crate::launch::{is_probe, lossy, response, run_with};
 use crate::model::Tool;
-use crate::{attach, toolchain};
 
 /// Links in place of the linker called `name`.
 pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
@@ -29,7 +29,7 @@ pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
         Ticket::current()?,
         output.filter(|path| !is_probe(&cwd, path)),
     ) else {
-        return super::replace_with(&mut command);
+        return launch::replace_with(&mut command);
     };
 
     let triggers = vec![cwd.join(&output)];
@@ -45,7 +45,7 @@ pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
         outputs: None,
     };
     let mut launch = Launch::begin(folder, ticket, job, &[])?;
-    match launch.meanwhile(|| toolchain::plugin_for(&program)) {
+    match launch.meanwhile(|| llvm::plugin_for(&program)) {
         Ok(plugin) => {
             // The ThinLTO cache cannot see plans. The last option wins, and no folder means no cache.
             command
@@ -54,14 +54,14 @@ pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
                 .arg(plugin.path);
         }
         // Most links optimise nothing, and need no plugin.
-        Err(error) => launch.receipt.unattached = Some(format!("{error:#}")),
+        Err(error) => launch.result.unattached = Some(format!("{error:#}")),
     }
     launch.run(Ok(Lld(command)))
 }
 
 /// Asks the driver that started us which linker it would have run.
 fn real_linker(name: &str) -> Result<PathBuf> {
-    let (program, line) = paused::parent()?;
+    let (program, line) = launch::parent()?;
     let line = response::expand(line, response::gnu);
     // libtool and the like keep the answer to `-print-prog-name`, and run it themselves.
     let from_clang = program
@@ -73,14 +73,14 @@ fn real_linker(name: &str) -> Result<PathBuf> {
         ask.arg0(driver)
             .args(DriverArgs::parse(args).flags)
             .arg(format!("-print-prog-name={name}"));
-        found = String::from_utf8(attach::unhook(&mut ask).output()?.stdout)?;
+        found = String::from_utf8(unhook(&mut ask).output()?.stdout)?;
     }
     which::which(found.trim_end()).with_context(|| format!("cannot find the linker {name}"))
 }
 
 struct Lld(Command);
 
-impl Compiler for Lld {
+impl Invocation for Lld {
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
         run_with(self.0.args(flags), variables)
     }

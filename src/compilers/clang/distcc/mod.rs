@@ -1,10 +1,10 @@
 //! Jobs that the build gave to distcc.
 //!
 //! [`attach::distcc`] keeps them on this machine as far as the hook. From there a second distcc
-//! carries each to a worker as an [`RemoteJob`], with `shmbisect` for its compiler. The object comes
+//! carries each to a worker as a [`RemoteJob`], with `shmbisect` for its compiler. The object comes
 //! back as any other does, and the record on standard output.
 
-mod errand;
+mod remote_job;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -19,17 +19,16 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::llvm::{COMPILE, env::SAVE_BITCODE};
 use shmbisect_client::{ModuleInfo, Record, region::Region};
 
-use super::clang_args::DriverArgs;
-use super::launcher::{Compiler, Launch, Variables};
-use super::{Ticket, paused, response};
+use super::args::DriverArgs;
 use crate::attach;
 use crate::cache::{Inputs, ReplayCommand};
 use crate::files::{self, hash_file};
-pub use errand::serve;
-use errand::{Answer, RemoteJob, WORKER, preprocessed_extension};
+use crate::launch::{self, Invocation, Launch, Ticket, Variables, response};
+pub use remote_job::serve;
+use remote_job::{RemoteJob, RemoteResult, WORKER, preprocessed_extension};
 
 /// Linux allows one argument 128 KiB.
-const MAX_ERRAND_BYTES: usize = 120 << 10;
+const MAX_ARGUMENT_BYTES: usize = 120 << 10;
 
 /// Fails if this is the preprocessing of a job that distcc is about to send away unattached.
 /// distcc then runs the whole compile on this machine, where the hook sees it.
@@ -38,7 +37,7 @@ pub fn stop_escape() -> Result<()> {
         && attach::distcc::has_own_hosts()
         && Ticket::current()?.is_some()
     {
-        let line = response::expand(paused::parent()?.1, response::gnu);
+        let line = response::expand(launch::parent()?.1, response::gnu);
         ensure!(
             DriverArgs::parse(&line).only_parses(),
             "the build sets DISTCC_HOSTS itself, so distcc must fall back on this machine before \
@@ -53,15 +52,15 @@ pub struct Route {
     distcc: PathBuf,
     /// The compiler's command line, as distcc gave it.
     args: Vec<OsString>,
-    errand: RemoteJob,
+    remote: RemoteJob,
     object: PathBuf,
     region: PathBuf,
-    experience: PathBuf,
+    history: PathBuf,
 }
 
 /// What earlier compiles of a job have shown.
 #[derive(Default, Serialize, Deserialize)]
-struct Experience {
+struct History {
     /// Its module, whose id depends on what the compiler makes of its target.
     module: ModuleInfo,
     /// Such a job stays here, where the coordinator can see how it ends.
@@ -74,7 +73,7 @@ impl Route {
         if !attach::distcc::is_caller() || attach::distcc::shares_locks()? {
             return Ok(None);
         }
-        let (distcc, _) = paused::parent()?;
+        let (distcc, _) = launch::parent()?;
         let job = &launch.job;
         let stays = |arg: &String| {
             arg.starts_with("-x") || arg == "-march=native" || arg == "-mtune=native"
@@ -93,42 +92,42 @@ impl Route {
         Ok(Some(Self {
             distcc,
             args: args[1..].to_vec(),
-            errand: RemoteJob::new(program, &args[0], launch)?,
+            remote: RemoteJob::new(program, &args[0], launch)?,
             object: object.clone(),
             region: launch.ticket.region.clone(),
-            experience: launch.folder.experience(launch.receipt.job),
+            history: launch.folder.experience(launch.result.job),
         }))
     }
 
     /// The records of a compile that obeyed the plan and made the object, if there was one.
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<Option<Vec<Record>>> {
-        let mut experience: Experience = files::load(&self.experience)?.unwrap_or_default();
-        experience.module.name = self.errand.module.clone();
-        experience.module.stage = COMPILE.into();
+        let mut history: History = files::load(&self.history)?.unwrap_or_default();
+        history.module.name = self.remote.module.clone();
+        history.module.stage = COMPILE.into();
         let region = Region::open(&self.region)?;
         let plan = region.plan()?;
         // Only one module's part of the plan travels. If that was not the right module, the answer
         // says which is.
         for _ in 0..2 {
-            if experience.has_failed {
+            if history.has_failed {
                 break;
             }
-            self.errand.plan = plan.narrowed(&experience.module);
+            self.remote.plan = plan.narrowed(&history.module);
             let answer = match self.send()? {
                 Some(answer) => answer,
-                None => self.errand.run(&self.args, variables, flags)?,
+                None => self.remote.run(&self.args, variables, flags)?,
             };
             let obeyed = match &answer.records[..] {
                 [record] if answer.object.is_some() => {
-                    experience.module = record.module.clone();
+                    history.module = record.module.clone();
                     region.module_plan(&record.module)?.digest() == record.plan_digest
                 }
                 _ => {
-                    experience.has_failed = true;
+                    history.has_failed = true;
                     false
                 }
             };
-            files::save(&self.experience, &experience)?;
+            files::save(&self.history, &history)?;
             if obeyed {
                 let _ = std::io::stderr().write_all(&answer.diagnostics);
                 return Ok(Some(answer.records));
@@ -137,10 +136,10 @@ impl Route {
         Ok(None)
     }
 
-    /// Has distcc run the errand. `None` if it cannot go, or no whole answer comes back.
-    fn send(&self) -> Result<Option<Answer>> {
-        let errand = self.errand.argument()?;
-        if self.errand.stays_here || errand.len() > MAX_ERRAND_BYTES {
+    /// Has distcc run the job. `None` if it cannot go, or no whole answer comes back.
+    fn send(&self) -> Result<Option<RemoteResult>> {
+        let argument = self.remote.argument()?;
+        if self.remote.stays_here || argument.len() > MAX_ARGUMENT_BYTES {
             return Ok(None);
         }
         // distcc runs the worker's name here too: to preprocess, and when no host will do.
@@ -150,12 +149,12 @@ impl Route {
         let path = iter::once(names.path().to_owned()).chain(env::split_paths(&path));
         let mut distcc = Command::new(&self.distcc);
         distcc
-            .args([WORKER, &errand])
+            .args([WORKER, &argument])
             .args(&self.args)
             .env("PATH", env::join_paths(path)?);
         let output = attach::distcc::set_free(&mut distcc).output()?;
         let _ = std::io::stderr().write_all(&output.stderr);
-        let is_whole = |answer: &Answer| {
+        let is_whole = |answer: &RemoteResult| {
             output.status.success()
                 && (answer.object.is_none() || answer.object == hash_file(&self.object))
         };
@@ -180,7 +179,7 @@ impl<C> Distributed<C> {
     }
 }
 
-impl<C: Compiler> Compiler for Distributed<C> {
+impl<C: Invocation> Invocation for Distributed<C> {
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
         if let Some(route) = &mut self.route {
             // Workers send no bitcode.
@@ -195,15 +194,19 @@ impl<C: Compiler> Compiler for Distributed<C> {
         }
     }
 
-    fn recipe(&self) -> Option<ReplayCommand> {
-        self.local.recipe()
+    fn replay_command(&self) -> Option<ReplayCommand> {
+        self.local.replay_command()
+    }
+
+    fn code_files(&self) -> Option<Vec<PathBuf>> {
+        self.local.code_files()
     }
 
     fn inputs(&self, started: SystemTime) -> Inputs {
         self.local.inputs(started)
     }
 
-    fn records_from_afar(&mut self) -> Option<Vec<Record>> {
+    fn remote_records(&mut self) -> Option<Vec<Record>> {
         self.records.take()
     }
 }

@@ -1,0 +1,69 @@
+//! clang. A configuration file makes it load a hook, which hands each job to the launcher.
+
+mod args;
+mod attach;
+mod distcc;
+mod doctor;
+mod evidence;
+mod job;
+mod paused;
+mod recompile;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use anyhow::Result;
+
+pub(super) use args::DriverArgs;
+pub(super) use attach::unhook;
+
+use super::{Compiler, Flags, Plugin, Recompile, llvm};
+use crate::attach::{Environment, Hooks};
+use crate::toolchain::{Check, Probe};
+
+pub struct Clang;
+
+impl Compiler for Clang {
+    fn recognises(&self, program: &Path) -> bool {
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        let version = name.strip_prefix("clang-");
+        name == "clang" || version.is_some_and(|number| number.parse::<u32>().is_ok())
+    }
+
+    fn installed(&self) -> Vec<PathBuf> {
+        doctor::installed()
+    }
+
+    fn attach(&self, hooks: &Hooks, environment: &mut Environment) -> Result<()> {
+        attach::attach(hooks, environment)
+    }
+
+    fn launch(&self, name: &Path, args: &[OsString]) -> Option<Result<ExitStatus>> {
+        if name.ends_with(attach::HOOK_NAME) {
+            return Some(job::launch(args));
+        }
+        let is_worker = crate::attach::distcc::is_caller() && !Hooks::holds(name);
+        is_worker.then(|| distcc::serve(args))
+    }
+
+    fn plugin(&self, program: &Path) -> Result<Plugin> {
+        llvm::plugin_for(program)
+    }
+
+    fn examine(&self, program: &Path, probe: &Probe) -> Result<Vec<Check>> {
+        doctor::examine(program, probe)
+    }
+
+    fn recompile(&self) -> Option<&dyn Recompile> {
+        Some(self)
+    }
+
+    fn flags(&self) -> &dyn Flags {
+        self
+    }
+
+    fn writes_objects(&self) -> bool {
+        true
+    }
+}

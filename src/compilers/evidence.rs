@@ -1,0 +1,91 @@
+//! What a report needs to know of a compiler's options.
+
+/// Reads and spells one compiler's options. A flag from here is only a guess until a build with it
+/// passes, so the answers need not be complete.
+pub trait Flags {
+    /// The flags among `args` that steer optimisation and code generation, each as one word.
+    fn code_flags(&self, args: &[String]) -> Vec<String>;
+
+    /// The optimisation level that those flags choose: `0` to `3`, `s` or `z`.
+    fn level(&self, code_flags: &[String]) -> char;
+
+    /// The flags that choose a level.
+    fn at_level(&self, level: char) -> Vec<String>;
+
+    /// The flags that pass one option to the optimiser.
+    fn optimiser_option(&self, option: &str) -> Vec<String>;
+
+    /// The compiler's own flag for turning a pass off.
+    fn without_pass(&self, _pass: &str) -> Option<&'static str> {
+        None
+    }
+
+    /// A flag that takes vector instructions away from a target of this architecture.
+    fn fewer_features(&self, _architecture: &str, _code_flags: &[String]) -> Option<&'static str> {
+        None
+    }
+
+    /// How an attribute is written in the source.
+    fn attribute(&self, _attribute: Attribute) -> Option<&'static str> {
+        None
+    }
+
+    /// How to look for undefined behaviour in this compiler's language.
+    fn sanitizers(&self) -> &'static [Advice] {
+        &[]
+    }
+
+    /// What else to try when a program fails with every action skipped.
+    fn beyond_actions(&self) -> &'static [Advice] {
+        &[]
+    }
+}
+
+/// An attribute of a function that can work around a bug.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attribute {
+    /// It is never inlined.
+    NoInline,
+    /// It is not optimised.
+    OptNone,
+}
+
+/// One paragraph for the user.
+#[derive(Clone, Copy, Debug)]
+pub enum Advice {
+    /// Sentences, with code between backticks.
+    Text(&'static str),
+    /// A shell command.
+    Command(&'static str),
+}
+
+/// The words of `args` that start with one of `starts`. An option in `separate` is first joined to
+/// its value, with the spelling that is paired with it.
+pub(super) fn select(args: &[String], separate: &[(&str, &str)], starts: &[&str]) -> Vec<String> {
+    let mut flags = Vec::new();
+    let mut args = args.iter();
+    while let Some(arg) = args.next() {
+        let flag = match separate.iter().find(|(name, _)| name == arg) {
+            Some((_, joined)) => format!("{joined}{}", args.next().map_or("", String::as_str)),
+            None => arg.clone(),
+        };
+        if starts.iter().any(|start| flag.starts_with(start)) {
+            flags.push(flag);
+        }
+    }
+    flags
+}
+
+/// What follows one of `prefixes` in the last flag that has one.
+pub(super) fn last_value<'a>(flags: &'a [String], prefixes: &[&str]) -> Option<&'a str> {
+    let value = |flag: &'a String| prefixes.iter().find_map(|start| flag.strip_prefix(start));
+    flags.iter().rev().find_map(value)
+}
+
+/// The level that an option's value names. Any that is not listed, such as `fast`, is the highest.
+pub(super) fn level_named(value: &str) -> char {
+    match value.as_bytes() {
+        [level @ (b'0' | b'1' | b'2' | b's' | b'z')] => char::from(*level),
+        _ => '3',
+    }
+}

@@ -1,0 +1,26 @@
+//! lld's options, for the report.
+
+use super::Linker;
+use crate::compilers::Flags;
+use crate::compilers::evidence::{last_value, level_named, select};
+
+const LEVEL: [&str; 2] = ["--lto-O", "-plugin-opt=O"];
+
+impl Flags for Linker {
+    fn code_flags(&self, args: &[String]) -> Vec<String> {
+        let starts = ["-O", "-mllvm", LEVEL[0], LEVEL[1]];
+        select(args, &[("-mllvm", "-mllvm=")], &starts)
+    }
+
+    fn level(&self, code_flags: &[String]) -> char {
+        last_value(code_flags, &LEVEL).map_or('2', level_named)
+    }
+
+    fn at_level(&self, level: char) -> Vec<String> {
+        vec![format!("--lto-O{level}")]
+    }
+
+    fn optimiser_option(&self, option: &str) -> Vec<String> {
+        vec!["-mllvm".into(), option.into()]
+    }
+}

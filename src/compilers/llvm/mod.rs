@@ -1,0 +1,31 @@
+//! What clang, lld and rustc have in common: their LLVM, and the plugin for it.
+
+mod installation;
+mod plugin;
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use shmbisect_client::Kind;
+
+pub(super) use installation::major;
+pub use installation::{INSTALL_LINE, release};
+pub(super) use plugin::plugin_for_version;
+pub use plugin::{plugin_for, prebuilt_plugin};
+
+use super::Plugin;
+use crate::toolchain::{BASICS, Check, Probe};
+
+/// The checks that apply to any compiler, given a `command` that compiles a sample with the plugin.
+pub(super) fn examine(plugin: &Plugin, probe: &Probe, command: &mut Command) -> Result<Vec<Check>> {
+    let record = probe.record(command, Kind::Codegen)?;
+    let counted = record.entries.iter().any(|entry| entry.transformations > 0);
+    let counters = counted.then(|| "in passes with a debug counter".to_owned());
+    Ok(vec![
+        (BASICS, Ok(format!("LLVM {}", plugin.major))),
+        (
+            "single transformations",
+            counters.context("they take LLVM 22"),
+        ),
+    ])
+}

@@ -1,0 +1,98 @@
+//! All that differs from one compiler to another, behind [`Compiler`].
+//!
+//! To support another compiler, add a folder, a [`Tool`], and a line in each of [`ALL`] and [`of`].
+
+mod clang;
+mod evidence;
+mod linker;
+pub mod llvm;
+mod recompile;
+mod rustc;
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+use anyhow::Result;
+
+pub use evidence::{Advice, Attribute, Flags};
+pub use recompile::Recompile;
+
+use crate::attach::{Environment, Hooks};
+use crate::model::Tool;
+use crate::toolchain::{Check, Probe};
+
+/// A compiler or linker whose jobs can be searched.
+pub trait Compiler: Sync {
+    /// Whether a program that the user named is this compiler. It goes by the name alone.
+    fn recognises(&self, program: &Path) -> bool;
+
+    /// The copies on `PATH` that `doctor` should try.
+    fn installed(&self) -> Vec<PathBuf>;
+
+    /// Makes the changes that send this compiler's jobs to the launcher.
+    fn attach(&self, hooks: &Hooks, environment: &mut Environment) -> Result<()>;
+
+    /// The command that `shmbisect launch` runs for `program`, in the attached environment.
+    fn command(&self, _hooks: &Hooks, program: &OsStr) -> Command {
+        Command::new(program)
+    }
+
+    /// Parses a job and runs it through [`Launch`](crate::launch::Launch). `None` unless one of this
+    /// compiler's hooks started the process, as `name`.
+    fn launch(&self, name: &Path, args: &[OsString]) -> Option<Result<ExitStatus>>;
+
+    /// The plugin for one copy of the compiler, built if need be.
+    fn plugin(&self, program: &Path) -> Result<Plugin>;
+
+    /// Tries each feature on a sample, for `doctor`. An error means that nothing can be searched.
+    fn examine(&self, program: &Path, probe: &Probe) -> Result<Vec<Check>>;
+
+    /// How saved bitcode is compiled, if this compiler can do that.
+    fn recompile(&self) -> Option<&dyn Recompile> {
+        None
+    }
+
+    /// How a report reads and spells this compiler's options.
+    fn flags(&self) -> &dyn Flags;
+
+    /// Whether a job's working folder is one that the build writes in.
+    fn runs_in_build_folder(&self) -> bool {
+        true
+    }
+
+    /// Whether a job's output is a plain object, which can be replaced without the build tool.
+    fn writes_objects(&self) -> bool {
+        false
+    }
+}
+
+/// The library that asks the region about each action of a compiler.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plugin {
+    /// The shared library.
+    pub path: PathBuf,
+    /// The major version of the optimiser that it was built for.
+    pub major: u32,
+}
+
+/// Every supported compiler.
+pub const ALL: [&dyn Compiler; 3] = [&clang::Clang, &linker::Linker, &rustc::Rustc];
+
+/// The compiler that ran a job.
+pub fn of(tool: Tool) -> &'static dyn Compiler {
+    match tool {
+        Tool::Clang => &clang::Clang,
+        Tool::Lld | Tool::Ld => &linker::Linker,
+        Tool::Rustc => &rustc::Rustc,
+    }
+}
+
+/// clang goes by many names, such as `cc`, and its plugin serves `opt` and `llc` too.
+pub const DEFAULT: &dyn Compiler = &clang::Clang;
+
+/// The compiler that the user means by `program`.
+pub fn named(program: &Path) -> &'static dyn Compiler {
+    let found = ALL.into_iter().find(|it| it.recognises(program));
+    found.unwrap_or(DEFAULT)
+}

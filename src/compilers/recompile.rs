@@ -1,0 +1,34 @@
+//! What the cache asks of a compiler in order to compile saved bitcode.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use shmbisect_client::llvm::resume::Slot;
+
+use crate::cache::{CacheEntry, recompile::Order};
+
+/// Compiles the modules that a real compile saved.
+pub trait Recompile {
+    /// Whether a compile that saved `modules` modules, and succeeded or not, saved all that it has.
+    fn saved_all(&self, modules: usize, succeeded: bool) -> bool;
+
+    /// Whether one process can compile the modules of several jobs.
+    fn takes_several_jobs(&self) -> bool;
+
+    /// Completes a replay command, so that it compiles `slots`, which are in `scratch`. `first` is
+    /// the first order of the batch.
+    fn add_inputs(
+        &self,
+        command: &mut Command,
+        scratch: &Path,
+        slots: &[Slot],
+        first: &Order,
+    ) -> Result<()>;
+
+    /// The objects that this command made, in the order of the slots.
+    fn objects(&self, scratch: &Path, slots: &[Slot]) -> Result<Vec<Vec<u8>>>;
+
+    /// The job's main output, given a new object for each of the order's modules.
+    fn output(&self, order: &Order, objects: Vec<Vec<u8>>, entry: &CacheEntry) -> Result<Vec<u8>>;
+}

@@ -1,0 +1,52 @@
+//! rustc's options, for the report.
+
+use super::Rustc;
+use crate::compilers::evidence::{last_value, level_named, select};
+use crate::compilers::{Advice, Attribute, Flags};
+
+impl Flags for Rustc {
+    fn code_flags(&self, args: &[String]) -> Vec<String> {
+        let starts = [
+            "-O",
+            "--target=",
+            "-Copt-level=",
+            "-Clto",
+            "-Ccodegen-units=",
+            "-Ctarget-",
+            "-Cllvm-args=",
+        ];
+        select(args, &[("-C", "-C"), ("--target", "--target=")], &starts)
+    }
+
+    fn level(&self, code_flags: &[String]) -> char {
+        last_value(code_flags, &["-Copt-level=", "-O"]).map_or('0', level_named)
+    }
+
+    fn at_level(&self, level: char) -> Vec<String> {
+        // Level 0 would otherwise turn on checks that the program never had.
+        let checks = "-Cdebug-assertions=off".into();
+        vec![checks, format!("-Copt-level={level}")]
+    }
+
+    fn optimiser_option(&self, option: &str) -> Vec<String> {
+        vec![format!("-Cllvm-args={option}")]
+    }
+
+    fn attribute(&self, attribute: Attribute) -> Option<&'static str> {
+        (attribute == Attribute::NoInline).then_some("#[inline(never)]")
+    }
+
+    fn sanitizers(&self) -> &'static [Advice] {
+        &[Advice::Command("cargo +nightly miri test")]
+    }
+
+    fn beyond_actions(&self) -> &'static [Advice] {
+        &[
+            Advice::Text("rustc also optimises MIR, before LLVM sees it. To turn that off:"),
+            Advice::Command("RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zmir-opt-level=0 cargo build --release"),
+            Advice::Text(
+                "If that cures it, bisect with `-Zmir-enable-passes=-NAME`, one MIR pass at a time.",
+            ),
+        ]
+    }
+}

@@ -1,0 +1,61 @@
+//! What the launcher asks of a compiler for one job.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use shmbisect_client::Record;
+
+use crate::cache::{Inputs, ReplayCommand};
+
+/// Variables for the compiler, to set or unset.
+pub type Variables = Vec<(&'static str, Option<OsString>)>;
+
+/// Gives a command its variables, and runs it.
+pub fn run_with(command: &mut Command, variables: &Variables) -> Result<ExitStatus> {
+    with_variables(command, variables)
+        .status()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))
+}
+
+/// Gives a command its variables.
+pub fn with_variables<'a>(command: &'a mut Command, variables: &Variables) -> &'a mut Command {
+    for (name, value) in variables {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    command
+}
+
+/// The user's command for one job, ready to run.
+pub trait Invocation {
+    /// Whether the job has one module that takes its name, and not many that the compiler names.
+    const NAMES_MODULE: bool = true;
+
+    /// Runs the user's real command with the plugin, and any further flags.
+    fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus>;
+
+    /// What compiles the modules that [`Self::compile`] saved, if the compiler can.
+    fn replay_command(&self) -> Option<ReplayCommand> {
+        None
+    }
+
+    /// What [`Self::compile`] read.
+    fn inputs(&self, _started: SystemTime) -> Inputs {
+        Inputs::default()
+    }
+
+    /// The files that [`Self::compile`] writes code to, if those are not the job's triggers.
+    fn code_files(&self) -> Option<Vec<PathBuf>> {
+        None
+    }
+
+    /// The records of [`Self::compile`], if it did not use the build's region.
+    fn remote_records(&mut self) -> Option<Vec<Record>> {
+        None
+    }
+}
