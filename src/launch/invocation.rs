@@ -36,6 +36,9 @@ pub trait Invocation {
     /// Whether the job has one module that takes its name, and not many that the compiler names.
     const NAMES_MODULE: bool = true;
 
+    /// Whether a job that succeeds with no module shows that the plugin was not called.
+    const HAS_MODULES: bool = true;
+
     /// Runs the user's real command with the plugin, and any further flags.
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus>;
 

@@ -31,6 +31,17 @@ pub struct Job {
 }
 
 impl Job {
+    /// Jobs and their results are saved as JSON, which holds only UTF-8. A file whose path cannot be
+    /// saved is no trigger, and is not stored.
+    pub(super) fn make_utf8(&mut self) {
+        let is_utf8 = |path: &PathBuf| path.to_str().is_some();
+        self.triggers.retain(is_utf8);
+        self.outputs.take_if(|outputs| !outputs.iter().all(is_utf8));
+        for path in [&mut self.program, &mut self.cwd, &mut self.subject] {
+            *path = utf8(path);
+        }
+    }
+
     /// The subject, as seen from `root`.
     pub fn name(&self, root: &Path) -> String {
         relative(&self.cwd.join(&self.subject), root)
@@ -77,6 +88,17 @@ pub fn is_probe(cwd: &Path, path: &Path) -> bool {
             .is_some_and(|stem| PROBES.iter().any(|probe| stem == *probe))
     };
     path == Path::new("/dev/null") || cwd.join(path).ancestors().any(named)
+}
+
+/// Whether a path names a standard stream or a device, and not a file.
+pub fn is_stream(path: &Path) -> bool {
+    path == "-"
+        || path.starts_with("/proc")
+        || path.starts_with("/dev") && !path.starts_with("/dev/shm")
+}
+
+pub(super) fn utf8(path: &Path) -> PathBuf {
+    path.to_string_lossy().into_owned().into()
 }
 
 fn relative(path: &Path, root: &Path) -> String {

@@ -9,16 +9,20 @@ use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
+use serde::Serialize;
 use shmbisect_client::llvm::env::{ROOT, SAVE_BITCODE, SAVE_STAGE, SNAPSHOT_MODULE, SNAPSHOTS};
 use shmbisect_client::llvm::{COMPILE, THIN_LTO, resume};
 use shmbisect_client::{env, region::Region, tag};
 
+use super::job::utf8;
 use super::{Invocation, Job, Ticket, Tweak, Variables};
 use crate::cache::{CacheEntry, Checked, SavedBitcode, Variant};
 use crate::files::{self, hash_file};
 use crate::folder::Folder;
 use crate::model::Wanted;
 use crate::model::{JobEnd, JobResult, ModuleState};
+
+const NEVER_CALLED: &str = "its compiler never called the plugin: drop any -disable-llvm-passes, and run `shmbisect doctor`";
 
 const HEARTBEAT: Duration = Duration::from_millis(250);
 
@@ -36,9 +40,15 @@ pub struct Launch {
 impl Launch {
     /// Notes that the job has begun, before it can touch the tree. `command` is all of its command
     /// line that is the same in every build.
-    pub fn begin(folder: Folder, mut ticket: Ticket, job: Job, command: &[String]) -> Result<Self> {
+    pub fn begin(
+        folder: Folder,
+        mut ticket: Ticket,
+        mut job: Job,
+        command: &impl Serialize,
+    ) -> Result<Self> {
         ticket.end_with_build(&folder);
         let sandboxed = ticket.move_region_within_reach(&folder)?;
+        job.make_utf8();
         let (id, flags_changed) = job.identify(&folder, &ticket.root, ticket.build)?;
         let compiler = files::hash(&files::stamp(&job.program));
         let result = JobResult {
@@ -48,7 +58,7 @@ impl Launch {
             triggers: job.triggers.clone(),
             cwd: job.cwd.clone(),
             compiler,
-            command: files::hash(&(id, compiler, command)),
+            command: files::hash(&(id, compiler, &job.cwd, command)),
             tweak: (ticket.tweak.as_ref())
                 .and_then(|tweak| (tweak.job == id).then(|| files::hash(tweak))),
             unsteady: flags_changed,
@@ -85,16 +95,16 @@ impl Launch {
     }
 
     /// Does the job. An error goes into the result too, where the coordinator will see it.
-    pub fn run(mut self, compiler: Result<impl Invocation>) -> Result<ExitStatus> {
+    pub fn run<I: Invocation>(mut self, compiler: Result<I>) -> Result<ExitStatus> {
         let began = SystemTime::now();
         let code_files = compiler.as_ref().ok().and_then(Invocation::code_files);
         let status = compiler.and_then(|mut compiler| self.produce(&mut compiler));
         self.result.span = Some((began, SystemTime::now()));
-        if !self.result.served {
+        if status.as_ref().is_ok_and(ExitStatus::success) && !self.result.served {
             self.note_written(code_files);
-        }
-        if !status.as_ref().is_ok_and(ExitStatus::success) {
-            self.result.outputs = None;
+            if I::HAS_MODULES && self.result.modules.is_empty() {
+                self.result.unattached.get_or_insert(NEVER_CALLED.into());
+            }
         }
         self.result.end = match &status {
             Ok(status) if status.success() => JobEnd::Done,
@@ -107,11 +117,18 @@ impl Launch {
     }
 
     fn note_written(&mut self, code_files: Option<Vec<PathBuf>>) {
+        if code_files.is_none() {
+            // The coordinator moves and deletes triggers, so none may be a file that was not made.
+            self.result.triggers.retain(|path| path.exists());
+        }
         let paths = code_files.unwrap_or_else(|| self.job.triggers.clone());
-        let hashed = |path: &PathBuf| Some((path.clone(), hash_file(path)?));
+        let hashed = |path: &PathBuf| Some((utf8(path), hash_file(path)?));
         self.result.written = paths.iter().filter_map(hashed).collect();
         // Where a later step writes the triggers, this job does not know all that it leads to.
-        if paths == self.job.triggers && paths.len() == self.result.written.len() {
+        if !paths.is_empty()
+            && paths == self.job.triggers
+            && paths.len() == self.result.written.len()
+        {
             let hashes = Vec::from_iter(self.result.written.iter().map(|(_, hash)| hash));
             self.result.outputs.get_or_insert(files::hash(&hashes));
         }

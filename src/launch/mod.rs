@@ -3,6 +3,8 @@
 //! The hooks start the `shmbisect` executable under other names. A compiler's module describes its
 //! command as a [`Job`] and an [`Invocation`]. [`Launch`] does the rest, the same for all.
 
+mod ancestor;
+mod answers;
 mod invocation;
 mod job;
 mod launcher;
@@ -12,13 +14,15 @@ mod ticket;
 
 use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
 
+pub use ancestor::Process;
+pub use answers::Answer;
 pub use invocation::{Invocation, Variables, run_with, with_variables};
-pub use job::{Job, is_probe};
+pub use job::{Job, is_probe, is_stream};
 pub use launcher::Launch;
 pub use prefix::attached;
 pub use ticket::{Ticket, Tweak};
@@ -51,15 +55,4 @@ pub fn lossy(args: &[OsString]) -> Vec<String> {
     args.iter()
         .map(|arg| arg.to_string_lossy().into_owned())
         .collect()
-}
-
-/// The executable and the arguments of the process that started this one.
-pub fn parent() -> Result<(PathBuf, Vec<String>)> {
-    let process = PathBuf::from(format!("/proc/{}", nix::unistd::getppid()));
-    let line = fs_err::read(process.join("cmdline"))?;
-    let args = String::from_utf8_lossy(&line)
-        .split_terminator('\0')
-        .map(String::from)
-        .collect();
-    Ok((fs_err::read_link(process.join("exe"))?, args))
 }

@@ -30,6 +30,8 @@ pub struct DriverArgs {
     pub flags: Vec<String>,
     /// Each input, with the `-x` language in force.
     pub inputs: Vec<(String, Option<String>)>,
+    /// Each input's place among the flags.
+    places: Vec<usize>,
     output: Option<String>,
     depfile: Option<String>,
     writes_depfile: bool,
@@ -52,6 +54,7 @@ impl DriverArgs {
             };
             if arg == "-" || !arg.starts_with('-') {
                 parsed.inputs.push((arg.clone(), language.clone()));
+                parsed.places.push(parsed.flags.len());
             } else if let Some(name) = value(&["-x", "--language=", "--language"]) {
                 language = Some(name).filter(|name| name != "none");
             } else if let Some(path) =
@@ -71,6 +74,18 @@ impl DriverArgs {
             }
         }
         parsed
+    }
+
+    /// The flags, with each operand that is no input after all back in its place. Such an operand
+    /// is the value of an option that is not listed here.
+    pub fn options(&self, is_input: impl Fn(&str) -> bool) -> Vec<String> {
+        let mut options = self.flags.clone();
+        for ((operand, _), &place) in self.inputs.iter().zip(&self.places).rev() {
+            if !is_input(operand) {
+                options.insert(place, operand.clone());
+            }
+        }
+        options
     }
 
     pub fn has(&self, names: &[&str]) -> bool {

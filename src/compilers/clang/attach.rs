@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use shmbisect_client::llvm::PLUGIN_FILE;
 
 use crate::attach::{Environment, Hooks, restore, user_value};
+use crate::compilers::linker;
 use crate::files;
 use crate::toolchain::bundle;
 
@@ -20,15 +21,17 @@ pub const INCLUDES: &str = "/proc/self/fd/251";
 pub const LIST_INCLUDES: [&str; 4] = ["-Xclang", "-dependency-dot", "-Xclang", INCLUDES];
 
 /// Holds edits that clang's driver makes to its own command line.
-const OVERRIDE: &str = "CCC_OVERRIDE_OPTIONS";
+pub const OVERRIDE: &str = "CCC_OVERRIDE_OPTIONS";
 
 pub fn attach(hooks: &Hooks, environment: &mut Environment) -> Result<()> {
     let hook = bundle::HOOK.unpack()?;
+    // Unlike `-B`, this holds whatever `-fuse-ld` says, and leaves `-print-prog-name` alone.
+    let linker = format!("--ld-path={}", text(&hooks.path().join(linker::HOOK_NAME))?);
     let options = [
         &format!("-fplugin={}", text(&hook)?),
         &format!("-fpass-plugin={PLUGIN_FILE}"),
         "-fno-crash-diagnostics",
-        &format!("-B{}", text(hooks.path())?),
+        &linker,
     ];
     let quoted = |option: &&str| {
         let escaped = option.replace('\\', "\\\\").replace('"', "\\\"");
@@ -39,15 +42,16 @@ pub fn attach(hooks: &Hooks, environment: &mut Environment) -> Result<()> {
     files::replace(&config, lines.as_bytes(), 0o600)?;
 
     let user = user_value(OVERRIDE).unwrap_or_default();
-    // `#` silences clang's echo of the edits, and each `^` puts a word first.
+    // `#` silences clang's echo of the edits, and each `^` puts a word first. The last edit replaces
+    // the build's own `--ld-path`, which would win over the configuration file's.
     let edits = format!(
-        "# ^{} ^--config {}",
+        "# ^{} ^--config {} s/^--ld-path=.*/{linker}/",
         config.display(),
         user.to_string_lossy().trim_start_matches('#')
     );
     environment
         .set(LAUNCHER, hooks.link(HOOK_NAME)?)
-        .set(OVERRIDE, edits.trim_end())
+        .set(OVERRIDE, edits)
         .save(OVERRIDE, user);
     Ok(())
 }

@@ -108,10 +108,13 @@ struct Compile {
 impl Compile {
     /// `None` if the command optimises nothing.
     fn read(args: &[OsString]) -> Result<Option<Self>> {
-        let own = response::expand(lossy(args), response::gnu);
+        let own = lossy(&response::expand(args, response::gnu));
         let cc1 = (own.get(1).is_some_and(|arg| arg == "-cc1")).then_some(Cc1Args(&own));
         let mut command = match cc1 {
-            Some(_) => response::expand(launch::parent()?.1, response::gnu),
+            Some(_) => lossy(&response::expand(
+                &launch::Process::parent().line()?,
+                response::gnu,
+            )),
             None => own.clone(),
         };
         let (name, rest) = command.split_first().context("the compiler has no name")?;

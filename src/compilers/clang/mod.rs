@@ -4,6 +4,7 @@ mod args;
 mod attach;
 mod distcc;
 mod doctor;
+mod driver;
 mod evidence;
 mod job;
 mod paused;
@@ -15,8 +16,7 @@ use std::process::ExitStatus;
 
 use anyhow::Result;
 
-pub(super) use args::DriverArgs;
-pub(super) use attach::unhook;
+pub(super) use driver::{Driver, with_temporaries};
 
 use super::{Compiler, Flags, Plugin, Recompile, llvm};
 use crate::attach::{Environment, Hooks};

@@ -1,86 +1,99 @@
-//! lld's jobs. clang finds the launcher as `ld.lld` in the folder that its configuration file names.
+//! A link as a job. The user's own linker does it, and lld also gets the plugin.
 
-use std::env;
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::compilers::clang::{DriverArgs, unhook};
+use super::inputs;
+use super::real::RealLink;
 use crate::compilers::llvm;
-use crate::launch::{self, Invocation, Job, Launch, Ticket, Variables};
-use crate::launch::{is_probe, lossy, response, run_with};
+use crate::launch::{Invocation, Job, Launch, Ticket, Variables};
+use crate::launch::{is_probe, is_stream, lossy, replace_with, response, run_with};
 use crate::model::Tool;
 
-/// Links in place of the linker called `name`.
-pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
-    let program = real_linker(name)?;
-    let mut command = Command::new(&program);
-    command.args(args);
-    let cwd = env::current_dir()?;
-    let args = response::expand(lossy(args), response::gnu);
-    let output = args
-        .windows(2)
-        .rfind(|pair| pair[0] == "-o")
-        .map(|pair| PathBuf::from(&pair[1]));
-    let (Some((folder, ticket)), Some(output)) = (
-        Ticket::current()?,
-        output.filter(|path| !is_probe(&cwd, path)),
-    ) else {
-        return launch::replace_with(&mut command);
+/// Links in place of the linker that the driver would have run.
+pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
+    let session = Ticket::current()?;
+    let RealLink { toolchain, args } = RealLink::find(session.as_ref().map(|it| &it.0), args)?;
+    let linker = toolchain.linker;
+    let mut command = Command::new(&linker);
+    command.args(&args);
+
+    let cwd = std::env::current_dir()?;
+    let args = response::expand(&args, response::gnu);
+    let words = lossy(&args);
+    let output = inputs::output(&words).map(Path::new);
+    let output = output.filter(|path| !is_probe(&cwd, path));
+    let (Some((folder, ticket)), Some(output)) = (session, output) else {
+        return replace_with(&mut command);
     };
 
-    let triggers = vec![cwd.join(&output)];
-    // Its inputs are not all on its command line, so a link is never served from the store.
+    let is_lld = is_elf_lld(&linker, &words);
+    // A linker may read files that are not on its command line, so a link is never stored.
     let job = Job {
-        tool: Tool::Lld,
-        program: program.clone(),
-        args,
-        cwd,
-        subject: output,
+        tool: if is_lld { Tool::Lld } else { Tool::Ld },
+        program: linker.clone(),
+        subject: output.to_owned(),
         flags: Vec::new(),
-        triggers,
+        triggers: Vec::from_iter((!is_stream(output)).then(|| cwd.join(output))),
         outputs: None,
+        args: words.clone(),
+        cwd,
     };
-    let mut launch = Launch::begin(folder, ticket, job, &[])?;
-    match launch.meanwhile(|| llvm::plugin_for(&program)) {
-        Ok(plugin) => {
+    let mut launch = Launch::begin(folder, ticket, job, &())?;
+    launch.result.link_inputs = Some(inputs::inputs(&args, &toolchain.system_folders));
+    // Most links optimise nothing, so one that cannot have the plugin still runs.
+    launch.result.unattached = match is_lld.then(|| launch.meanwhile(|| llvm::plugin_for(&linker)))
+    {
+        None => Some("link with -fuse-ld=lld".into()),
+        Some(Err(error)) => Some(format!("{error:#}")),
+        Some(Ok(plugin)) => {
             // The ThinLTO cache cannot see plans. The last option wins, and no folder means no cache.
             command
-                .arg("--thinlto-cache-dir=")
-                .arg("--load-pass-plugin")
+                .args(["--thinlto-cache-dir=", "--load-pass-plugin"])
                 .arg(plugin.path);
+            // Each partition is compiled in an LLVM context that the plugin never sees.
+            is_partitioned(&words).then(|| "link without --lto-partitions".into())
         }
-        // Most links optimise nothing, and need no plugin.
-        Err(error) => launch.result.unattached = Some(format!("{error:#}")),
-    }
-    launch.run(Ok(Lld(command)))
+    };
+    launch.run(Ok(Link(command)))
 }
 
-/// Asks the driver that started us which linker it would have run.
-fn real_linker(name: &str) -> Result<PathBuf> {
-    let (program, line) = launch::parent()?;
-    let line = response::expand(line, response::gnu);
-    // libtool and the like keep the answer to `-print-prog-name`, and run it themselves.
-    let from_clang = program
-        .file_name()
-        .is_some_and(|file| file.to_string_lossy().contains("clang"));
-    let mut found = name.to_owned();
-    if from_clang && let Some((driver, args)) = line.split_first() {
-        let mut ask = Command::new(program);
-        ask.arg0(driver)
-            .args(DriverArgs::parse(args).flags)
-            .arg(format!("-print-prog-name={name}"));
-        found = String::from_utf8(unhook(&mut ask).output()?.stdout)?;
-    }
-    which::which(found.trim_end()).with_context(|| format!("cannot find the linker {name}"))
+/// lld's other ports, which its name or the emulation chooses, take other options.
+fn is_elf_lld(linker: &Path, args: &[String]) -> bool {
+    let name = |path: &Path| {
+        path.file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
+    let (given, real) = (
+        name(linker),
+        name(&linker.canonicalize().unwrap_or_default()),
+    );
+    let is_windows =
+        |pair: &[String]| pair[0] == "-m" && pair[1].trim_end_matches('p').ends_with("pe");
+    (real == "lld" || real.starts_with("ld.lld"))
+        && !["ld64", "wasm-ld", "lld-link"]
+            .iter()
+            .any(|port| given.contains(port))
+        && !args.windows(2).any(is_windows)
 }
 
-struct Lld(Command);
+fn is_partitioned(args: &[String]) -> bool {
+    let mut counts = args
+        .iter()
+        .filter_map(|arg| arg.split_once("lto-partitions="));
+    counts.next_back().is_some_and(|(_, count)| count != "1")
+}
 
-impl Invocation for Lld {
+struct Link(Command);
+
+impl Invocation for Link {
+    const HAS_MODULES: bool = false;
+
     fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
         run_with(self.0.args(flags), variables)
     }

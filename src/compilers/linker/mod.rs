@@ -1,7 +1,9 @@
 //! The linker that clang's driver runs. lld does link-time optimisation with the plugin.
 
 mod evidence;
+mod inputs;
 mod job;
+mod real;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -12,6 +14,9 @@ use anyhow::{Result, bail};
 use super::{Compiler, Flags, Plugin, llvm};
 use crate::attach::{Environment, Hooks};
 use crate::toolchain::{Check, Probe};
+
+/// The name under which the launcher is clang's linker. CMake looks for it in the output of `-v`.
+pub(super) const HOOK_NAME: &str = "ld";
 
 pub struct Linker;
 
@@ -27,16 +32,13 @@ impl Compiler for Linker {
     }
 
     fn attach(&self, hooks: &Hooks, _: &mut Environment) -> Result<()> {
-        let versioned = (16..=30).map(|version| format!("ld.lld-{version}"));
-        for name in versioned.chain(["ld.lld".into()]) {
-            hooks.link(&name)?;
-        }
+        // clang's configuration names this link.
+        hooks.link(HOOK_NAME)?;
         Ok(())
     }
 
     fn launch(&self, name: &Path, args: &[OsString]) -> Option<Result<ExitStatus>> {
-        let file = name.file_name()?.to_str()?;
-        self.recognises(name).then(|| job::launch(file, args))
+        (name.ends_with(HOOK_NAME) && Hooks::holds(name)).then(|| job::launch(args))
     }
 
     fn plugin(&self, program: &Path) -> Result<Plugin> {

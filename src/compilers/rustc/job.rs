@@ -58,7 +58,7 @@ pub fn launch_wrapped(args: &[OsString]) -> Result<ExitStatus> {
 
 fn launch(rustc: &OsStr, args: &[OsString]) -> Result<ExitStatus> {
     let cwd = env::current_dir()?;
-    let parsed = RustcArgs(response::expand(lossy(args), response::lines));
+    let parsed = RustcArgs(lossy(&response::expand(args, response::lines)));
     let (Some((folder, ticket)), Some(job)) = (Ticket::current()?, parsed.job(rustc, &cwd)) else {
         return replace_with(Command::new(rustc).args(args));
     };

@@ -184,7 +184,7 @@ impl RemoteJob {
 }
 
 fn parse(args: &[OsString]) -> DriverArgs {
-    DriverArgs::parse(&response::expand(lossy(args), response::gnu))
+    DriverArgs::parse(&lossy(&response::expand(args, response::gnu)))
 }
 
 /// What distcc calls a source file once it is preprocessed. `None` for one that it leaves as it is.
