@@ -16,3 +16,5 @@ pub mod report;
 pub mod search;
 mod session;
 mod toolchain;
+
+pub use process::keep_if_asked;

@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    shmbisect::cli::main()
+    shmbisect::keep_if_asked().unwrap_or_else(shmbisect::cli::main)
 }

@@ -87,14 +87,13 @@ impl Session {
             .into_file();
         writeln!(file, "$ {line}")?;
         let mut command = process::shell(line);
-        command
-            .current_dir(&self.state.setup.root)
-            .stdout(file.try_clone()?)
-            .stderr(file.try_clone()?);
+        command.current_dir(&self.state.setup.root);
         if attached {
             self.environment()?.apply(&mut command);
         }
-        let ending = self.supervisor.run(&mut command, &self.lock, overdue)?;
+        let ending = self
+            .supervisor
+            .run(&mut command, log, &self.lock, overdue)?;
         match ending {
             Ending::Status(status) => writeln!(file, "[{status}]")?,
             Ending::Hang => writeln!(file, "[timed out]")?,

@@ -12,6 +12,7 @@ mod lto;
 mod manual;
 mod plans;
 mod plugin;
+mod processes;
 mod reports;
 mod resuming;
 mod search;

@@ -85,11 +85,10 @@ fn reset_restores_the_tree_after_a_kill_in_a_build() {
     let project = Project::planted(2, "result");
     project.write("notes.txt", "mine").sh("make");
     let ordinary = project.contents();
-    // The shell's parent is the coordinator, and the third build has outputs aside.
-    let build =
-        "echo >> ../builds; test $(wc -l < ../builds) = 3 && { kill -9 $PPID; sleep 600; }; make";
+    // The third build has outputs aside.
+    let build = "echo >> ../builds; test $(wc -l < ../builds) = 3 && { kill -9 $COORDINATOR; sleep 600; }; make";
     project.run(&format!(
-        "exec shmbisect run --clean 'make clean' --build '{build}' --test ./app"
+        "COORDINATOR=$$ exec shmbisect run --clean 'make clean' --build '{build}' --test ./app"
     ));
     assert_ne!(project.contents(), ordinary);
     // Its children go by themselves.
