@@ -23,6 +23,12 @@ pub trait Runner {
     /// A module's record as `trial` had it. The module is among that trial's [`Runner::modules`].
     fn record(&mut self, trial: &Trial, module: ModuleId) -> Result<Arc<Record>>;
 
+    /// The last lines that a trial's commands printed. They may hold secrets, so they are for the
+    /// terminal and never for a report.
+    fn explain(&mut self, _trial: &Trial) -> String {
+        String::new()
+    }
+
     /// Reports progress.
     fn notify(&mut self, event: Event);
 }

@@ -42,6 +42,7 @@ impl Session {
         };
         // A command of a search by hand ends before its trial is tested.
         let expected = (self.expected.iter()).filter(|_| self.state.setup.mode == Mode::Run);
+        resumer.set_jobs(usize::MAX);
         resumer.order(
             orders(Arc::new(order.plan.clone()), order.fidelity, stale),
             expected.map(|plan| {

@@ -24,9 +24,6 @@ use crate::folder::Folder;
 use crate::process::{Group, Supervisor};
 use batch::Batch;
 
-/// A build may run fewer jobs than there are cores, for want of memory.
-const MOST_CORES: usize = 16;
-
 const POLL: Duration = Duration::from_millis(100);
 
 /// Runs compilers in the background. Dropping it ends them.
@@ -56,6 +53,8 @@ struct Queue {
     needed: HashSet<u64>,
     /// The keys of those that are not worth another try.
     failed: HashSet<u64>,
+    /// How many compilers may run at once.
+    jobs: usize,
     /// Numbers the batches.
     started: u64,
     threads: usize,
@@ -70,10 +69,19 @@ impl Recompiler {
             region,
             tag_request,
             lock,
-            cores: cores.min(MOST_CORES),
-            queue: Mutex::default(),
+            cores,
+            queue: Mutex::new(Queue {
+                jobs: 1,
+                ..Queue::default()
+            }),
             progress: Condvar::new(),
         }))
+    }
+
+    /// Runs at most `jobs` compilers at once from the next order on. It should be what the build
+    /// was seen to run, which may be fewer than there are cores, for want of memory.
+    pub fn set_jobs(&self, jobs: usize) {
+        self.0.queue.lock().jobs = jobs.clamp(1, self.0.cores);
     }
 
     /// Replaces all earlier orders: `now` are to be waited for, and `later` are for idle cores.
@@ -91,7 +99,8 @@ impl Recompiler {
                 queue.needed = &wanted - &queue.failed;
             }
             orders.retain(|order| taken.insert(order.key));
-            queue.waiting.extend(Batch::pack(orders, self.0.cores));
+            let batches = Batch::pack(orders, queue.jobs);
+            queue.waiting.extend(batches);
         }
         // A culprit is confirmed with all other modules off, so those variants are never wasted.
         queue.running.retain(|_, (batch, _)| {
@@ -144,7 +153,8 @@ impl Queue {
 }
 
 impl Shared {
-    /// Starts as many batches as there are cores for. The build and the test keep one.
+    /// Starts as many batches as there are jobs and cores for. While nobody waits for them, the
+    /// build and the test keep a core.
     fn start(self: &Arc<Self>, queue: &mut Queue) {
         let cores = self.cores - usize::from(queue.needed.is_empty());
         let busy = |queue: &Queue| -> usize {
@@ -152,6 +162,7 @@ impl Shared {
             batches.map(|(batch, _)| batch.threads()).sum()
         };
         while busy(queue) < cores
+            && queue.running.len() < queue.jobs
             && let Some(batch) = queue.waiting.pop_front()
         {
             let Ok(group) = Group::new(&self.lock) else {
