@@ -58,6 +58,27 @@ impl Progress {
                     self.say("The test is flaky. From here on, trials are repeated.");
                 }
             }
+            Event::ShortcutsOff => self.say(
+                "A build that took a shortcut gave another verdict than real compiles of the same \
+                 plan. Shortcuts are now off, and the search starts again.",
+            ),
+            Event::Untestable {
+                stretch,
+                output,
+                stops,
+            } => {
+                let consequence = match stops {
+                    true => "so this step of the search is given up",
+                    false => "though your own build still can be. The search goes on for a while",
+                };
+                let (count, last) = (stretch.trials, stretch.last);
+                self.say(&format!(
+                    "{count} trials could not be judged, {consequence}."
+                ));
+                if !output.is_empty() {
+                    self.say(&format!("Trial {last} ended with:\n{output}"));
+                }
+            }
         }
     }
 

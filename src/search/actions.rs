@@ -11,7 +11,7 @@ use shmbisect_client::{Entry, Outcome, plan::Rule};
 use super::{
     Failure, Result, Search, Stop, Task, Verdict,
     boundary::{boundary, probes},
-    convict::{Convict, Scene},
+    confirm::{ConfirmedCulprit, FailingBuild},
     finding,
     steps::{skipping, weight},
 };
@@ -20,9 +20,9 @@ use crate::model::Phase;
 /// The most actions that are pinned on to make a module's prefixes testable.
 const MOST_PINS: usize = 24;
 
-/// The prefixes of a scene's steps.
+/// The prefixes of a failing build's steps.
 struct Prefixes<'s> {
-    scene: &'s Scene,
+    failing: &'s FailingBuild,
     /// Later actions that run with every prefix, the latest first.
     pinned: Vec<Entry>,
 }
@@ -33,13 +33,13 @@ impl Prefixes<'_> {
     }
 
     fn rules_without(&self, length: usize, pin: Option<&Entry>) -> Vec<Rule> {
-        let steps = &self.scene.steps;
+        let steps = &self.failing.steps;
         let pinned = self.pinned.iter().filter(|&entry| Some(entry) != pin);
         steps.rules(steps.entries[..length].iter().chain(pinned))
     }
 
     fn undecided<'e>(&self, suspects: impl Iterator<Item = &'e Entry>) -> Stop {
-        let steps = &self.scene.steps;
+        let steps = &self.failing.steps;
         Stop::Undecided(finding::Range {
             modules: vec![steps.module().clone()],
             actions: suspects.map(|entry| steps.record.action(entry)).collect(),
@@ -48,16 +48,16 @@ impl Prefixes<'_> {
 }
 
 impl Search<'_> {
-    pub(super) fn find_action(&mut self, scene: &Scene) -> Result<Convict> {
-        let entries = &scene.steps.entries;
+    pub(super) fn find_action(&mut self, failing: &FailingBuild) -> Result<ConfirmedCulprit> {
+        let entries = &failing.steps.entries;
         let mut prefixes = Prefixes {
-            scene,
+            failing,
             pinned: Vec::new(),
         };
-        // The prefix that ends with the span is bad. The one before it is not, or is empty.
+        // The prefix `..span.end` is bad. The prefix `..span.start` is not bad, or is empty.
         let mut span = 0..entries.len();
         // A compiler that died has left its last action unfinished.
-        let mut guessing = self.compiler_died(scene)
+        let mut guessing = self.compiler_died(failing)
             && entries
                 .last()
                 .is_some_and(|last| last.outcome == Outcome::Started);
@@ -68,20 +68,25 @@ impl Search<'_> {
             }
             let last = span.end - 1;
             let good = prefixes.rules(last);
-            match self.confirm_side(scene, &good, 1)? {
+            match self.confirm_side(failing, &good, 1)? {
                 Verdict::Good => {
-                    return match self.convict_pin(&prefixes, span.end)? {
-                        Some(convict) => Ok(convict),
-                        None => self.convict(scene, &entries[last], good, prefixes.rules(span.end)),
+                    return match self.blame_pin(&prefixes, span.end)? {
+                        Some(confirmed) => Ok(confirmed),
+                        None => self.confirm_culprit(
+                            failing,
+                            &entries[last],
+                            good,
+                            prefixes.rules(span.end),
+                        ),
                     };
                 }
                 // An earlier action is to blame: perhaps one that claims to have changed nothing.
                 Verdict::Bad => span.end = last,
                 Verdict::Untestable => {
-                    if let Some(convict) = self.convict_from_above(&prefixes, &span)? {
-                        return Ok(convict);
+                    if let Some(confirmed) = self.blame_by_skipping(&prefixes, &span)? {
+                        return Ok(confirmed);
                     }
-                    let first = if self.needs_more(&prefixes)? {
+                    let first = if self.empty_prefix_is_untestable(&prefixes)? {
                         0
                     } else {
                         span.start
@@ -94,7 +99,7 @@ impl Search<'_> {
                     span = 0..last;
                 }
             }
-            if span.start == 0 && self.judge_side(scene, &prefixes.rules(0))? == Verdict::Bad {
+            if span.start == 0 && self.judge_side(failing, &prefixes.rules(0))? == Verdict::Bad {
                 break;
             }
         }
@@ -102,15 +107,15 @@ impl Search<'_> {
             return Err(Stop::Doubt);
         }
         if prefixes.pinned.is_empty() {
-            return Err(Stop::FloorFails);
+            return Err(Stop::BaselineFails);
         }
-        let convict = self.convict_pin(&prefixes, 0)?;
-        convict.ok_or_else(|| prefixes.undecided(prefixes.pinned.iter().rev()))
+        let confirmed = self.blame_pin(&prefixes, 0)?;
+        confirmed.ok_or_else(|| prefixes.undecided(prefixes.pinned.iter().rev()))
     }
 
     /// Narrows a span, cutting only after actions that may have changed something if there are any.
     fn cut(&mut self, prefixes: &Prefixes, span: Range<usize>) -> Result<Range<usize>> {
-        let entries = &prefixes.scene.steps.entries;
+        let entries = &prefixes.failing.steps.entries;
         let changed = |index: usize| entries[index].outcome.may_have_changed();
         let any_changed = span.clone().any(changed);
         let mut cuts = vec![span.start];
@@ -120,11 +125,12 @@ impl Search<'_> {
         self.judge.begin(Task::Action, probes(cuts.len() - 1));
         let weights = cuts[1..].iter().map(|&cut| weight(&entries[cut - 1]));
         let gap = boundary::<Stop>(weights, |index, next| {
-            let plan = |&index: &usize| self.side(prefixes.scene, &prefixes.rules(cuts[index]));
+            let plan = |&index: &usize| self.side(prefixes.failing, &prefixes.rules(cuts[index]));
             let (plan, next) = (plan(&index), next.iter().map(plan).collect());
             Ok(match self.judge.verdict_before(&plan, next)? {
-                // There is no stepping around a stretch that reaches back to the start.
-                Verdict::Untestable if self.needs_more(prefixes)? => Verdict::Good,
+                // If even the empty prefix is untestable, there is no good one to find. Counting
+                // these as good finds the action that makes the build testable.
+                Verdict::Untestable if self.empty_prefix_is_untestable(prefixes)? => Verdict::Good,
                 verdict => verdict,
             })
         })?;
@@ -132,29 +138,30 @@ impl Search<'_> {
     }
 
     /// Whether even the empty prefix is untestable.
-    fn needs_more(&mut self, prefixes: &Prefixes) -> Result<bool> {
-        let needy = self.judge_side(prefixes.scene, &prefixes.rules(0))? == Verdict::Untestable;
-        if needy && prefixes.pinned.is_empty() {
-            self.note_needy(prefixes.scene.steps.module());
+    fn empty_prefix_is_untestable(&mut self, prefixes: &Prefixes) -> Result<bool> {
+        let requires_optimisation =
+            self.judge_side(prefixes.failing, &prefixes.rules(0))? == Verdict::Untestable;
+        if requires_optimisation && prefixes.pinned.is_empty() {
+            self.keep_optimised(prefixes.failing.steps.module());
         }
-        Ok(needy)
+        Ok(requires_optimisation)
     }
 
     /// Searches from the other end: tries the failing build without just one action, for those at
     /// the two ends of an untestable span.
-    fn convict_from_above(
+    fn blame_by_skipping(
         &mut self,
         prefixes: &Prefixes,
         span: &Range<usize>,
-    ) -> Result<Option<Convict>> {
-        let scene = prefixes.scene;
-        let (entries, last) = (&scene.steps.entries, span.end - 1);
+    ) -> Result<Option<ConfirmedCulprit>> {
+        let failing = prefixes.failing;
+        let (entries, last) = (&failing.steps.entries, span.end - 1);
         let mut suspects = vec![entries[last]];
-        // The span may begin with the same bug, showing itself in another way.
+        // The first untestable prefix may already have the bug, with another symptom.
         if let Some(first) = (span.start..last).find(|&i| entries[i].outcome.may_have_changed())
-            && !self.needs_more(prefixes)?
+            && !self.empty_prefix_is_untestable(prefixes)?
         {
-            let plan = self.side(scene, &prefixes.rules(first + 1));
+            let plan = self.side(failing, &prefixes.rules(first + 1));
             let in_test = |failure: Failure| failure.phase == Phase::Test;
             if self.judge.is(Verdict::Untestable, &plan)?
                 && self.judge.trial(&plan).failure.is_some_and(in_test)
@@ -163,23 +170,31 @@ impl Search<'_> {
             }
         }
         for suspect in suspects {
-            let good = [scene.on.clone(), skipping(&scene.steps.actions(&[suspect]))].concat();
-            if self.is_good_side(scene, &good)? {
+            let good = [
+                failing.on.clone(),
+                skipping(&failing.steps.actions(&[suspect])),
+            ]
+            .concat();
+            if self.is_good_side(failing, &good)? {
                 return self
-                    .convict(scene, &suspect, good, scene.on.clone())
+                    .confirm_culprit(failing, &suspect, good, failing.on.clone())
                     .map(Some);
             }
         }
         Ok(None)
     }
 
-    /// A pin that a bad prefix needs in order to fail comes after all of it, so it is the culprit.
-    fn convict_pin(&mut self, prefixes: &Prefixes, length: usize) -> Result<Option<Convict>> {
+    /// If removing a pinned action fixes the failure, blames that action: it runs after the prefix.
+    fn blame_pin(
+        &mut self,
+        prefixes: &Prefixes,
+        length: usize,
+    ) -> Result<Option<ConfirmedCulprit>> {
         for pin in &prefixes.pinned {
             let good = prefixes.rules_without(length, Some(pin));
-            if self.is_good_side(prefixes.scene, &good)? {
+            if self.is_good_side(prefixes.failing, &good)? {
                 return self
-                    .convict(prefixes.scene, pin, good, prefixes.rules(length))
+                    .confirm_culprit(prefixes.failing, pin, good, prefixes.rules(length))
                     .map(Some);
             }
         }

@@ -7,14 +7,22 @@ use shmbisect_client::{
 
 use super::{
     ModuleSummary, Range, Result, Role, Search, Stop, Task, Verdict,
-    convict::{BAD_RUNS, Convict, Scene},
+    confirm::{BAD_RUNS, ConfirmedCulprit, FailingBuild},
     modules::Required,
 };
-use crate::model::FailureKind;
+
+/// One independent bug.
+#[derive(Default)]
+pub(super) struct Bug {
+    /// The cause comes first.
+    pub culprits: Vec<ConfirmedCulprit>,
+    /// The other modules that it needs, in which no culprit could be singled out.
+    pub undecided: Range,
+}
 
 impl Search<'_> {
-    /// The confirmed culprits of one bug in the whole build, the cause first.
-    pub(super) fn find_bug(&mut self) -> Result<Vec<Convict>> {
+    /// Finds one bug in the whole build.
+    pub(super) fn find_bug(&mut self) -> Result<Bug> {
         let whole = self.whole(&[]);
         let modules = self.judge.runner.modules(&self.judge.trial(&whole))?;
 
@@ -26,69 +34,81 @@ impl Search<'_> {
             .cloned()
             .collect();
         if !crashed.is_empty() {
-            self.floor = self.pins.everything().clone();
-            self.floor
+            self.baseline = self.pins.everything().clone();
+            self.baseline
                 .rules
                 .extend(failed.iter().map(|&id| Rule::module(Decision::Skip, id)));
-            if let Some(convicts) = self.search_above_floor(&crashed)? {
-                return Ok(convicts);
+            if let Some(bug) = self.search_above_baseline(&crashed)? {
+                return Ok(bug);
             }
         }
 
-        self.floor = self.pins.nothing();
-        if let Some(convicts) = self.search_above_floor(&modules)? {
-            return Ok(convicts);
+        self.baseline = self.pins.nothing();
+        if let Some(bug) = self.search_above_baseline(&modules)? {
+            return Ok(bug);
         }
 
         self.judge.begin(Task::Confirm, BAD_RUNS);
-        if self.judge.confirm(&self.plan(&[]), BAD_RUNS)? != Verdict::Bad {
+        let unoptimised = self.plan(&[]);
+        if self.judge.confirm(&unoptimised, BAD_RUNS - 1)? != Verdict::Bad
+            || self.judge.confirm_strictly(&unoptimised, 1)? != Verdict::Bad
+        {
             return Err(Stop::Doubt);
         }
-        if self
-            .judge
-            .symptom()
-            .is_some_and(|symptom| symptom.way != FailureKind::Exit)
-            && let Some(floor) = self.find_floor(&modules)?
+        if self.may_need_optimisation()
+            && let Some(baseline) = self.find_baseline(&modules)?
         {
-            self.floor = floor;
-            return self.search_above_floor(&modules)?.ok_or(Stop::Doubt);
+            self.baseline = baseline;
+            return self.search_above_baseline(&modules)?.ok_or(Stop::Doubt);
         }
-        Err(Stop::FloorFails)
+        Err(Stop::BaselineFails)
     }
 
-    /// The culprits among `modules`, or none if the floor itself fails.
-    fn search_above_floor(&mut self, modules: &[ModuleSummary]) -> Result<Option<Vec<Convict>>> {
-        let convicts = (self.find_modules(modules))
+    /// The bug among `modules`, or none if the baseline itself fails.
+    fn search_above_baseline(&mut self, modules: &[ModuleSummary]) -> Result<Option<Bug>> {
+        let found = (self.find_modules(modules))
             .and_then(|required| self.search_modules(&required, modules.len()));
-        match convicts {
-            Err(Stop::FloorFails) => Ok(None),
-            convicts => self.assign_roles(convicts?).map(Some),
-        }
+        let mut bug = match found {
+            Err(Stop::BaselineFails) => return Ok(None),
+            found => found?,
+        };
+        self.assign_roles(&mut bug)?;
+        self.prove(&bug.culprits)?;
+        Ok(Some(bug))
     }
 
     /// Searches every suspect. If none has a culprit, it must be in a module that cannot be off.
-    fn search_modules(&mut self, required: &Required, total: usize) -> Result<Vec<Convict>> {
-        let (mut convicts, mut left) = (Vec::new(), Range::default());
-        for (place, module) in required.suspects.iter().chain(&required.needy).enumerate() {
-            if place >= required.suspects.len() && !convicts.is_empty() {
+    fn search_modules(&mut self, required: &Required, total: usize) -> Result<Bug> {
+        let (mut bug, mut left) = (Bug::default(), Range::default());
+        let modules = (required.suspects.iter()).chain(&required.requires_optimisation);
+        let given_up_before = self.judge.given_up();
+        for (place, module) in modules.enumerate() {
+            if place >= required.suspects.len() && !bug.culprits.is_empty() {
                 break;
             }
-            match self.search_module(module, required, total, &convicts) {
+            let found = match self.judge.given_up() == given_up_before {
+                true => self.search_module(module, required, total, &bug.culprits),
+                false => Err(Stop::Undecided(Range::default())),
+            };
+            match found {
                 Err(Stop::Undecided(range)) => {
-                    left.actions = if left.modules.is_empty() {
-                        range.actions
-                    } else {
-                        Vec::new()
+                    let range = Range {
+                        modules: vec![module.clone()],
+                        actions: range.actions,
                     };
-                    left.modules.extend(range.modules);
+                    // The report lists a module that requires optimisation as such.
+                    if !self.finding.needs_optimisation.contains(module) {
+                        bug.undecided.merge(range.clone());
+                    }
+                    left.merge(range);
                 }
-                convict => convicts.push(convict?),
+                confirmed => bug.culprits.push(confirmed?),
             }
         }
-        if convicts.is_empty() {
+        if bug.culprits.is_empty() {
             Err(Stop::Undecided(left))
         } else {
-            Ok(convicts)
+            Ok(bug)
         }
     }
 
@@ -98,8 +118,8 @@ impl Search<'_> {
         module: &ModuleInfo,
         required: &Required,
         total: usize,
-        earlier: &[Convict],
-    ) -> Result<Convict> {
+        earlier: &[ConfirmedCulprit],
+    ) -> Result<ConfirmedCulprit> {
         let ids = required.ids();
         let context = self.switch_on(ids.iter().copied().filter(|&id| id != module.id));
         let on = self.switch_on([module.id]);
@@ -110,35 +130,40 @@ impl Search<'_> {
             self.plan(&self.switch_on(ids))
         };
         let steps = self.failing_steps(&plan, module.id)?;
-        let scene = Scene { context, on, steps };
-        let scene = self.spare_copy(&scene, earlier)?.unwrap_or(scene);
-        let scene = self
-            .find_function(&scene, required.suspects.len() == 1)?
-            .unwrap_or(scene);
-        self.find_action(&scene)
+        let failing = FailingBuild { context, on, steps };
+        let failing = self
+            .without_blamed_copies(&failing, earlier)?
+            .unwrap_or(failing);
+        let failing = self
+            .find_function(&failing, required.suspects.len() == 1)?
+            .unwrap_or(failing);
+        self.find_action(&failing)
     }
 
-    fn assign_roles(&mut self, mut convicts: Vec<Convict>) -> Result<Vec<Convict>> {
-        for index in 0..convicts.len() {
-            let (before, rest) = convicts.split_at(index);
+    /// Decides which culprit is the cause, and which only change the copy of a function that is used.
+    fn assign_roles(&mut self, bug: &mut Bug) -> Result<()> {
+        let culprits = &mut bug.culprits;
+        for index in 0..culprits.len() {
+            let (before, rest) = culprits.split_at(index);
             let others: Vec<_> = before.iter().chain(&rest[1..]).collect();
             if !others.is_empty() && self.yields_to(&rest[0], &others)? {
-                convicts[index].culprit.role = Role::Exposes;
+                culprits[index].culprit.role = Role::Exposes;
                 continue;
             }
             match self.find_damaged_copy(&rest[0]) {
                 Ok(Some(cause)) => {
-                    let mut inlining = std::mem::replace(&mut convicts[index], cause);
+                    let mut inlining = std::mem::replace(&mut culprits[index], cause);
                     inlining.culprit.role = Role::Exposes;
-                    convicts.push(inlining);
+                    culprits.push(inlining);
                 }
-                Ok(None) | Err(Stop::Undecided(_)) => {}
-                Err(Stop::FloorFails) => return Err(Stop::Doubt),
+                Ok(None) => {}
+                Err(Stop::Undecided(range)) => bug.undecided.merge(range),
+                Err(Stop::BaselineFails) => return Err(Stop::Doubt),
                 Err(stop) => return Err(stop),
             }
         }
-        convicts.sort_by_key(|convict| convict.culprit.role);
-        convicts[0].culprit.role = Role::Cause;
-        Ok(convicts)
+        culprits.sort_by_key(|confirmed| confirmed.culprit.role);
+        culprits[0].culprit.role = Role::Cause;
+        Ok(())
     }
 }

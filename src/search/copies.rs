@@ -10,37 +10,45 @@ use shmbisect_client::{Action, Kind, ModuleId, Unit, inlining::CallSite, plan::R
 use super::{
     Result, Search, Task, Verdict,
     boundary::probes,
-    convict::{Convict, Scene},
+    confirm::{ConfirmedCulprit, FailingBuild},
     shrink::shrink,
     steps::skipping,
 };
 
 impl Search<'_> {
-    /// The scene without the actions already convicted in other copies of their functions, if it
+    /// The failing build without the actions already blamed in other copies of their functions, if it
     /// has any and fails without them. Then the module is needed for another reason.
-    pub(super) fn spare_copy(
+    pub(super) fn without_blamed_copies(
         &mut self,
-        scene: &Scene,
-        earlier: &[Convict],
-    ) -> Result<Option<Scene>> {
-        let actions = earlier.iter().map(|convict| &convict.culprit.action);
+        failing: &FailingBuild,
+        earlier: &[ConfirmedCulprit],
+    ) -> Result<Option<FailingBuild>> {
+        let actions = earlier.iter().map(|confirmed| &confirmed.culprit.action);
         let copies: Vec<_> = actions
             .filter(|action| action.unit.function.is_some())
-            .filter_map(|action| scene.steps.find(action))
+            .filter_map(|action| failing.steps.find(action))
             .collect();
-        let on = [scene.on.clone(), skipping(&scene.steps.actions(&copies))].concat();
-        if copies.is_empty() || self.judge_side(scene, &on)? != Verdict::Bad {
+        let on = [
+            failing.on.clone(),
+            skipping(&failing.steps.actions(&copies)),
+        ]
+        .concat();
+        if copies.is_empty() || self.judge_side(failing, &on)? != Verdict::Bad {
             return Ok(None);
         }
-        self.scene(scene.context.clone(), on, scene.steps.module().id)
+        self.failing_build(failing.context.clone(), on, failing.steps.module().id)
             .map(Some)
     }
 
     /// Whether all that a culprit is known to do is to remove its module's copy of a function, so
     /// that the linker takes the copy of one of the `others`.
-    pub(super) fn yields_to(&mut self, convict: &Convict, others: &[&Convict]) -> Result<bool> {
-        let good = self.steps(&convict.culprit.good, convict.culprit.module.id)?;
-        let removed = &good.emitted() - &convict.steps.emitted();
+    pub(super) fn yields_to(
+        &mut self,
+        confirmed: &ConfirmedCulprit,
+        others: &[&ConfirmedCulprit],
+    ) -> Result<bool> {
+        let good = self.steps(&confirmed.culprit.good, confirmed.culprit.module.id)?;
+        let removed = &good.emitted() - &confirmed.steps.emitted();
         Ok(others
             .iter()
             .any(|other| !other.steps.emitted().is_disjoint(&removed)))
@@ -51,16 +59,19 @@ impl Search<'_> {
     /// Until it is inlined, damage to a copy that the linker drops has no effect. So the same
     /// actions are applied to every other copy, with the inlining off. If that fails too, the
     /// inlining is innocent, and the module whose copy is linked shows which action is not.
-    pub(super) fn find_damaged_copy(&mut self, convict: &Convict) -> Result<Option<Convict>> {
-        let Some(inlined) = actions_on_callee(convict) else {
+    pub(super) fn find_damaged_copy(
+        &mut self,
+        confirmed: &ConfirmedCulprit,
+    ) -> Result<Option<ConfirmedCulprit>> {
+        let Some(inlined) = actions_on_callee(confirmed) else {
             return Ok(None);
         };
-        let home = convict.culprit.module.id;
-        let mut parts: Vec<(ModuleId, Vec<Rule>)> = vec![(home, convict.good.clone())];
+        let own_module = confirmed.culprit.module.id;
+        let mut parts: Vec<(ModuleId, Vec<Rule>)> = vec![(own_module, confirmed.good.clone())];
         let functions: HashSet<_> = inlined.iter().map(|action| &action.unit).collect();
         for steps in self.holders(|unit| functions.contains(unit))? {
             let same = |entry: &&_| inlined.contains(&steps.record.action(entry));
-            if steps.module().id != home {
+            if steps.module().id != own_module {
                 parts.push((
                     steps.module().id,
                     steps.rules(steps.entries.iter().filter(same)),
@@ -74,7 +85,7 @@ impl Search<'_> {
         self.judge.begin(Task::Copies, probes(parts.len()) + 2);
         let rules = |parts: &[(ModuleId, Vec<Rule>)]| -> Vec<Rule> {
             let own = parts.iter().flat_map(|(_, rules)| rules);
-            convict.context.iter().chain(own).cloned().collect()
+            confirmed.context.iter().chain(own).cloned().collect()
         };
         let mut fails = self.gives(Verdict::Bad, |search, some| search.plan(&rules(some)));
         if !fails(&parts, &[])? {
@@ -84,14 +95,14 @@ impl Search<'_> {
         let Some((holder, on)) = needed.pop() else {
             return Ok(None);
         };
-        let scene = self.scene(rules(&needed), on, holder)?;
-        self.find_action(&scene).map(Some)
+        let failing = self.failing_build(rules(&needed), on, holder)?;
+        self.find_action(&failing).map(Some)
     }
 }
 
 /// If the culprit is an inlining, what had run by then on its callee and on what that had inlined.
-fn actions_on_callee(convict: &Convict) -> Option<HashSet<Action>> {
-    let Convict { culprit, steps, .. } = convict;
+fn actions_on_callee(confirmed: &ConfirmedCulprit) -> Option<HashSet<Action>> {
+    let ConfirmedCulprit { culprit, steps, .. } = confirmed;
     let inlines = |kind, unit| {
         let site = CallSite::of(unit).filter(|_| kind == Kind::Inline);
         site.map(|site| site.callee)

@@ -1,13 +1,14 @@
 //! The course of a search: reproduce, then bug after bug until the whole build passes.
 
 use super::{
-    Culprit, Event, Failure, Outcome, Result, Role, Search, Stop, Verdict, Verified,
-    convict::Convict,
-    steps::home,
+    Culprit, Event, Failure, Outcome, Result, Role, Search, Stop, Unresolved, Verdict, Verified,
+    bug::Bug,
+    confirm::ConfirmedCulprit,
+    steps::function_of,
     workaround::{Skip, rules},
 };
 
-/// How often a stage is run, with more evidence each time, before its doubt stands.
+/// How often a stage that ends in doubt is run, with more evidence each time.
 const ATTEMPTS: u32 = 6;
 
 /// How many bugs are looked for. Each costs a search.
@@ -20,47 +21,75 @@ impl Search<'_> {
             Verdict::Good => return Ok(Outcome::NeverFails),
             Verdict::Untestable => return Ok(Outcome::Inconclusive),
         }
-        let mut bug = self.insist(Self::find_bug)?;
+        let mut bug = self.next_bug()?;
         self.announce(&mut bug);
         if quick {
-            self.keep(&bug);
-        } else {
-            optional(self.cure_all(bug))?;
+            self.keep(&bug.culprits);
+        } else if optional(self.cure_all(bug))?.is_none() {
+            self.finding.unresolved.insert(Unresolved::NoWorkaround);
         }
         Ok(Outcome::Found)
     }
 
+    /// Finds a bug. An unfaithful shortcut can lead to a dead end with no contradiction on the way,
+    /// so a dead end counts only once it has been reached without shortcuts.
+    fn next_bug(&mut self) -> Result<Bug> {
+        match self.retry_in_doubt(Self::find_bug) {
+            Err(Stop::Doubt | Stop::Undecided(_)) if self.judge.distrust_shortcuts() => {
+                self.retry_in_doubt(Self::find_bug)
+            }
+            result => result,
+        }
+    }
+
+    /// Finds the bug behind those that are cured, or else notes why the build still fails.
+    fn further_bug(&mut self, searches: usize) -> Result<Option<Bug>> {
+        let unresolved = match (searches < MOST_BUGS).then(|| self.next_bug()) {
+            None => Unresolved::BugLimit,
+            Some(Err(Stop::BaselineFails)) => Unresolved::FailsUnoptimised,
+            Some(Err(Stop::Doubt | Stop::Noise)) => Unresolved::FurtherFailure,
+            Some(Err(Stop::Undecided(range))) => {
+                self.leave_undecided(range);
+                Unresolved::FurtherFailure
+            }
+            Some(found) => return found.map(Some),
+        };
+        self.finding.unresolved.insert(unresolved);
+        Ok(None)
+    }
+
     /// Explains and cures `bug`, and then each bug that shows behind it.
-    fn cure_all(&mut self, mut bug: Vec<Convict>) -> Result<()> {
+    fn cure_all(&mut self, mut bug: Bug) -> Result<()> {
         let own_pins = self.pins.fixed.clone();
         // Each skip, and the place among the culprits of the cause that it belongs to.
         let (mut skips, mut causes) = (Vec::new(), Vec::new());
-        let mut cause = self.explain(&mut bug)?;
+        let mut cause = self.explain(&mut bug.culprits)?;
         for searches in 1.. {
-            let cure = self.cure(&bug, cause)?;
+            let cure = self.cure(&bug.culprits, cause)?;
             self.pins.fixed.splice(..0, rules(&cure));
             skips.extend(cure);
             causes.resize(skips.len(), cause);
 
-            if !self.insist(Self::still_fails)? {
+            if !self.retry_in_doubt(Self::still_fails)? {
                 break;
             }
-            if searches == MOST_BUGS {
-                return Ok(());
+            match self.further_bug(searches)? {
+                Some(further) => bug = further,
+                None => return Ok(()),
             }
-            bug = self.insist(Self::find_bug)?;
-            let known = |&cause: &usize| same_bug(&self.finding.culprits[cause], &bug[0].culprit);
+            let new = &bug.culprits[0].culprit;
+            let known = |&cause: &usize| same_bug(&self.finding.culprits[cause], new);
             cause = match causes.iter().copied().find(known) {
                 Some(cause) => cause,
                 None => {
                     self.announce(&mut bug);
-                    self.explain(&mut bug)?
+                    self.explain(&mut bug.culprits)?
                 }
             };
         }
 
         self.pins.fixed = own_pins;
-        let (needed, plan) = self.insist(|search| search.settle_workaround(&skips))?;
+        let (needed, plan) = self.retry_in_doubt(|search| search.minimise_workaround(&skips))?;
         for (skip, cause) in skips.into_iter().zip(causes) {
             if needed.contains(&skip) {
                 let workaround = &mut self.finding.culprits[cause].workaround;
@@ -75,8 +104,8 @@ impl Search<'_> {
     }
 
     /// Finds what to skip for a bug, and notes what that says about the culprit at `cause`.
-    fn cure(&mut self, bug: &[Convict], cause: usize) -> Result<Vec<Skip>> {
-        let cure = self.insist(|search| search.find_cure(bug))?;
+    fn cure(&mut self, bug: &[ConfirmedCulprit], cause: usize) -> Result<Vec<Skip>> {
+        let cure = self.retry_in_doubt(|search| search.find_cure(bug))?;
         let culprit = &mut self.finding.culprits[cause];
         culprit.skip_cures = Some(false);
         let cure = cure.ok_or(Stop::Doubt)?;
@@ -105,36 +134,44 @@ impl Search<'_> {
     }
 
     /// Numbers a new bug, and makes its culprits known.
-    fn announce(&mut self, bug: &mut [Convict]) {
+    fn announce(&mut self, bug: &mut Bug) {
         let number = self.finding.culprits.last().map_or(0, |last| last.bug) + 1;
-        for Convict { culprit, .. } in bug {
+        for ConfirmedCulprit { culprit, .. } in &mut bug.culprits {
             culprit.bug = number;
-            self.judge
-                .runner
-                .notify(Event::Culprit(Box::new(culprit.clone())));
+            let name = (culprit.module.id, culprit.action.clone());
+            if !self.announced.contains(&name) {
+                self.announced.push(name);
+                let event = Event::Culprit(Box::new(culprit.clone()));
+                self.judge.runner.notify(event);
+            }
+        }
+        if !bug.undecided.modules.is_empty() {
+            self.finding.unresolved.insert(Unresolved::NeededModule);
+            self.leave_undecided(std::mem::take(&mut bug.undecided));
         }
     }
 
     /// Adds a bug's culprits to the finding, and returns the place of its cause.
-    fn keep(&mut self, bug: &[Convict]) -> usize {
+    fn keep(&mut self, bug: &[ConfirmedCulprit]) -> usize {
         let culprits = &mut self.finding.culprits;
-        culprits.extend(bug.iter().map(|convict| convict.culprit.clone()));
+        culprits.extend(bug.iter().map(|confirmed| confirmed.culprit.clone()));
         culprits.len() - bug.len()
     }
 
     /// Finds a bug's transformations and chains, and keeps it.
-    fn explain(&mut self, bug: &mut [Convict]) -> Result<usize> {
-        for convict in bug.iter_mut().filter(|c| c.culprit.role != Role::Exposes) {
+    fn explain(&mut self, bug: &mut [ConfirmedCulprit]) -> Result<usize> {
+        for confirmed in bug.iter_mut().filter(|c| c.culprit.role != Role::Exposes) {
             let transformation =
-                optional(self.insist(|search| search.find_transformation(convict)))?;
-            convict.culprit.transformation = transformation.flatten();
-            convict.culprit.chain = optional(self.insist(|search| search.find_chain(convict)))?;
+                optional(self.retry_in_doubt(|search| search.find_transformation(confirmed)))?;
+            confirmed.culprit.transformation = transformation.flatten();
+            confirmed.culprit.chain =
+                optional(self.retry_in_doubt(|search| search.find_chain(confirmed)))?;
         }
         Ok(self.keep(bug))
     }
 
     /// Runs a stage until it is not in doubt, or more evidence would not help.
-    fn insist<T>(&mut self, stage: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+    fn retry_in_doubt<T>(&mut self, stage: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
         for _ in 1..ATTEMPTS {
             match stage(self) {
                 Err(Stop::Doubt) if self.judge.reconsider()? => {}
@@ -148,7 +185,7 @@ impl Search<'_> {
 /// The answer of a stage that the search can do without.
 fn optional<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(Stop::Runner(error)) => Err(Stop::Runner(error)),
+        Err(stop @ (Stop::Runner(_) | Stop::ShortcutsOff)) => Err(stop),
         result => Ok(result.ok()),
     }
 }
@@ -157,5 +194,5 @@ fn optional<T>(result: Result<T>) -> Result<Option<T>> {
 fn same_bug(earlier: &Culprit, later: &Culprit) -> bool {
     let (a, b) = (&earlier.action, &later.action);
     let copy = a.unit.function.is_some() && a.pass == b.pass;
-    home(&a.unit) == home(&b.unit) && (earlier.module == later.module || copy)
+    function_of(&a.unit) == function_of(&b.unit) && (earlier.module == later.module || copy)
 }

@@ -8,15 +8,18 @@ use shmbisect_client::{
 use super::{
     Result, Search, Stop, Task, Verdict, Verified,
     boundary::{boundary, probes},
-    convict::Convict,
+    confirm::ConfirmedCulprit,
     shrink::shrink,
-    steps::{home, weight},
+    steps::{function_of, weight},
 };
 
 impl Search<'_> {
     /// The first of the culprit's transformations after which the build is bad, from 1.
-    pub(super) fn find_transformation(&mut self, convict: &Convict) -> Result<Option<u32>> {
-        let Convict { culprit, steps, .. } = convict;
+    pub(super) fn find_transformation(
+        &mut self,
+        confirmed: &ConfirmedCulprit,
+    ) -> Result<Option<u32>> {
+        let ConfirmedCulprit { culprit, steps, .. } = confirmed;
         let count = steps
             .find(&culprit.action)
             .map_or(0, |entry| entry.transformations);
@@ -45,14 +48,14 @@ impl Search<'_> {
     }
 
     /// Shrinks the culprit's bad side to the actions that the failure needs beside it.
-    pub(super) fn find_chain(&mut self, convict: &Convict) -> Result<Verified> {
-        let Convict { culprit, steps, .. } = convict;
+    pub(super) fn find_chain(&mut self, confirmed: &ConfirmedCulprit) -> Result<Verified> {
+        let ConfirmedCulprit { culprit, steps, .. } = confirmed;
         let last = steps.find(&culprit.action).ok_or(Stop::Doubt)?;
         let others = steps.entries.iter().copied().filter(|&entry| entry != last);
         let plan = |search: &Self, some: &[Entry]| {
             search.plan(
                 &[
-                    &convict.context[..],
+                    &confirmed.context[..],
                     &steps.rules(some.iter().chain([&last])),
                 ]
                 .concat(),
@@ -63,7 +66,9 @@ impl Search<'_> {
 
         // Most chains are short and lie in one function, so the smaller sets are tried first.
         let changed = |entry: &Entry| entry.outcome.may_have_changed();
-        let near = |entry: &Entry| home(steps.record.unit(entry)) == home(&culprit.action.unit);
+        let near = |entry: &Entry| {
+            function_of(steps.record.unit(entry)) == function_of(&culprit.action.unit)
+        };
         let sets: [Vec<_>; 4] = [
             Vec::new(),
             others.clone().filter(changed).filter(near).collect(),

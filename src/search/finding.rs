@@ -1,5 +1,7 @@
 //! What a search found.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{Action, ModuleInfo, plan::Plan};
 
@@ -16,6 +18,37 @@ pub struct Finding {
     pub needs_optimisation: Vec<ModuleInfo>,
     /// How the test behaves, if it was seen to be flaky.
     pub flakiness: Option<Flakiness>,
+    /// What stayed open although a culprit was found.
+    pub unresolved: BTreeSet<Unresolved>,
+    /// The untestable trials that made the search give up a task.
+    pub untestable: Option<UntestableStretch>,
+    /// The trial whose verdict rested on a shortcut, and that real compiles contradicted.
+    pub contradicted_shortcut: Option<u32>,
+}
+
+/// A question that a search with a culprit could not answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unresolved {
+    /// A bug needs another module too, in which no action could be singled out.
+    NeededModule,
+    /// No plan was seen to make the whole build pass, so another bug may be hidden.
+    NoWorkaround,
+    /// The build still fails with the culprits skipped, and no culprit was found for that.
+    FurtherFailure,
+    /// The build still fails with the culprits skipped, and also with every action off.
+    FailsUnoptimised,
+    /// The build still fails, and the search looks for no more bugs than it has found.
+    BugLimit,
+}
+
+/// Trials that could not be judged, with no good one between them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UntestableStretch {
+    /// How many there were.
+    pub trials: u32,
+    /// The number of the last.
+    pub last: u32,
 }
 
 /// How a search ended.
@@ -93,6 +126,22 @@ pub struct Range {
     pub modules: Vec<ModuleInfo>,
     /// The actions, in order, if the search got inside a module. It is the only one in `modules`.
     pub actions: Vec<Action>,
+}
+
+impl Range {
+    /// Adds the suspects of `other`. Actions are kept only while there is a single module.
+    pub(super) fn merge(&mut self, other: Self) {
+        if self.modules.is_empty() {
+            *self = other;
+            return;
+        }
+        for module in other.modules {
+            if !self.modules.contains(&module) {
+                self.modules.push(module);
+            }
+            self.actions.clear();
+        }
+    }
 }
 
 /// How often a flaky test fails.

@@ -3,22 +3,21 @@
 //!
 //! Three primitives know nothing of compilers: `boundary`, `shrink`, and the `judge` that turns
 //! runs into verdicts. Each stage is a file that adds methods to `Search`, and `course` puts them
-//! in order. A stage keeps nothing between attempts. When its evidence is overturned it stops in
-//! doubt and is run again, which costs little, since the judge remembers every run.
+//! in order. A stage keeps nothing between attempts. When a verdict that it used is overturned, it
+//! ends with `Stop::Doubt` and is run again, which costs little, since the judge remembers every run.
 
 mod actions;
+mod baseline;
 mod boundary;
 mod bug;
-mod convict;
+mod confirm;
 mod copies;
 mod course;
 mod explain;
 mod finding;
-mod floor;
 mod functions;
 mod judge;
 mod modules;
-mod odds;
 mod pins;
 mod runner;
 mod shrink;
@@ -28,11 +27,13 @@ mod steps;
 mod workaround;
 
 use shmbisect_client::{
-    ModuleId, ModuleInfo, Unit,
+    Action, ModuleId, ModuleInfo, Unit,
     plan::{Plan, Rule},
 };
 
-pub use finding::{Culprit, Finding, Flakiness, Outcome, Range, Role, Verified};
+pub use finding::{
+    Culprit, Finding, Flakiness, Outcome, Range, Role, Unresolved, UntestableStretch, Verified,
+};
 pub use runner::{Event, Failure, ModuleSummary, Runner, Task, Trial, Verdict};
 use {judge::Judge, pins::Pins, steps::Steps};
 
@@ -53,21 +54,30 @@ pub fn search(runner: &mut impl Runner, options: &Options) -> anyhow::Result<Fin
     let pins = Pins::new(&options.pins);
     let mut search = Search {
         judge: Judge::new(runner, options.by_hand),
-        floor: pins.nothing(),
+        baseline: pins.nothing(),
         pins,
         finding: Finding::default(),
+        announced: Vec::new(),
     };
-    search.finding.outcome = match search.run(options.quick) {
+    let mut result = search.run(options.quick);
+    if let Err(Stop::ShortcutsOff) = result {
+        search.pins = Pins::new(&options.pins);
+        search.finding = Finding::default();
+        result = search.run(options.quick);
+    }
+    search.finding.outcome = match result {
         Ok(outcome) => outcome,
         Err(Stop::Runner(error)) => return Err(error),
-        Err(Stop::Doubt | Stop::Noise) => Outcome::Inconclusive,
-        Err(Stop::FloorFails) => Outcome::FailsUnoptimised,
+        Err(Stop::Doubt | Stop::Noise | Stop::ShortcutsOff) => Outcome::Inconclusive,
+        Err(Stop::BaselineFails) => Outcome::FailsUnoptimised,
         Err(Stop::Undecided(range)) => {
-            search.finding.left = Some(range);
+            search.leave_undecided(range);
             Outcome::Inconclusive
         }
     };
     search.finding.flakiness = search.judge.flakiness();
+    search.finding.untestable = search.judge.given_up();
+    search.finding.contradicted_shortcut = search.judge.contradicted_shortcut();
     Ok(search.finding)
 }
 
@@ -81,9 +91,11 @@ enum Stop {
     /// The test is too flaky to tell good builds from bad ones.
     Noise,
     /// The build fails with everything under suspicion off.
-    FloorFails,
-    /// Untestable trials hide the culprit.
+    BaselineFails,
+    /// Untestable trials hide the culprit. The range is empty if nothing was narrowed down.
     Undecided(Range),
+    /// A shortcut proved unfaithful, so the whole search starts again without any.
+    ShortcutsOff,
 }
 
 impl From<anyhow::Error> for Stop {
@@ -99,14 +111,16 @@ struct Search<'r> {
     judge: Judge<'r>,
     pins: Pins,
     /// What runs besides the actions under test: normally nothing.
-    floor: Plan,
+    baseline: Plan,
     finding: Finding,
+    /// The culprits that the runner has heard of. A search that starts again finds them again.
+    announced: Vec<(ModuleId, Action)>,
 }
 
 impl Search<'_> {
-    /// The plan with `rules` over the floor.
+    /// The plan with `rules` over the baseline.
     fn plan(&self, rules: &[Rule]) -> Plan {
-        self.pins.over(&self.floor, rules)
+        self.pins.over(&self.baseline, rules)
     }
 
     /// The plan with `rules` over the whole optimised build.
@@ -153,7 +167,15 @@ impl Search<'_> {
         Ok(holders)
     }
 
-    fn note_needy(&mut self, module: &ModuleInfo) {
+    /// Adds suspects to those that the report lists.
+    fn leave_undecided(&mut self, range: Range) {
+        if !range.modules.is_empty() {
+            self.finding.left.get_or_insert_default().merge(range);
+        }
+    }
+
+    /// Notes that a module cannot be built or tested with every action off.
+    fn keep_optimised(&mut self, module: &ModuleInfo) {
         if !self.finding.needs_optimisation.contains(module) {
             self.finding.needs_optimisation.push(module.clone());
         }

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 
 use shmbisect_client::{
     ModuleId, ModuleInfo,
-    llvm::{LTO, THIN_LTO},
     plan::{Decision, Plan, Rule},
 };
 
@@ -13,41 +12,43 @@ use super::{
     boundary::probes,
     shrink::{narrow, shrink},
 };
+use crate::model::Stage;
 
 /// Modules that fail together, and none of which can be off. The latest stage comes first.
 pub(super) struct Required {
     /// Those without which the failure goes away, or may.
     pub suspects: Vec<ModuleInfo>,
     /// Those without which the build breaks in another way.
-    pub needy: Vec<ModuleInfo>,
+    pub requires_optimisation: Vec<ModuleInfo>,
 }
 
 impl Required {
     pub fn ids(&self) -> BTreeSet<ModuleId> {
         self.suspects
             .iter()
-            .chain(&self.needy)
+            .chain(&self.requires_optimisation)
             .map(|m| m.id)
             .collect()
     }
 }
 
 /// The modules of one job, by stage.
-type Job<'m> = Vec<&'m ModuleSummary>;
+type JobModules<'m> = Vec<&'m ModuleSummary>;
 
 impl Search<'_> {
     pub(super) fn find_modules<'m>(&mut self, modules: &'m [ModuleSummary]) -> Result<Required> {
         self.judge.begin(Task::Modules, probes(modules.len()) + 1);
         let jobs = jobs(modules);
-        let mut needy = Vec::new();
-        let mut fails = |on: &[_], next: &[_]| self.fails_with(on, next, &jobs, &mut needy);
+        let mut requires_optimisation = Vec::new();
+        let mut fails =
+            |on: &[_], next: &[_]| self.fails_with(on, next, &jobs, &mut requires_optimisation);
 
         // Switching one module recompiles its whole job, so jobs come first.
         let mut kept = match &jobs[..] {
             [only] => only.clone(),
             _ => {
-                let job_weight = |job: &Job| job.iter().map(weight).sum();
-                let fails = |some: &[Job<'m>], next: &[Vec<Job<'m>>]| {
+                let job_weight = |job: &JobModules| job.iter().map(weight).sum();
+                let fails = |some: &[JobModules<'m>], next: &[Vec<JobModules<'m>>]| {
                     let next = Vec::from_iter(next.iter().map(|some| some.concat()));
                     fails(&some.concat(), &next)
                 };
@@ -73,17 +74,19 @@ impl Search<'_> {
 
         let suspects = kept.iter().rev().map(|module| module.info.clone());
         let mut required = Required {
-            suspects: suspects.filter(|module| !needy.contains(module)).collect(),
-            needy,
+            suspects: suspects
+                .filter(|module| !requires_optimisation.contains(module))
+                .collect(),
+            requires_optimisation,
         };
         if required.suspects.len() > 1 {
-            self.sort_out_needy(&mut required)?;
+            self.separate_those_that_require_optimisation(&mut required)?;
         }
-        for module in &required.needy {
-            self.note_needy(module);
+        for module in &required.requires_optimisation {
+            self.keep_optimised(module);
         }
         if required.ids().is_empty() {
-            Err(Stop::FloorFails)
+            Err(Stop::BaselineFails)
         } else {
             Ok(required)
         }
@@ -98,23 +101,23 @@ impl Search<'_> {
     }
 
     /// Whether the build is bad with these modules on. A module that does not even compile when it
-    /// is off joins `needy`, and stays on from then on.
+    /// is off joins `requires_optimisation`, and stays on from then on.
     fn fails_with(
         &mut self,
         on: &[&ModuleSummary],
         next: &[Vec<&ModuleSummary>],
-        jobs: &[Job],
-        needy: &mut Vec<ModuleInfo>,
+        jobs: &[JobModules],
+        requires_optimisation: &mut Vec<ModuleInfo>,
     ) -> Result<bool> {
         loop {
             let ids = |on: &[&ModuleSummary]| -> BTreeSet<_> {
                 let on = on.iter().map(|m| &m.info);
-                on.chain(&*needy).map(|m| m.id).collect()
+                on.chain(&*requires_optimisation).map(|m| m.id).collect()
             };
             let plan = |on| self.plan(&self.switch_on(ids(on)));
             let (plan, next) = (plan(on), next.iter().map(|on| plan(on)).collect());
             let (verdict, ids) = (self.judge.verdict_before(&plan, next)?, ids(on));
-            let known = needy.len();
+            let known = requires_optimisation.len();
             if verdict == Verdict::Untestable {
                 let failed = self.failed_modules(&plan);
                 // Of a job with several modules, or with upstream ones, any may be at fault.
@@ -122,12 +125,13 @@ impl Search<'_> {
                     .iter()
                     .filter(|job| job.len() == 1)
                     .map(|job| &job[0].info);
-                let off = alone.filter(|m| stage(m) == 0 && !ids.contains(&m.id));
-                needy.extend(off.filter(|m| failed.contains(&m.id)).cloned());
+                let off = alone.filter(|m| Stage::of(m) == Stage::Compile && !ids.contains(&m.id));
+                requires_optimisation.extend(off.filter(|m| failed.contains(&m.id)).cloned());
             }
-            if needy.len() == known {
+            if requires_optimisation.len() == known {
                 return Ok(verdict == Verdict::Bad);
             }
+            self.judge.excuse_untestable();
         }
     }
 
@@ -137,16 +141,16 @@ impl Search<'_> {
         failure.map_or_else(Vec::new, |failure| failure.modules)
     }
 
-    /// Moves to `needy` the suspects without which the build fails in another way.
-    fn sort_out_needy(&mut self, required: &mut Required) -> Result<()> {
+    /// Moves to `requires_optimisation` the suspects without which the build fails in another way.
+    fn separate_those_that_require_optimisation(&mut self, required: &mut Required) -> Result<()> {
         let ids = required.ids();
         for module in std::mem::take(&mut required.suspects) {
             let others = ids.iter().copied().filter(|&id| id != module.id);
             let plan = self.plan(&self.switch_on(others));
             let untestable = self.judge.is(Verdict::Untestable, &plan)?;
-            // A test that merely declines to judge does not clear the module.
+            // Exit status 125 says nothing about the module, so it stays a suspect.
             if untestable && self.judge.trial(&plan).failure.is_some() {
-                required.needy.push(module);
+                required.requires_optimisation.push(module);
             } else {
                 required.suspects.push(module);
             }
@@ -156,8 +160,8 @@ impl Search<'_> {
 }
 
 /// Groups modules by job, with the jobs that consume others' output last.
-fn jobs(modules: &[ModuleSummary]) -> Vec<Job<'_>> {
-    let mut jobs: Vec<Job> = Vec::new();
+fn jobs(modules: &[ModuleSummary]) -> Vec<JobModules<'_>> {
+    let mut jobs: Vec<JobModules> = Vec::new();
     let mut places = HashMap::new();
     for module in modules {
         let place = *places.entry(module.info.job).or_insert(jobs.len());
@@ -165,9 +169,9 @@ fn jobs(modules: &[ModuleSummary]) -> Vec<Job<'_>> {
         jobs[place].push(module);
     }
     for job in &mut jobs {
-        job.sort_by_key(|module| stage(&module.info));
+        job.sort_by_key(|module| Stage::of(&module.info));
     }
-    jobs.sort_by_key(|job| job.last().map(|module| stage(&module.info)));
+    jobs.sort_by_key(|job| job.last().map(|module| Stage::of(&module.info)));
     jobs
 }
 
@@ -176,17 +180,8 @@ fn stages_of_one_job<'a, 'm>(
     modules: &'a [&'m ModuleSummary],
 ) -> impl Iterator<Item = &'a [&'m ModuleSummary]> {
     let one_job = modules.iter().all(|m| m.info.job == modules[0].info.job);
-    let stages = modules.chunk_by(|a, b| stage(&a.info) == stage(&b.info));
+    let stages = modules.chunk_by(|a, b| Stage::of(&a.info) == Stage::of(&b.info));
     stages.filter(move |_| one_job)
-}
-
-/// How far down the pipeline a module is.
-fn stage(module: &ModuleInfo) -> u8 {
-    match module.stage.as_str() {
-        THIN_LTO => 1,
-        LTO => 2,
-        _ => 0,
-    }
 }
 
 fn weight(module: &&ModuleSummary) -> u64 {

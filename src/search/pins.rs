@@ -20,12 +20,12 @@ impl Pins {
         Self { scope, fixed }
     }
 
-    /// The floor on which everything in scope runs.
+    /// The baseline on which everything in scope runs.
     pub fn everything(&self) -> &Plan {
         &self.scope
     }
 
-    /// The floor on which nothing runs.
+    /// The baseline on which nothing runs.
     pub fn nothing(&self) -> Plan {
         Plan {
             default: Decision::Skip,
@@ -34,9 +34,9 @@ impl Pins {
         }
     }
 
-    /// A trial's plan: a floor, then `rules`, then the pins.
-    pub fn over(&self, floor: &Plan, rules: &[Rule]) -> Plan {
-        let mut plan = floor.clone();
+    /// A trial's plan: a baseline, then `rules`, then the pins.
+    pub fn over(&self, baseline: &Plan, rules: &[Rule]) -> Plan {
+        let mut plan = baseline.clone();
         plan.rules.extend(rules.iter().chain(&self.fixed).cloned());
         plan
     }

@@ -6,13 +6,13 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{ModuleId, ModuleInfo, Record, plan::Plan};
 
-use super::{Culprit, Flakiness};
+use super::{Culprit, Flakiness, UntestableStretch};
 use crate::model::{FailureKind, Fidelity, Phase};
 
 /// Builds and tests for the search. Its errors end the search, and reach the caller untouched.
 pub trait Runner {
     /// Builds under `plan`, and tests.
-    fn trial(&mut self, plan: &Plan, care: Fidelity) -> Result<Trial>;
+    fn trial(&mut self, plan: &Plan, fidelity: Fidelity) -> Result<Trial>;
 
     /// Hears which plans may follow the next trial, so that it can prepare for them.
     fn expect(&mut self, _plans: Vec<Plan>) {}
@@ -45,12 +45,16 @@ pub struct Trial {
     /// The verdict was copied from a trial with identical outputs, so it is no new evidence.
     pub reused: bool,
     /// Whether any code in the tested build got there by a shortcut. A [`Fidelity::Strict`] trial
-    /// takes none.
-    #[serde(default)]
+    /// takes none. A log that does not say is taken to have taken one.
+    #[serde(default = "assume_shortcut")]
     pub shortcut: bool,
     /// Equal for trials whose jobs made the same code, where all of that is known.
     #[serde(default)]
     pub outputs: Option<u64>,
+}
+
+fn assume_shortcut() -> bool {
+    true
 }
 
 /// How a trial ended.
@@ -107,6 +111,17 @@ pub enum Event {
     Culprit(Box<Culprit>),
     /// The test contradicted itself. From here on, trials are repeated.
     Flaky(Flakiness),
+    /// A shortcut's verdict was contradicted. The search starts again, and takes no shortcut.
+    ShortcutsOff,
+    /// Many trials could not be judged.
+    Untestable {
+        /// How many, and the last of them.
+        stretch: UntestableStretch,
+        /// From [`Runner::explain`], for that last trial.
+        output: String,
+        /// Whether the current task is given up. If not, this is a warning.
+        stops: bool,
+    },
 }
 
 /// What the search is busy with. It displays as a title.
@@ -116,7 +131,8 @@ pub enum Task {
     /// Seeing the failure in the user's own build.
     Reproduce,
     /// Finding what must stay on for the build to be testable.
-    Floor,
+    #[serde(rename = "floor")]
+    Baseline,
     /// Finding the modules that the failure needs.
     Modules,
     /// Finding the functions that it needs, in a large module.
@@ -141,7 +157,7 @@ impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Reproduce => "Reproducing the failure",
-            Self::Floor => "Finding what must stay optimised",
+            Self::Baseline => "Finding what must stay optimised",
             Self::Modules => "Finding the module",
             Self::Functions => "Finding the function",
             Self::Action => "Finding the action",

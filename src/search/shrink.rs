@@ -17,8 +17,8 @@ const MISSES: u32 = 4;
 /// Items for which `holds` is true, and none of which can be left out.
 ///
 /// Each round finds the shortest prefix that holds together with the items kept so far, and keeps
-/// its last item. At first it hopes that this is the last one needed. Later it gallops back from
-/// there, so `k` items among `n` take about `k log(n/k)` questions. The empty list is asked about
+/// its last item. It then tests whether that item is enough, and otherwise gallops back from
+/// it, so `k` items among `n` take about `k log(n/k)` questions. The empty list is asked about
 /// only when every prefix has held; a lone item is otherwise taken to be needed.
 pub(super) fn shrink<T: Clone, E>(
     items: &[T],

@@ -86,18 +86,18 @@ pub(super) fn weight(entry: &Entry) -> u64 {
 }
 
 /// The function that a unit is part of, or else the unit itself.
-pub(super) fn home(unit: &Unit) -> &str {
+pub(super) fn function_of(unit: &Unit) -> &str {
     unit.function.as_deref().unwrap_or(&unit.name)
 }
 
-/// The rule for every action in a unit's [`home`].
-pub(super) fn home_rule(decision: Decision, module: &ModuleInfo, unit: &Unit) -> Rule {
+/// The rule for every action in a unit's [`function_of`].
+pub(super) fn function_rule(decision: Decision, module: &ModuleInfo, unit: &Unit) -> Rule {
     let mut rule = Rule::module(decision, module.id);
     let field = match unit.function {
         Some(_) => &mut rule.function,
         None => &mut rule.unit,
     };
-    *field = Some(Pattern::exact(home(unit)));
+    *field = Some(Pattern::exact(function_of(unit)));
     rule
 }
 

@@ -9,9 +9,9 @@ use shmbisect_client::{
 
 use super::{
     Culprit, Result, Search, Stop, Task, Verdict,
-    convict::Convict,
+    confirm::ConfirmedCulprit,
     shrink::{prune, shrink},
-    steps::home_rule,
+    steps::function_rule,
 };
 
 /// A rule of a workaround, and the actions that it skips.
@@ -58,7 +58,7 @@ impl From<Vec<Skip>> for Cure {
 
 impl Search<'_> {
     /// A cure for the bug of these culprits, the first of which is its cause.
-    pub(super) fn find_cure(&mut self, bug: &[Convict]) -> Result<Option<Cure>> {
+    pub(super) fn find_cure(&mut self, bug: &[ConfirmedCulprit]) -> Result<Option<Cure>> {
         self.judge.begin(Task::Workaround, 1);
         let cause = &bug[0].culprit;
         let alone = vec![Skip::action(&cause.module, &cause.action)];
@@ -68,7 +68,9 @@ impl Search<'_> {
 
         // Either this bug comes back later in the pipeline, or there is another one.
         let isolated = self.isolate(&bug[0])?;
-        let links = bug.iter().flat_map(|convict| chain(&convict.culprit).rev());
+        let links = bug
+            .iter()
+            .flat_map(|confirmed| chain(&confirmed.culprit).rev());
         let links = links.map(|(module, action)| vec![Skip::action(module, action)]);
         for skips in [alone].into_iter().chain(links) {
             if self.cures(&isolated, &skips)? {
@@ -79,29 +81,29 @@ impl Search<'_> {
     }
 
     /// A failing build in which nothing but this bug's functions is optimised to the end.
-    fn isolate(&mut self, convict: &Convict) -> Result<Vec<Rule>> {
-        let cause = &convict.culprit;
-        let mut isolated = [&convict.context[..], &convict.bad].concat();
+    fn isolate(&mut self, confirmed: &ConfirmedCulprit) -> Result<Vec<Rule>> {
+        let cause = &confirmed.culprit;
+        let mut isolated = [&confirmed.context[..], &confirmed.bad].concat();
         for unit in chain(cause)
             .map(|(_, link)| &link.unit)
             .chain([&cause.action.unit])
         {
             isolated.extend(
                 self.pins
-                    .allow(home_rule(Decision::Run, &cause.module, unit)),
+                    .allow(function_rule(Decision::Run, &cause.module, unit)),
             );
         }
         if self.judge.is(Verdict::Bad, &self.plan(&isolated))? {
             return Ok(isolated);
         }
-        Ok([&convict.context[..], &self.switch_on([cause.module.id])].concat())
+        Ok([&confirmed.context[..], &self.switch_on([cause.module.id])].concat())
     }
 
     /// Skips ever more of the cause's function: every run of its pass, then whatever changes the
     /// function once the cause is skipped, then everything.
     fn cure_function(&mut self, isolated: &[Rule], cause: &Culprit) -> Result<Option<Cure>> {
         let alone = [Skip::action(&cause.module, &cause.action)];
-        let function = home_rule(Decision::Skip, &cause.module, &cause.action.unit);
+        let function = function_rule(Decision::Skip, &cause.module, &cause.action.unit);
         let pass = Rule {
             pass: Some(Pattern::exact(&cause.action.pass.name)),
             ..function.clone()
@@ -166,7 +168,7 @@ impl Search<'_> {
     }
 
     /// Drops what is needless from skips that make the whole build pass, and confirms the rest.
-    pub(super) fn settle_workaround(&mut self, skips: &[Skip]) -> Result<(Vec<Skip>, Plan)> {
+    pub(super) fn minimise_workaround(&mut self, skips: &[Skip]) -> Result<(Vec<Skip>, Plan)> {
         self.judge.begin(Task::Workaround, 1);
         // A copy that matters at one stage of a codegen unit mostly matters at the other too.
         let (mut files, mut seen) = (Vec::from_iter(skips.iter().map(Skip::file)), HashSet::new());

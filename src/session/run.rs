@@ -158,6 +158,11 @@ impl Runner for Session {
         Ok(Arc::new(self.folder.load_record(hash)?))
     }
 
+    fn explain(&mut self, trial: &Trial) -> String {
+        let name = format!("trial-{:03}.log", trial.number);
+        super::commands::tail(&self.folder.logs().join(name))
+    }
+
     fn notify(&mut self, event: Event) {
         self.progress.notify(event);
     }

@@ -134,16 +134,16 @@ fn independent_bugs_each_get_a_workaround() {
     assert_eq!(culprits(&project).len(), 3);
 }
 
-/// Finds a bug outside, and then inside, a file whose `needy(1)` only gives 1 if it is optimised.
-fn finds_beside(needy: &str, damage: &str) {
+/// Finds a bug outside, and then inside, a file whose `fragile(1)` only gives 1 if it is optimised.
+fn finds_beside(fragile: &str, damage: &str) {
     let victim = "int victim(int x) { return x * 2; }\n";
-    let main = "int needy(int), victim(int);\nint main(void) { return needy(1) != 1 || victim(21) != 42; }\n";
-    for (module, needy, other) in [
-        ("other.c", needy, victim),
+    let main = "int fragile(int), victim(int);\nint main(void) { return fragile(1) != 1 || victim(21) != 42; }\n";
+    for (module, fragile, other) in [
+        ("other.c", fragile, victim),
         // The victim is optimised first, so no testable prefix of this module is good.
-        ("needy.c", &format!("{victim}{needy}"), "int other;\n"),
+        ("fragile.c", &format!("{victim}{fragile}"), "int other;\n"),
     ] {
-        let files = [("main.c", main), ("needy.c", needy), ("other.c", other)];
+        let files = [("main.c", main), ("fragile.c", fragile), ("other.c", other)];
         let project = planted("clang-19", "victim", damage, &files);
         project.bisect("--quick").exits(0);
         assert_eq!(
@@ -155,39 +155,68 @@ fn finds_beside(needy: &str, damage: &str) {
 
 #[test]
 fn an_inline_function_with_no_external_definition() {
-    let needy = "inline int same(int x) { return x; }\nint needy(int x) { return same(x); }\n";
-    finds_beside(needy, "result");
+    let fragile = "inline int same(int x) { return x; }\nint fragile(int x) { return same(x); }\n";
+    finds_beside(fragile, "result");
 }
 
 #[test]
 fn a_dead_call_to_an_undefined_function() {
-    let needy = "void missing(void);\nint needy(int x) { int never = 0; if (never) missing(); return x; }\n";
-    finds_beside(needy, "result");
+    let fragile = "void missing(void);\nint fragile(int x) { int never = 0; if (never) missing(); return x; }\n";
+    finds_beside(fragile, "result");
 }
 
 #[test]
 fn an_immediate_operand_through_an_inlined_argument() {
-    let needy = "static inline void emit(int n) { __asm__ volatile(\"\" : : \"i\"(n)); }\n\
-                 int needy(int x) { emit(7); return x; }\n";
-    finds_beside(needy, "result");
+    let fragile = "static inline void emit(int n) { __asm__ volatile(\"\" : : \"i\"(n)); }\n\
+                 int fragile(int x) { emit(7); return x; }\n";
+    finds_beside(fragile, "result");
 }
 
 #[test]
 fn a_guard_with_the_error_attribute() {
-    let needy = "__attribute__((error(\"too large\"))) void refuse(void);\n\
+    let fragile = "__attribute__((error(\"too large\"))) void refuse(void);\n\
                  static inline void check(int n) { if (n > 8) refuse(); }\n\
-                 int needy(int x) { check(4); return x; }\n";
-    finds_beside(needy, "result");
+                 int fragile(int x) { check(4); return x; }\n";
+    finds_beside(fragile, "result");
 }
 
 #[test]
 fn deep_tail_recursion() {
-    let needy = "static volatile int sink;\n\
+    let fragile = "static volatile int sink;\n\
                  static int count(int n) { if (!n) return 1; sink = n; return count(n - 1); }\n\
-                 int needy(int x) { return count(x * 5000000); }\n";
-    finds_beside(needy, "result");
+                 int fragile(int x) { return count(x * 5000000); }\n";
+    finds_beside(fragile, "result");
     // Now the overflow and the bug both end in a signal.
-    finds_beside(needy, "signal");
+    finds_beside(fragile, "signal");
+}
+
+#[test]
+fn deep_tail_recursion_under_a_test_runner() {
+    let project = Project::planted(2, "result");
+    let deep = "static volatile int sink;\n\
+                static int count(int n) { if (!n) return 1; sink = n; return count(n - 1); }\n\
+                __attribute__((constructor)) static void start(void) { count(5000000 + sink); }\n";
+    project.write("deep.c", deep);
+    project.sh("shmbisect run --quick --build make --test './app || exit 8'");
+    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    assert_eq!(project.report()["needs_optimisation"][0]["name"], "deep.c");
+}
+
+#[test]
+fn a_build_that_breaks_for_good_stops_the_search_and_shows_its_error() {
+    let project = Project::planted(20, "result");
+    let test = "test -e ../broken && { echo the disk is $FULL; exit 125; }; touch ../broken; ./app";
+    project
+        .run(&format!(
+            "FULL=overflowing shmbisect run --build 'make -j8' --test '{test}'"
+        ))
+        .exits(1)
+        .says("the disk is overflowing")
+        .says("logs/trial-0");
+    let report = project.report();
+    assert_eq!(report["outcome"], "inconclusive");
+    assert!(report["trials"].as_array().unwrap().len() < 16);
+    project.sh("! grep overflowing shmbisect.out/report.*");
 }
 
 /// Runs a quick search whose test is `script`, in which `$n` counts the test's runs from 1.

@@ -2,7 +2,9 @@
 
 use shmbisect_client::{Kind, Outcome as Did};
 
-use super::{Build, End, FULL, Lab, Outcome, Project, QUICK, Spot, for_seeds, options, spots};
+use super::{
+    Build, End, FULL, Outcome, Project, QUICK, Simulator, Spot, for_seeds, options, spots,
+};
 use crate::model::FailureKind;
 use crate::search::Role;
 
@@ -21,16 +23,19 @@ fn modules_that_need_optimisation_stay_on() {
     for_seeds(100, |project, rng| {
         let [bug, needs @ ..] = project.changes_apart::<3>(rng);
         for kind in 0..4 {
-            let mut lab = Lab::new(project, |build| {
+            let mut simulator = Simulator::new(project, |build| {
                 match needs.iter().find(|&&spot| !build.ran(spot)) {
                     Some(missing) => breakages(missing.0)[kind],
                     None => End::wrong_if(build.ran(bug)),
                 }
             });
-            let finding = lab.search(&options(QUICK));
+            let finding = simulator.search(&options(QUICK));
             assert_eq!(spots(project, &finding), [bug]);
             assert_eq!(finding.needs_optimisation.len(), 2);
-            assert_eq!(lab.build(&finding.culprits[0].bad).modules_on().len(), 3);
+            assert_eq!(
+                simulator.build(&finding.culprits[0].bad).modules_on().len(),
+                3
+            );
         }
     });
 }
@@ -43,13 +48,13 @@ fn a_culprit_is_found_inside_a_module_that_needs_optimisation() {
         needs.retain(|&spot| spot != bug);
         needs.extend(rng.bool().then_some(elsewhere));
         let kind = rng.usize(..4);
-        let mut lab = Lab::new(project, |build| {
+        let mut simulator = Simulator::new(project, |build| {
             match needs.iter().find(|&&spot| !build.ran(spot)) {
                 Some(missing) => breakages(missing.0)[kind],
                 None => End::wrong_if(build.ran(bug)),
             }
         });
-        let finding = lab.search(&options(FULL));
+        let finding = simulator.search(&options(FULL));
         assert_eq!(spots(project, &finding), [bug]);
         assert_eq!(project.spots_of(&finding.culprits[0].workaround), [bug]);
     });
@@ -69,7 +74,7 @@ fn a_culprit_that_the_build_needs_is_found_only_if_another_action_can_stand_in()
                     End::LinkError
                 }
             };
-            Lab::new(project, end).search(&options(QUICK))
+            Simulator::new(project, end).search(&options(QUICK))
         };
         assert_eq!(spots(project, &search(&[bug, stand_in])), [bug]);
         let finding = search(&[bug]);
@@ -80,25 +85,21 @@ fn a_culprit_that_the_build_needs_is_found_only_if_another_action_can_stand_in()
 
 #[test]
 fn a_stack_overflow_without_optimisation_is_not_taken_for_the_bug() {
-    for_seeds(100, |project, rng| {
+    for_seeds(200, |project, rng| {
         let mut project = project.clone();
         let (bug, module) = (project.any_change(rng), rng.usize(..project.modules.len()));
         let needs = ["sroa", "tailcallelim"]
             .map(|pass| project.push(module, Kind::Ir, pass, "deep", Some("deep"), Did::Changed));
-        let end = |build: &Build| {
-            if build.ran(bug) || !build.all(&needs) {
-                End::Test(FailureKind::Signal)
-            } else {
-                End::Pass
-            }
-        };
-        let finding = Lab::new(&project, end).search(&options(QUICK));
-        if finding.outcome == Outcome::FailsUnoptimised {
-            // No floor is good if one that helps the recursion has the culprit in it.
-            let pass = project.action(bug).pass.name;
-            assert!(bug.0.abs_diff(module) <= 1 && !["gvn", "instcombine"].contains(&&*pass));
-        } else {
+        // A test runner turns the signal into an exit status.
+        for way in [FailureKind::Signal, FailureKind::Exit] {
+            let end = |build: &Build| match build.ran(bug) || !build.all(&needs) {
+                true => End::Test(way),
+                false => End::Pass,
+            };
+            let finding = Simulator::new(&project, end).search(&options(QUICK));
             assert_eq!(spots(&project, &finding), [bug]);
+            let recursive = &project.modules[module].module;
+            assert_eq!(finding.needs_optimisation, std::slice::from_ref(recursive));
         }
     });
 }
@@ -108,14 +109,14 @@ fn builds_that_the_test_declines_are_stepped_around() {
     let (mut found, seeds) = (0, 500);
     for_seeds(seeds, |project, rng| {
         let (bug, salt) = (project.any_change(rng), rng.u64(..));
-        let everything = Lab::new(project, |_| End::Pass)
+        let everything = Simulator::new(project, |_| End::Pass)
             .build(&Default::default())
             .checksum();
-        let mut lab = Lab::new(project, |build| match build.checksum() {
+        let mut simulator = Simulator::new(project, |build| match build.checksum() {
             sum if sum != everything && (sum ^ salt).is_multiple_of(5) => End::Decline,
             _ => End::wrong_if(build.ran(bug)),
         });
-        let finding = lab.search(&options(QUICK));
+        let finding = simulator.search(&options(QUICK));
         if finding.outcome == Outcome::Found {
             assert_eq!(spots(project, &finding), [bug]);
             found += 1;
@@ -134,11 +135,11 @@ fn a_bug_that_fails_in_another_way_at_first_is_followed() {
         let [bug, later] = project.some_changes(0, 2, rng)[..] else {
             return;
         };
-        let mut lab = Lab::new(project, |build| match build.ran(bug) {
+        let mut simulator = Simulator::new(project, |build| match build.ran(bug) {
             true if !build.ran(later) => End::Test(FailureKind::Signal),
             wrong => End::wrong_if(wrong),
         });
-        assert_eq!(spots(project, &lab.search(&options(QUICK))), [bug]);
+        assert_eq!(spots(project, &simulator.search(&options(QUICK))), [bug]);
     });
 }
 
@@ -147,16 +148,16 @@ fn a_compiler_crash_takes_three_builds() {
     for_seeds(200, |project, rng| {
         let [first, second] = project.changes_apart(rng);
         let crashing = |crashes: Vec<Spot>| {
-            Lab::new(project, move |build| {
+            Simulator::new(project, move |build| {
                 crashes
                     .iter()
                     .find(|&&spot| build.ran(spot))
                     .map_or(End::Pass, |&spot| End::Crash(spot))
             })
         };
-        let mut lab = crashing(vec![first]);
-        assert_eq!(spots(project, &lab.search(&options(QUICK))), [first]);
-        assert_eq!(lab.trials.len(), 3);
+        let mut simulator = crashing(vec![first]);
+        assert_eq!(spots(project, &simulator.search(&options(QUICK))), [first]);
+        assert_eq!(simulator.trials.len(), 3);
 
         // The build stops at the first crash, so the second shows only once that is avoided.
         let mut found = spots(
@@ -173,11 +174,12 @@ fn a_miscompiled_generator_that_breaks_the_build_is_found() {
     for_seeds(100, |project, rng| {
         let [bug, generated] = project.changes_apart(rng);
         for end in [End::LinkError, End::CompileError(generated.0)] {
-            let mut lab = Lab::new(
-                project,
-                |build| if build.ran(bug) { end } else { End::Pass },
-            );
-            assert_eq!(spots(project, &lab.search(&options(QUICK))), [bug]);
+            let mut simulator =
+                Simulator::new(
+                    project,
+                    |build| if build.ran(bug) { end } else { End::Pass },
+                );
+            assert_eq!(spots(project, &simulator.search(&options(QUICK))), [bug]);
         }
     });
 }
@@ -234,24 +236,24 @@ fn with_copies(project: &Project, holders: usize) -> (Project, Vec<Copy>) {
     (project, copies)
 }
 
-/// A lab whose test calls the function from `callers`. The linker takes the first copy emitted.
+/// A simulator whose test calls the function from `callers`. The linker takes the first copy emitted.
 fn linking<'p>(
     project: &'p Project,
     copies: &'p [Copy],
     callers: &'p [Copy],
     inlinable: usize,
-) -> Lab<'p> {
-    let mut lab = Lab::new(project, move |build| {
+) -> Simulator<'p> {
+    let mut simulator = Simulator::new(project, move |build| {
         let inlined = |copy: &Copy| copy.inlining.0 < inlinable && build.ran(copy.inlining);
         let linked = copies.iter().find(|copy| !inlined(copy));
         let used = |copy| if inlined(copy) { copy } else { linked.unwrap() };
         End::wrong_if(callers.iter().any(|copy| build.ran(used(copy).damage)))
     });
-    lab.removals = copies[..inlinable]
+    simulator.removals = copies[..inlinable]
         .iter()
         .map(|copy| (copy.inlining, copy.emission))
         .collect();
-    lab
+    simulator
 }
 
 #[test]
@@ -292,7 +294,7 @@ fn an_inlining_of_a_damaged_copy_only_exposes_the_bug() {
         assert_eq!(finding.culprits[0].skip_cures, Some(true));
 
         // With no other copy to go wrong, the inlining is the cause.
-        let finding = Lab::new(&project, |build| End::wrong_if(build.ran(caller.inlining)))
+        let finding = Simulator::new(&project, |build| End::wrong_if(build.ran(caller.inlining)))
             .search(&options(QUICK));
         assert_eq!(spots(&project, &finding), [caller.inlining]);
     });

@@ -1,6 +1,6 @@
 //! Tests that do not always tell the truth.
 
-use super::{End, FULL, Lab, Outcome, QUICK, for_seeds, options, spots};
+use super::{End, FULL, Outcome, QUICK, Shortcuts, Simulator, for_seeds, options, spots};
 
 /// Runs searches in which bad and good builds fail at these rates. Returns the percentages that
 /// name the culprit alone, and that name anything else.
@@ -8,10 +8,13 @@ fn rates(seeds: u64, quick: bool, bad_fails: f64, good_fails: f64) -> (f64, f64)
     let (mut right, mut wrong, mut runs) = (0, 0, 0);
     for_seeds(seeds, |project, rng| {
         let bug = project.any_change(rng);
-        let mut lab = Lab::new(project, |build| End::wrong_if(build.ran(bug)));
-        lab.flaky = Some((bad_fails, good_fails, rng.fork()));
-        let finding = lab.search(&options(quick));
-        runs += lab.trials.len();
+        let mut simulator = Simulator::new(project, |build| End::wrong_if(build.ran(bug)));
+        simulator.flaky = Some((bad_fails, good_fails, rng.fork()));
+        if rng.bool() {
+            simulator.shortcuts = Shortcuts::new(rng.bool(), |_, _| None);
+        }
+        let finding = simulator.search(&options(quick));
+        runs += simulator.trials.len();
         match finding.outcome {
             Outcome::Found if spots(project, &finding) == [bug] => right += 1,
             Outcome::Found => wrong += 1,
@@ -49,7 +52,7 @@ fn both_at_once() {
 }
 
 #[test]
-fn a_test_that_fails_by_chance_alone_convicts_nothing() {
+fn a_test_that_fails_by_chance_alone_blames_nothing() {
     for rate in [0.05, 0.3] {
         let (right, wrong) = rates(100, QUICK, rate, rate);
         assert!(right + wrong <= 1.0);

@@ -5,12 +5,14 @@
 
 mod awkward;
 mod flaky;
-mod lab;
 mod plain;
 mod project;
+mod shortcuts;
+mod simulator;
+mod untestable;
 
-use lab::{Build, End, Lab};
 use project::{Project, Spot};
+use simulator::{Build, End, Shortcuts, Simulator};
 
 use super::{Culprit, Finding, Options, Outcome};
 

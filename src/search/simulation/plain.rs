@@ -6,14 +6,14 @@ use shmbisect_client::{
 };
 
 use super::{
-    Build, End, FULL, Lab, Options, Outcome, Project, QUICK, Spot, for_seeds, options, spots,
+    Build, End, FULL, Options, Outcome, Project, QUICK, Simulator, Spot, for_seeds, options, spots,
 };
 use crate::model::FailureKind;
 use crate::search::{Event, Role, functions::LARGE_MODULE, search};
 
-/// A lab in which the test fails when all of `chain` ran.
-fn lab<'p>(project: &'p Project, chain: &'p [Spot]) -> Lab<'p> {
-    Lab::new(project, |build| End::wrong_if(build.all(chain)))
+/// A simulator in which the test fails when all of `chain` ran.
+fn simulator<'p>(project: &'p Project, chain: &'p [Spot]) -> Simulator<'p> {
+    Simulator::new(project, |build| End::wrong_if(build.all(chain)))
 }
 
 #[test]
@@ -21,20 +21,24 @@ fn one_action_is_found_within_the_budget() {
     let (mut excess, mut worst) = (Vec::new(), f64::MIN);
     for_seeds(2000, |project, rng| {
         let bug = [project.any_change(rng)];
-        let mut lab = lab(project, &bug);
-        let finding = lab.search(&options(QUICK));
+        let mut simulator = simulator(project, &bug);
+        let finding = simulator.search(&options(QUICK));
         assert_eq!(spots(project, &finding), bug);
         assert_eq!(finding.flakiness, None);
-        assert_eq!(lab.build(&finding.culprits[0].bad).modules_on(), [bug[0].0]);
+        assert_eq!(
+            simulator.build(&finding.culprits[0].bad).modules_on(),
+            [bug[0].0]
+        );
         assert!(
-            lab.events
+            simulator
+                .events
                 .contains(&Event::Culprit(finding.culprits[0].clone().into()))
         );
 
         // Swapping objects tests both ends, then bisects the modules, then the one module's actions.
         let sizes = [project.modules.len(), project.spots(bug[0].0).len()];
         let swapping = 2.0 + sizes.map(|size| (size as f64).log2()).iter().sum::<f64>();
-        excess.push(lab.trials.len() as f64 - swapping);
+        excess.push(simulator.trials.len() as f64 - swapping);
         worst = worst.max(excess[excess.len() - 1]);
     });
     let mean = excess.iter().sum::<f64>() / excess.len() as f64;
@@ -46,7 +50,7 @@ fn one_action_is_found_within_the_budget() {
 fn a_full_search_of_one_action_costs_under_twice_a_quick_one() {
     for_seeds(100, |project, rng| {
         let bug = [project.any_change(rng)];
-        let (mut quick, mut full) = (lab(project, &bug), lab(project, &bug));
+        let (mut quick, mut full) = (simulator(project, &bug), simulator(project, &bug));
         quick.search(&options(QUICK));
         let culprit = &full.search(&options(FULL)).culprits[0];
         assert_eq!(project.spots_of(&culprit.workaround), bug);
@@ -64,7 +68,7 @@ fn a_chain_is_found_whole_even_where_it_claims_to_change_nothing() {
         let (module, length) = (project.any_change(rng).0, rng.usize(1..=5));
         let mut chain = rng.choose_multiple(project.spots(module), length);
         chain.sort_unstable();
-        let finding = lab(project, &chain).search(&options(FULL));
+        let finding = simulator(project, &chain).search(&options(FULL));
         assert_eq!(spots(project, &finding), chain[length - 1..]);
         assert_eq!(project.spots_of(&finding.culprits[0].chain), chain);
     });
@@ -75,7 +79,7 @@ fn every_module_that_a_bug_needs_is_searched() {
     for_seeds(200, |project, rng| {
         let mut bug = project.changes_apart::<3>(rng)[..rng.usize(2..=3)].to_vec();
         bug.sort_unstable_by(|a, b| b.cmp(a));
-        let finding = lab(project, &bug).search(&options(QUICK));
+        let finding = simulator(project, &bug).search(&options(QUICK));
         assert_eq!(spots(project, &finding), bug);
         let roles: Vec<_> = finding.culprits.iter().map(|c| (c.bug, c.role)).collect();
         assert_eq!(
@@ -96,7 +100,7 @@ fn the_latest_stage_comes_first_however_jobs_group_the_modules() {
         project.modules[late.0].module.stage = "thin-lto".into();
         let bug = &bug[..rng.usize(1..=2)];
         assert_eq!(
-            spots(&project, &lab(&project, bug).search(&options(QUICK))),
+            spots(&project, &simulator(&project, bug).search(&options(QUICK))),
             bug
         );
     });
@@ -115,11 +119,11 @@ fn independent_bugs_are_all_found_even_if_they_fail_differently() {
                 FailureKind::Signal
             }
         });
-        let mut lab = Lab::new(project, |build| {
+        let mut simulator = Simulator::new(project, |build| {
             let first = bugs.iter().position(|&spot| build.ran(spot));
             first.map_or(End::Pass, |first| End::Test(ways[first]))
         });
-        let finding = lab.search(&options(FULL));
+        let finding = simulator.search(&options(FULL));
         let mut found = spots(project, &finding);
         for (place, culprit) in finding.culprits.iter().enumerate() {
             assert_eq!(
@@ -148,7 +152,7 @@ fn a_bug_that_comes_back_is_one_bug_with_a_longer_workaround() {
         g.push(project.push(1, Kind::Ir, "mem2reg", "g", Some("g"), Did::Unchanged));
         let check = |bug: &dyn Fn(&Build) -> bool, workaround: &[Spot], back_end| {
             let finding =
-                Lab::new(&project, |build| End::wrong_if(bug(build))).search(&options(FULL));
+                Simulator::new(&project, |build| End::wrong_if(bug(build))).search(&options(FULL));
             assert_eq!(spots(&project, &finding), [g[1]]);
             let culprit = &finding.culprits[0];
             assert_eq!(project.spots_of(&culprit.workaround), workaround);
@@ -185,8 +189,8 @@ fn one_transformation_is_found() {
                     build.ran(spot)
                 }
             };
-            let finding =
-                Lab::new(&project, |build| End::wrong_if(wrong(build))).search(&options(FULL));
+            let finding = Simulator::new(&project, |build| End::wrong_if(wrong(build)))
+                .search(&options(FULL));
             assert!(finding.culprits[0].has_counter);
             assert_eq!(finding.culprits[0].transformation, expected);
         }
@@ -206,11 +210,11 @@ fn a_large_module_is_searched_by_function_if_one_will_do() {
     }
     let whole = project.spots(0).len();
     let (one, two) = ([(0, 1_500)], [(0, 100), (0, 1_501)]);
-    let mut alone = lab(&project, &one);
+    let mut alone = simulator(&project, &one);
     assert_eq!(spots(&project, &alone.search(&options(QUICK))), one);
     assert!(alone.compiles.iter().sum::<usize>() < whole * 5 / 2);
     assert_eq!(
-        spots(&project, &lab(&project, &two).search(&options(QUICK))),
+        spots(&project, &simulator(&project, &two).search(&options(QUICK))),
         two[1..]
     );
 }
@@ -227,7 +231,7 @@ fn free_form_keys_are_searched_in_sorted_order() {
         for entry in &mut project.modules[0].entries[bug[0].1..] {
             entry.instance = 0;
         }
-        let finding = lab(&project, &bug).search(&options(QUICK));
+        let finding = simulator(&project, &bug).search(&options(QUICK));
         assert_eq!(
             Some(&finding.culprits[0].action.unit.name),
             keys[..2].iter().max()
@@ -251,14 +255,14 @@ fn pins_hold_in_every_trial() {
             ..Plan::off()
         };
         for (pins, stays_on) in [(pinning, true), (narrowing, false)] {
-            let mut lab = Lab::new(project, |build| {
+            let mut simulator = Simulator::new(project, |build| {
                 assert!(!build.ran(skipped) && (build.ran(kept) || !stays_on));
                 End::wrong_if(build.ran(bug))
             });
             assert_eq!(
                 spots(
                     project,
-                    &lab.search(&Options {
+                    &simulator.search(&Options {
                         pins,
                         ..options(FULL)
                     })
@@ -273,14 +277,15 @@ fn pins_hold_in_every_trial() {
 fn a_search_by_hand_repeats_no_trial() {
     for_seeds(100, |project, rng| {
         let bug = project.some_changes(0, 2, rng);
-        let mut lab = lab(project, &bug);
-        let finding = lab.search(&Options {
+        let mut simulator = simulator(project, &bug);
+        let finding = simulator.search(&Options {
             by_hand: true,
             ..options(FULL)
         });
         assert_eq!(spots(project, &finding), bug[bug.len() - 1..]);
-        let plans: std::collections::HashSet<_> = lab.trials.iter().map(|(plan, _)| plan).collect();
-        assert_eq!(plans.len(), lab.trials.len());
+        let plans: std::collections::HashSet<_> =
+            simulator.trials.iter().map(|(plan, _)| plan).collect();
+        assert_eq!(plans.len(), simulator.trials.len());
     });
 }
 
@@ -288,7 +293,7 @@ fn a_search_by_hand_repeats_no_trial() {
 fn an_interrupted_search_passes_the_error_on_and_replays_alike() {
     for_seeds(100, |project, rng| {
         let bug: [_; 2] = project.changes_apart(rng);
-        let (mut whole, mut cut_short) = (lab(project, &bug), lab(project, &bug));
+        let (mut whole, mut cut_short) = (simulator(project, &bug), simulator(project, &bug));
         whole.search(&options(FULL));
         cut_short.interrupt_at = rng.usize(..whole.trials.len());
         assert_eq!(
@@ -312,7 +317,7 @@ fn no_culprit_is_named_where_there_is_none() {
             (End::LinkError, Outcome::FailsUnoptimised),
             (End::CompileError(1), Outcome::FailsUnoptimised),
         ] {
-            let finding = Lab::new(project, |_| end).search(&options(FULL));
+            let finding = Simulator::new(project, |_| end).search(&options(FULL));
             assert_eq!(
                 (finding.outcome, finding.culprits.len()),
                 (outcome, 0),

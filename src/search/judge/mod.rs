@@ -2,21 +2,29 @@
 //!
 //! The test is taken to be steady, and one run decides a plan, until it contradicts itself. From
 //! then on a plan is run until the [`Odds`] decide it. Earlier runs still count.
+//! A contradiction that a shortcut could explain is left to `shortcuts` first, and `untestable`
+//! ends a search whose trials cannot be judged.
+
+mod odds;
+mod shortcuts;
+mod untestable;
 
 use std::collections::HashMap;
 
 use shmbisect_client::plan::Plan;
 
-use super::{
-    Event, Failure, Flakiness, Result, Runner, Stop, Task, Trial, Verdict,
-    odds::{Odds, Tally},
-};
+use super::{Event, Failure, Flakiness, Result, Runner, Stop, Task, Trial, Verdict};
 use crate::model::Fidelity;
+use odds::{Odds, Tally};
+use shortcuts::Observation;
+use untestable::UntestableCounts;
+#[cfg(test)]
+pub(super) use untestable::{MOST_IN_A_ROW, MOST_SINCE_GOOD};
 
 /// A build that fails 30% of the time passes this often in a row less than once in 100.
 const PASSES_TO_CLEAR: u32 = 14;
 
-/// After this many good verdicts in a row, the last bad one is checked, lest it was a fluke.
+/// After this many good verdicts in a row, the last bad plan is run again, in case it failed by chance.
 const SUSPICIOUS_STREAK: u32 = 7;
 
 /// How often a plan that is needed may be untestable before it is given up.
@@ -44,6 +52,9 @@ struct Case {
     untestable_runs: u32,
     /// The testable runs since it was built with the user's own commands.
     confirmations: u32,
+    /// The testable runs that were asked for with [`Fidelity::Strict`].
+    strict_runs: u32,
+    observations: Vec<Observation>,
 }
 
 pub(super) struct Judge<'r> {
@@ -63,6 +74,10 @@ pub(super) struct Judge<'r> {
     last_bad: Option<Plan>,
     good_streak: u32,
     trials_left: u32,
+    /// Whether every trial is asked for with [`Fidelity::Strict`].
+    always_strict: bool,
+    contradicted_shortcut: Option<u32>,
+    untestable: UntestableCounts,
 }
 
 impl<'r> Judge<'r> {
@@ -81,6 +96,9 @@ impl<'r> Judge<'r> {
             last_bad: None,
             good_streak: 0,
             trials_left: 0,
+            always_strict: false,
+            contradicted_shortcut: None,
+            untestable: UntestableCounts::default(),
         }
     }
 
@@ -113,7 +131,11 @@ impl<'r> Judge<'r> {
                 || case.tally.passes == PASSES_TO_CLEAR
                 || case.untestable_runs == UNTESTABLE_RUNS + case.tally.passes
             {
-                return Ok(case.verdict);
+                let verdict = case.verdict;
+                if verdict == Verdict::Untestable && !self.by_hand {
+                    self.give_up(&trial);
+                }
+                return Ok(verdict);
             }
         }
     }
@@ -126,20 +148,18 @@ impl<'r> Judge<'r> {
     /// A verdict good enough to steer the search.
     pub fn verdict(&mut self, plan: &Plan) -> Result<Verdict> {
         let key = plan.digest();
-        let known = self.cases.contains_key(&key);
+        let known = (self.cases.get(&key))
+            .is_some_and(|case| !(self.always_strict && case.rests_on_shortcuts()));
         if !known {
             self.runner
                 .notify(Event::TrialsLeft(self.trials_left.max(1)));
             self.trials_left = self.trials_left.saturating_sub(1);
-            self.run(
-                plan,
-                key,
-                if self.flaky {
-                    Fidelity::Rerun
-                } else {
-                    Fidelity::Any
-                },
-            )?;
+            let fidelity = match self.flaky {
+                true => Fidelity::Rerun,
+                false => Fidelity::Any,
+            };
+            let trial = self.run(plan, key, fidelity)?;
+            self.limit_untestable(plan, &trial)?;
         }
         if let Some(risk) = self.risk {
             return self.weigh(plan, key, risk);
@@ -164,7 +184,7 @@ impl<'r> Judge<'r> {
     }
 
     /// A verdict good enough to report: from real compiles, and `runs` runs of a steady test.
-    /// If it overturns an earlier verdict, whatever was built on that one is in [`Stop::Doubt`].
+    /// Ends with [`Stop::Doubt`] if it overturns an earlier verdict, on which the caller relied.
     pub fn confirm(&mut self, plan: &Plan, runs: u32) -> Result<Verdict> {
         if self.by_hand {
             return self.verdict(plan);
@@ -172,7 +192,7 @@ impl<'r> Judge<'r> {
         let key = plan.digest();
         let (was_flaky, earlier) = (self.flaky, self.cases.get(&key).map(|case| case.verdict));
         loop {
-            let care = match self.cases.get(&key) {
+            let fidelity = match self.cases.get(&key) {
                 Some(case) if case.confirmations >= runs => break,
                 Some(case) if case.confirmations > 0 => Fidelity::Rerun,
                 _ => Fidelity::Confirm,
@@ -183,7 +203,7 @@ impl<'r> Judge<'r> {
             {
                 return Ok(Verdict::Untestable);
             }
-            self.run(plan, key, care)?;
+            self.run(plan, key, fidelity)?;
             if self.flaky != was_flaky {
                 return Err(Stop::Doubt);
             }
@@ -196,6 +216,41 @@ impl<'r> Judge<'r> {
             return Err(Stop::Doubt);
         }
         Ok(verdict)
+    }
+
+    /// Like [`Judge::confirm`], from runs that take no shortcut at all. A person is asked again
+    /// only if the build that they judged took one.
+    pub fn confirm_strictly(&mut self, plan: &Plan, runs: u32) -> Result<Verdict> {
+        let key = plan.digest();
+        if self.by_hand {
+            if (self.cases.get(&key)).is_none_or(Case::rests_on_shortcuts) {
+                self.run(plan, key, Fidelity::Strict)?;
+            }
+            return Ok(self.cases[&key].verdict);
+        }
+        let was_flaky = self.flaky;
+        let earlier = self.set_aside_flaky_shortcuts(key);
+        while (self.cases.get(&key)).is_none_or(|case| case.strict_runs < runs) {
+            let trial = self.run(plan, key, Fidelity::Strict)?;
+            if self.flaky != was_flaky {
+                return Err(Stop::Doubt);
+            }
+            let case = &self.cases[&key];
+            if self.read(&trial) == Verdict::Untestable
+                && (case.verdict == Verdict::Untestable
+                    || case.untestable_runs > UNTESTABLE_RUNS * runs)
+            {
+                return Ok(Verdict::Untestable);
+            }
+        }
+        if !self.flaky {
+            return Ok(self.cases[&key].verdict);
+        }
+        let verdict = self.weigh(plan, key, CONFIRMATION_RISK)?;
+        match earlier {
+            Some(earlier) if earlier.verdict != verdict => Err(self.turn_shortcuts_off(earlier)),
+            _ => Ok(verdict),
+        }
     }
 
     /// A trial of a plan that has a verdict.
@@ -242,7 +297,7 @@ impl<'r> Judge<'r> {
         })
     }
 
-    /// A false bad verdict sends a search where it finds nothing but good ones.
+    /// After a plan fails by chance, every later one passes. So a long run of passes repeats it.
     fn watch_for_flukes(&mut self, plan: &Plan, verdict: Verdict) -> Result<()> {
         match verdict {
             Verdict::Bad => (self.last_bad, self.good_streak) = (Some(plan.clone()), 0),
@@ -278,8 +333,9 @@ impl<'r> Judge<'r> {
         }
     }
 
-    /// A plan that is slow to decide may fail at a rate that fits neither side, or both. Only
-    /// runs of the original settle that. They come in batches, since switching plans costs a build.
+    /// Gives the original at least `runs` runs. A plan is slow to decide when the failure rate of
+    /// bad builds is uncertain, and only the original is known to be bad. Its runs come in batches,
+    /// since switching plans costs a build.
     fn keep_original_ahead(&mut self, runs: u32) -> Result<()> {
         if self.original_case().attempts() < runs {
             while self.original_case().attempts() < runs + runs / 2 {
@@ -297,9 +353,24 @@ impl<'r> Judge<'r> {
         self.run(&self.original.clone(), self.original_key, Fidelity::Rerun)
     }
 
-    fn run(&mut self, plan: &Plan, key: u64, care: Fidelity) -> Result<Trial> {
-        let trial = self.runner.trial(plan, care)?;
+    /// Runs a plan, and if that contradicts an earlier run, finds out why.
+    fn run(&mut self, plan: &Plan, key: u64, fidelity: Fidelity) -> Result<Trial> {
+        let trial = self.run_once(plan, key, fidelity)?;
+        if !self.flaky {
+            self.resolve_contradiction(plan, key)?;
+        }
+        Ok(trial)
+    }
+
+    /// Runs a plan, and adds the result to its case.
+    fn run_once(&mut self, plan: &Plan, key: u64, mut fidelity: Fidelity) -> Result<Trial> {
+        // Once a plan has had a strict run, its tally must not take in shortcuts again.
+        if self.always_strict || (self.cases.get(&key)).is_some_and(|case| case.strict_runs > 0) {
+            fidelity = Fidelity::Strict;
+        }
+        let trial = self.runner.trial(plan, fidelity)?;
         let verdict = self.read(&trial);
+        self.untestable.count(verdict);
         let case = self.cases.entry(key).or_insert_with(|| Case {
             trial: trial.clone(),
             verdict: Verdict::Untestable,
@@ -309,21 +380,25 @@ impl<'r> Judge<'r> {
             },
             untestable_runs: 0,
             confirmations: 0,
+            strict_runs: 0,
+            observations: Vec::new(),
         });
+        case.observations
+            .push(Observation::new(&trial, verdict, fidelity));
         if verdict == Verdict::Untestable {
             case.untestable_runs += 1;
             return Ok(trial);
         }
-        self.flaky |= ![verdict, Verdict::Untestable].contains(&case.verdict);
         if case.verdict == Verdict::Untestable || (case.tally.known_bad && verdict == Verdict::Bad)
         {
             (case.verdict, case.trial) = (verdict, trial.clone());
         }
-        if care == Fidelity::Confirm || case.confirmations > 0 {
+        case.strict_runs += u32::from(fidelity == Fidelity::Strict);
+        if fidelity >= Fidelity::Confirm || case.confirmations > 0 {
             case.confirmations += 1;
         }
-        // A rerun counts whatever the runner says of it, so that no loop here can be endless.
-        if care != Fidelity::Any || !trial.reused {
+        // A rerun counts even if the runner calls it reused, so that no loop here can be endless.
+        if fidelity != Fidelity::Any || !trial.reused {
             let old = case.tally;
             match verdict {
                 Verdict::Bad => case.tally.failures += 1,

@@ -104,13 +104,40 @@ impl Build<'_> {
     }
 }
 
-pub struct Lab<'p> {
+/// Recompiling from bitcode. It gives the modules that are not wholly on, and under
+/// [`Fidelity::Confirm`] only those that are wholly off.
+pub struct Shortcuts<'p> {
+    /// How a build ends in which these modules were recompiled, if not as it really would.
+    pub distortion: Box<Distortion<'p>>,
+    /// Whether trials say when their code is the same.
+    pub outputs_known: bool,
+}
+
+type Distortion<'p> = dyn Fn(&Build, &[usize]) -> Option<End> + 'p;
+
+impl<'p> Shortcuts<'p> {
+    pub fn new(
+        outputs_known: bool,
+        distortion: impl Fn(&Build, &[usize]) -> Option<End> + 'p,
+    ) -> Option<Self> {
+        Some(Self {
+            distortion: Box::new(distortion),
+            outputs_known,
+        })
+    }
+}
+
+pub struct Simulator<'p> {
     project: &'p Project,
     bug: Box<dyn Fn(&Build) -> End + 'p>,
     /// How often a bad and a good build fail, and the source of that chance.
     pub flaky: Option<(f64, f64, fastrand::Rng)>,
     /// Call sites, and the entries that are gone once the call is inlined.
     pub removals: Vec<(Spot, Spot)>,
+    /// How trials take shortcuts, if they do.
+    pub shortcuts: Option<Shortcuts<'p>>,
+    /// Every trial from this one on ends in a link error.
+    pub breaks_at: usize,
     /// The trial from which on the runner returns errors.
     pub interrupt_at: usize,
     pub trials: Vec<(Plan, Fidelity)>,
@@ -121,15 +148,19 @@ pub struct Lab<'p> {
     symptom: Option<(Phase, FailureKind)>,
     /// The last plan's true end, for reruns.
     last: Option<End>,
+    /// The modules that the last trial took by a shortcut.
+    recompiled: Vec<usize>,
 }
 
-impl<'p> Lab<'p> {
+impl<'p> Simulator<'p> {
     pub fn new(project: &'p Project, bug: impl Fn(&Build) -> End + 'p) -> Self {
         Self {
             project,
             bug: Box::new(bug),
             flaky: None,
             removals: Vec::new(),
+            shortcuts: None,
+            breaks_at: usize::MAX,
             interrupt_at: 20_000,
             trials: Vec::new(),
             events: Vec::new(),
@@ -137,6 +168,7 @@ impl<'p> Lab<'p> {
             store: HashMap::new(),
             symptom: None,
             last: None,
+            recompiled: Vec::new(),
         }
     }
 
@@ -154,9 +186,10 @@ impl<'p> Lab<'p> {
             claims.extend(culprit.chain.iter().map(|chain| (&chain.plan, false)));
             claims.extend(culprit.workaround.iter().map(|skips| (&skips.plan, true)));
             for (plan, passes) in claims {
-                assert!(
-                    options.by_hand || self.trials.contains(&(plan.clone(), Fidelity::Confirm))
-                );
+                let confirms = |(tried, fidelity): &(Plan, Fidelity)| {
+                    tried == plan && *fidelity >= Fidelity::Confirm
+                };
+                assert!(options.by_hand || self.trials.iter().any(confirms));
                 assert!(self.flaky.is_some() || (self.end(plan) == End::Pass) == passes);
             }
         }
@@ -177,6 +210,34 @@ impl<'p> Lab<'p> {
         (self.bug)(&build)
     }
 
+    /// How a build that really ends with `end` does with shortcuts, and its `Trial::outputs`.
+    fn take_shortcuts(
+        &mut self,
+        plan: &Plan,
+        fidelity: Fidelity,
+        rerun: bool,
+        end: End,
+    ) -> (End, Option<u64>) {
+        let build = self.build(plan);
+        let mut recompiled = Vec::from_iter(0..build.objects.len());
+        recompiled.retain(|module| {
+            let ran = &build.objects[*module].ran;
+            let allowed = match fidelity {
+                Fidelity::Any | Fidelity::Rerun => ran.contains(&false),
+                Fidelity::Confirm => !ran.contains(&true),
+                Fidelity::Strict => false,
+            };
+            // A rerun keeps the real compiles that are in the tree.
+            allowed && (!rerun || self.recompiled.contains(module))
+        });
+        let shortcuts = self.shortcuts.as_ref().expect("the caller checked");
+        let distorted = (shortcuts.distortion)(&build, &recompiled);
+        let outputs = build.checksum() ^ u64::from(distorted.is_some());
+        self.recompiled = recompiled;
+        let outputs = shortcuts.outputs_known.then_some(outputs);
+        (distorted.unwrap_or(end), outputs)
+    }
+
     fn object(&mut self, plan: &Plan, module: usize) -> Rc<Object> {
         let record = &self.project.modules[module];
         let stored = self.store.entry((module, plan.narrowed(&record.module)));
@@ -195,8 +256,8 @@ impl<'p> Lab<'p> {
     }
 }
 
-impl Runner for Lab<'_> {
-    fn trial(&mut self, plan: &Plan, care: Fidelity) -> Result<Trial> {
+impl Runner for Simulator<'_> {
+    fn trial(&mut self, plan: &Plan, fidelity: Fidelity) -> Result<Trial> {
         ensure!(self.trials.len() < self.interrupt_at, "interrupted");
         let rerun = self.trials.last().is_some_and(|(last, _)| last == plan);
         let mut end = self
@@ -204,6 +265,10 @@ impl Runner for Lab<'_> {
             .filter(|_| rerun)
             .unwrap_or_else(|| self.end(plan));
         self.last = Some(end);
+        let mut outputs = None;
+        if self.shortcuts.is_some() {
+            (end, outputs) = self.take_shortcuts(plan, fidelity, rerun, end);
+        }
         if let Some((bad_fails, good_fails, rng)) = &mut self.flaky {
             end = End::wrong_if(
                 rng.f64()
@@ -214,10 +279,13 @@ impl Runner for Lab<'_> {
                     },
             );
         }
+        if self.trials.len() >= self.breaks_at {
+            end = End::LinkError;
+        }
         let failure = end.failure();
         let symptom = failure.as_ref().map(|failure| (failure.phase, failure.way));
         self.symptom = self.symptom.or(symptom);
-        self.trials.push((plan.clone(), care));
+        self.trials.push((plan.clone(), fidelity));
         Ok(Trial {
             number: self.trials.len() as u32 - 1,
             verdict: match end {
@@ -227,8 +295,8 @@ impl Runner for Lab<'_> {
             },
             failure,
             reused: false,
-            shortcut: false,
-            outputs: None,
+            shortcut: !self.recompiled.is_empty(),
+            outputs,
         })
     }
 
@@ -272,6 +340,10 @@ impl Runner for Lab<'_> {
             record.closed = false;
         }
         Ok(Arc::new(record))
+    }
+
+    fn explain(&mut self, trial: &Trial) -> String {
+        format!("the log of trial {}", trial.number)
     }
 
     fn notify(&mut self, event: Event) {
