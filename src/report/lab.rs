@@ -13,6 +13,12 @@ pub trait Lab {
     /// The command that compiles a module, if a launcher saw it.
     fn job(&self, module: ModuleId) -> Option<JobCommand>;
 
+    /// The words of the user's own commands, and the arguments of every job. The values that they
+    /// define are kept out of the IR, which at link time comes from many jobs.
+    fn all_commands(&self) -> Vec<Vec<String>> {
+        Vec::new()
+    }
+
     /// Builds under `plan`, with `flags` added at the end of the command of the module's job, and
     /// tests. A flaky test is repeated until a pass can be trusted.
     fn try_flags(&mut self, plan: &Plan, module: ModuleId, flags: &[String]) -> Result<Verdict>;

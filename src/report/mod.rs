@@ -12,6 +12,7 @@ mod markdown;
 mod model;
 mod picture;
 mod prose;
+mod secrets;
 mod story;
 mod terminal;
 
@@ -31,6 +32,10 @@ const FORMAT: u32 = 1;
 const JSON: &str = "report.json";
 const MARKDOWN: &str = "report.md";
 const HTML: &str = "report.html";
+
+/// The user's commands as typed, if the reports hide values in them. They are not for sending.
+const BUILD_COMMAND: &str = "build-command";
+const TEST_COMMAND: &str = "test-command";
 
 /// The names of the files in a culprit's folder.
 mod file {
@@ -65,6 +70,12 @@ impl Report {
                 fs::write(folder.join(name), text)?;
             }
         }
+        for name in [BUILD_COMMAND, TEST_COMMAND] {
+            unless(ErrorKind::NotFound, fs::remove_file(out.join(name)))?;
+        }
+        for (name, command) in &self.typed_commands {
+            crate::files::replace(&out.join(name), command.as_bytes(), 0o600)?;
+        }
         fs::write(out.join(MARKDOWN), self.markdown())?;
         fs::write(out.join(HTML), self.html())?;
         fs::write(out.join(JSON), self.json())?;
@@ -97,13 +108,21 @@ impl Report {
 }
 
 /// What a report takes up in `out`.
-pub fn paths(out: &Path) -> [std::path::PathBuf; 4] {
-    [JSON, MARKDOWN, HTML, &file::folder(0)].map(|name| out.join(name))
+pub fn paths(out: &Path) -> [std::path::PathBuf; 6] {
+    [
+        JSON,
+        MARKDOWN,
+        HTML,
+        BUILD_COMMAND,
+        TEST_COMMAND,
+        &file::folder(0),
+    ]
+    .map(|name| out.join(name))
 }
 
 /// Removes the report in `out`, if there is one.
 pub fn remove(out: &Path) -> Result<()> {
-    for name in [JSON, MARKDOWN, HTML] {
+    for name in [JSON, MARKDOWN, HTML, BUILD_COMMAND, TEST_COMMAND] {
         unless(ErrorKind::NotFound, fs::remove_file(out.join(name)))?;
     }
     remove_stale_files(out, &[])

@@ -5,19 +5,22 @@ use std::{collections::BTreeSet, fmt::Write};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{Action, JobId, Kind, ModuleId, ModuleInfo, plan::Plan};
 
-use super::{Evidence, FORMAT, evidence::Facts, file};
+use super::{BUILD_COMMAND, Evidence, FORMAT, TEST_COMMAND, evidence::Facts, file, secrets};
 use crate::model::{Cost, Tool, Unsearched};
 use crate::{
     names,
-    search::{self, Failure, Finding, Flakiness, Outcome, Role, Verdict, Verified},
+    search::{
+        self, Failure, Finding, Flakiness, Outcome, Role, Unresolved, UntestableStretch, Verdict,
+        Verified,
+    },
 };
 
-/// How a run went, apart from what it found. It holds nothing from the environment.
+/// How a run went, apart from what it found. It must hold nothing from the environment or a log.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
-    /// The build command, as given.
+    /// The build command. [`Report::new`] hides the values that it assigns.
     pub build: String,
-    /// The test command, as given. `None`: a failing build is the symptom, or a person judged.
+    /// The test command, likewise. `None`: a failing build is the symptom, or a person judged.
     pub test: Option<String>,
     /// The tools whose jobs were seen, which decide what advice applies.
     pub tools: BTreeSet<Tool>,
@@ -63,6 +66,21 @@ pub struct Report {
     pub(super) left: Option<Left>,
     pub(super) needs_optimisation: Vec<ModuleInfo>,
     pub(super) flakiness: Option<Flakiness>,
+    /// Whether it failed with every action off that a plan could reach.
+    #[serde(default)]
+    pub(super) fails_with_all_off: bool,
+    #[serde(default)]
+    pub(super) unresolved: BTreeSet<Unresolved>,
+    #[serde(default)]
+    pub(super) untestable: Option<UntestableStretch>,
+    #[serde(default)]
+    pub(super) contradicted_shortcut: Option<u32>,
+    /// Whether `run.build` or `run.test` differs from what was typed.
+    #[serde(default)]
+    pub(super) values_hidden: bool,
+    /// If so, the name and text of a file for each.
+    #[serde(skip)]
+    pub(super) typed_commands: Vec<(&'static str, String)>,
     /// How the run went.
     #[serde(flatten)]
     pub run: Run,
@@ -117,11 +135,24 @@ pub(super) struct Left {
 
 impl Report {
     /// Puts together what the search, the investigation and the session know.
-    pub fn new(finding: &Finding, evidence: Evidence, run: Run) -> Self {
+    pub fn new(finding: &Finding, evidence: Evidence, mut run: Run) -> Self {
+        let mut typed_commands = vec![(BUILD_COMMAND, run.build.clone())];
+        typed_commands.extend(run.test.clone().map(|test| (TEST_COMMAND, test)));
+        let is_changed = |(_, command): &(_, String)| secrets::hide_values(command) != *command;
+        let values_hidden = typed_commands.iter().any(is_changed);
+        typed_commands.retain(|_| values_hidden);
+        run.build = secrets::hide_values(&run.build);
+        run.test = run.test.as_deref().map(secrets::hide_values);
+
+        let fails_with_all_off = finding.outcome == Outcome::FailsUnoptimised;
         let mut facts = evidence.culprits.into_iter();
         Self {
             format: FORMAT,
-            outcome: finding.outcome,
+            // The failure may come from the optimiser after all, in code that no plan reached.
+            outcome: match fails_with_all_off && !run.unsearched.is_empty() {
+                true => Outcome::Inconclusive,
+                false => finding.outcome,
+            },
             culprits: (finding.culprits.iter().enumerate())
                 .map(|(index, culprit)| Culprit::new(index, culprit, facts.next()))
                 .collect(),
@@ -133,6 +164,12 @@ impl Report {
             }),
             needs_optimisation: finding.needs_optimisation.clone(),
             flakiness: finding.flakiness,
+            fails_with_all_off,
+            unresolved: finding.unresolved.clone(),
+            untestable: finding.untestable,
+            contradicted_shortcut: finding.contradicted_shortcut,
+            values_hidden,
+            typed_commands,
             run,
         }
     }
@@ -239,4 +276,91 @@ fn plan_files(culprit: &search::Culprit) -> Vec<(&'static str, String)> {
     .into_iter()
     .filter_map(|(name, purpose, plan)| Some((name, text(purpose, plan?))))
     .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every rendering, with its lines joined, after checking that the JSON gives the same.
+    fn renderings(report: &Report) -> [String; 3] {
+        let render = |report: &Report| {
+            [
+                report.terminal("out".as_ref()),
+                report.markdown(),
+                report.html(),
+            ]
+            .map(|text| Vec::from_iter(text.split_whitespace()).join(" "))
+        };
+        let loaded: Report = serde_json::from_str(&report.json()).unwrap();
+        assert_eq!(render(&loaded), render(report));
+        render(report)
+    }
+
+    fn report(outcome: Outcome, unsearched: usize) -> Report {
+        let file = |number| Unsearched {
+            file: format!("lib{number}.a"),
+            reason: "gcc made it; build it with clang".into(),
+        };
+        let finding = Finding {
+            outcome,
+            ..Finding::default()
+        };
+        let run = Run {
+            unsearched: (0..unsearched).map(file).collect(),
+            ..Run::default()
+        };
+        Report::new(&finding, Evidence::default(), run)
+    }
+
+    #[test]
+    fn unsearched_code_makes_a_failure_with_all_off_inconclusive() {
+        assert_eq!(
+            report(Outcome::FailsUnoptimised, 0).outcome,
+            Outcome::FailsUnoptimised
+        );
+        let report = report(Outcome::FailsUnoptimised, 40);
+        assert_eq!(report.outcome, Outcome::Inconclusive);
+        for text in renderings(&report) {
+            assert!(
+                text.contains("40 files could not be switched off"),
+                "{text}"
+            );
+            assert!(text.contains("lib0.a") && text.contains("and 28 more"));
+            assert_eq!(text.matches("build it with clang").count(), 1);
+            assert!(!text.contains("fails without optimisation"));
+        }
+    }
+
+    #[test]
+    fn unsearched_code_is_listed_whatever_the_outcome() {
+        for outcome in [Outcome::Found, Outcome::NeverFails, Outcome::Inconclusive] {
+            for text in renderings(&report(outcome, 1)) {
+                assert!(text.contains("lib0.a") && !text.contains("could not be switched off"));
+            }
+        }
+    }
+
+    #[test]
+    fn what_the_search_left_open_is_worded() {
+        let finding = Finding {
+            outcome: Outcome::Found,
+            unresolved: [Unresolved::FurtherFailure].into(),
+            untestable: Some(UntestableStretch {
+                trials: 24,
+                last: 31,
+            }),
+            contradicted_shortcut: Some(4),
+            ..Finding::default()
+        };
+        for text in renderings(&Report::new(&finding, Evidence::default(), Run::default())) {
+            for part in [
+                "still fails",
+                "logs/trial-031.log",
+                "Trial 4 took a shortcut",
+            ] {
+                assert!(text.contains(part), "{text}");
+            }
+        }
+    }
 }

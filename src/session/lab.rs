@@ -37,6 +37,15 @@ impl Lab for Session {
         })
     }
 
+    fn all_commands(&self) -> Vec<Vec<String>> {
+        let setup = &self.state.setup;
+        let own = [&setup.build, &setup.test].into_iter().flatten();
+        let jobs = (self.state.tree.jobs.keys()).filter_map(|&job| self.command(job));
+        (own.filter_map(|line| shlex::split(line)))
+            .chain(jobs.map(|job| job.args))
+            .collect()
+    }
+
     fn try_flags(&mut self, plan: &Plan, module: ModuleId, flags: &[String]) -> Result<Verdict> {
         // Nobody is asked to test by hand for what is only a hint.
         if self.state.setup.mode == Mode::Hand {

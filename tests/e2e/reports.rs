@@ -283,3 +283,60 @@ fn one_call_site_is_inlined_alone_by_stock_opt() {
     assert_eq!(cure["verdict"], "good");
     reproduce(&project).says("call void @f()");
 }
+
+/// The files that a user would send, and that hold `text`.
+fn files_holding(project: &Project, text: &str) -> String {
+    let search = format!("cd shmbisect.out && grep -rlF {text} report.* culprit-*");
+    project.run(&search).stdout
+}
+
+/// A real bug in a module that compiles the macro `KEY` into a string, built with `flags`.
+fn with_secret(flags: &str) -> Project {
+    let project = Project::with_case("loop-vectorize-wrapping-index", 0);
+    let source = project.read("case.c") + "__attribute__((used)) const char *key = KEY;\n";
+    let flags = format!("-O2 -DKEY='\"$(KEY)\"' -DNUMBER=$(NUMBER) {flags}");
+    project
+        .write("case.c", &source)
+        .makefile("clang-22", &flags);
+    project
+}
+
+#[test]
+fn no_record_of_the_command_line_or_its_macros_reaches_a_report() {
+    for flags in [
+        "-g3 -fdebug-macro -grecord-command-line -frecord-command-line -gdwarf-5 -gembed-source",
+        "-fembed-bitcode=all",
+    ] {
+        let mut project = with_secret(flags);
+        project.set("KEY", "hunter2secret").set("NUMBER", "7654321");
+        let ran = project.bisect("").exits(0);
+        assert!(!ran.stdout.contains("hunter2secret"));
+        for text in ["hunter2secret", "7654321", "shmbisect-plan-"] {
+            assert_eq!(files_holding(&project, text), "", "{text} with {flags}");
+        }
+        assert!(
+            project
+                .read(&format!("{FOLDER}/before.ll"))
+                .contains("c\"xxxxxxxxxxxxx\\00\"")
+        );
+        reproduce(&project);
+    }
+}
+
+#[test]
+fn values_in_the_users_commands_are_hidden_and_the_workaround_still_runs() {
+    let project = with_secret("-flto -fuse-ld=lld");
+    let ran = project
+        .sh("shmbisect run --build 'make KEY=hunter2secret NUMBER=1' --test 'PIN=swordfish ./app'");
+    assert_eq!(project.report()["build"], "make KEY=... NUMBER=...");
+    assert!(project.path(&format!("{FOLDER}/before.ll")).exists());
+    for text in ["hunter2secret", "swordfish"] {
+        assert!(!ran.stdout.contains(text));
+        assert_eq!(files_holding(&project, text), "", "{text}");
+    }
+    let mut lines = ran.stdout.lines();
+    let workaround = lines.find(|line| line.contains("shmbisect exec")).unwrap();
+    project.sh(&format!(
+        "{workaround} && ./app && grep -q hunter2secret app"
+    ));
+}

@@ -1,11 +1,7 @@
 //! Just enough reading of LLVM's printed IR to compare two modules. It relies on the printer's
 //! layout, one thing to a line, and is never given IR that a person typed.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    io,
-    path::Path,
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// What a module may call and still be run by us: nothing here touches a file or a process.
 const HARMLESS: [&str; 22] = [
@@ -32,10 +28,6 @@ const HARMLESS: [&str; 22] = [
     "strchr",
     "snprintf",
 ];
-
-pub(super) fn read(path: &Path) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&fs_err::read(path)?).into_owned())
-}
 
 /// The IR without the directives that pin the order of uses. Few bugs need them.
 pub(super) fn without_use_lists(ir: &str) -> String {

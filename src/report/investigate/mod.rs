@@ -8,6 +8,7 @@ mod job;
 mod llc;
 mod opt;
 mod pipeline;
+mod scrub;
 mod stock;
 mod trail;
 
@@ -15,9 +16,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Evidence, JobCommand, Lab, evidence::Facts, file};
+use super::{Evidence, JobCommand, Lab, evidence::Facts, file, secrets::Secrets};
 use crate::search::{Culprit, Finding, Role};
 use experiments::Bench;
+use scrub::Scrubber;
 use stock::Stock;
 use trail::Trail;
 
@@ -26,6 +28,7 @@ use trail::Trail;
 /// A cause costs at most three compiles for its IR, and six builds with tests. What cannot be
 /// found out is said in the report. Only the lab's errors and those of the disk are returned.
 pub fn investigate(lab: &mut impl Lab, finding: &Finding, out: &Path) -> Result<Evidence> {
+    let scrubber = &Scrubber::new(secrets(lab, finding));
     // All IR is taken first, since an experiment's flags can change which modules a job has.
     let mut cases = Vec::new();
     for culprit in &finding.culprits {
@@ -33,7 +36,8 @@ pub fn investigate(lab: &mut impl Lab, finding: &Finding, out: &Path) -> Result<
         if let Some(job) = &job {
             facts.compiler = job.version();
             facts.flags = job.code_flags();
-            facts.transformation = trail::transformation(lab, culprit)?;
+            facts.flags.retain(|flag| !scrubber.is_secret_flag(flag));
+            facts.transformation = trail::transformation(lab, culprit, scrubber)?;
             trail = Trail::take(lab, culprit)?;
         }
         cases.push((culprit, job, trail, facts));
@@ -49,11 +53,12 @@ pub fn investigate(lab: &mut impl Lab, finding: &Finding, out: &Path) -> Result<
         }
         match (&job, trail) {
             (Some(job), Some(trail)) => {
-                trail.describe(culprit, job, &mut facts)?;
+                trail.describe(culprit, job, scrubber, &mut facts)?;
                 reproduce(
                     culprit,
                     job,
                     &trail,
+                    scrubber,
                     &out.join(file::folder(index)),
                     &mut facts,
                 )?;
@@ -62,15 +67,34 @@ pub fn investigate(lab: &mut impl Lab, finding: &Finding, out: &Path) -> Result<
             (_, None) if is_cause => facts.no_reproducer("no short chain was found"),
             (_, None) => {}
         }
+        if scrubber.take_masked() {
+            let gap =
+                "In the IR's strings, the values of macros and variables are overwritten with x.";
+            facts.gaps.push(gap.to_owned());
+        }
         culprits.push(facts);
     }
     Ok(Evidence { culprits })
+}
+
+/// The values that the culprits' IR may have been compiled with.
+fn secrets(lab: &impl Lab, finding: &Finding) -> Secrets {
+    let mut secrets = Secrets::of_environment();
+    let jobs = (finding.culprits.iter()).filter_map(|culprit| lab.job(culprit.module.id));
+    for job in jobs {
+        secrets.add_arguments(&crate::launch::lossy(&job.args));
+    }
+    for words in lab.all_commands() {
+        secrets.add_arguments(&words);
+    }
+    secrets
 }
 
 fn reproduce(
     culprit: &Culprit,
     job: &JobCommand,
     trail: &Trail,
+    scrubber: &Scrubber,
     folder: &Path,
     facts: &mut Facts,
 ) -> Result<()> {
@@ -81,12 +105,12 @@ fn reproduce(
                 &stock,
                 culprit,
                 job,
-                &ir::read(&trail.codegen_input)?,
+                &scrubber.read(&trail.codegen_input)?,
                 facts,
             )?;
         }
         Ok(stock) if !in_back_end && !trail.steps.is_empty() => {
-            opt::reproduce(&stock, culprit, job, &trail.steps, facts)?;
+            opt::reproduce(&stock, culprit, job, &trail.steps, scrubber, facts)?;
         }
         Ok(_) => facts.no_reproducer("the compiler left no IR for this action"),
         Err(error) => facts.no_reproducer(&error.to_string()),

@@ -15,9 +15,11 @@ use shmbisect_client::{
 use super::{
     ir::{self, Module},
     pipeline::Pipeline,
+    scrub::Scrubber,
     stock::{Check, Draft, Ran, Stock, command},
 };
 use crate::{
+    model::Stage,
     report::{
         JobCommand,
         evidence::{Facts, Shows},
@@ -43,12 +45,13 @@ pub(super) fn reproduce(
     culprit: &Culprit,
     job: &JobCommand,
     steps: &[Snapshot],
+    scrubber: &Scrubber,
     facts: &mut Facts,
 ) -> Result<()> {
-    let family = match culprit.module.stage.as_str() {
-        "lto" => "lto",
-        "thin-lto" => "thinlto",
-        _ => "default",
+    let family = match Stage::of(&culprit.module) {
+        Stage::Lto => "lto",
+        Stage::ThinLto => "thinlto",
+        Stage::Compile => "default",
     };
     let passes = format!("-passes={family}<O{}>", job.level());
     let printed = stock.output(
@@ -60,8 +63,11 @@ pub(super) fn reproduce(
 
     let last = steps.last().expect("the caller checked");
     let (before, after) = (
-        ir::read(&last.before)?,
-        last.after.as_deref().map(ir::read).transpose()?,
+        scrubber.read(&last.before)?,
+        last.after
+            .as_deref()
+            .map(|path| scrubber.read(path))
+            .transpose()?,
     );
     let changed =
         (after.as_deref()).map(|after| Module::new(&before).changes_to(&Module::new(after)));
@@ -71,7 +77,7 @@ pub(super) fn reproduce(
     for start in (0..steps.len()).rev().filter(|_| visible) {
         let steps = &steps[start..];
         let whole = Sample {
-            input: ir::read(&steps[0].before)?,
+            input: scrubber.read(&steps[0].before)?,
             expected: after.clone(),
         };
         let simple = simplified(stock, &whole, steps)?;

@@ -9,7 +9,7 @@ use shmbisect_client::{
     plan::{Decision, Rule},
 };
 
-use super::{diff, ir};
+use super::{diff, ir, scrub::Scrubber};
 use crate::{
     report::{
         JobCommand, Lab,
@@ -60,11 +60,12 @@ impl Trail {
         &self,
         culprit: &Culprit,
         job: &JobCommand,
+        scrubber: &Scrubber,
         facts: &mut Facts,
     ) -> Result<()> {
         let mut changed_lines = Vec::new();
         for step in &self.steps {
-            let (change, lines) = change(culprit, step)?;
+            let (change, lines) = change(culprit, step, scrubber)?;
             facts.changes.push(change);
             changed_lines = if in_back_end(culprit) {
                 Vec::new()
@@ -95,7 +96,11 @@ impl Trail {
 }
 
 /// What the culprit's one transformation does: its action's output without it, and with it.
-pub(super) fn transformation(lab: &mut impl Lab, culprit: &Culprit) -> Result<Option<Change>> {
+pub(super) fn transformation(
+    lab: &mut impl Lab,
+    culprit: &Culprit,
+    scrubber: &Scrubber,
+) -> Result<Option<Change>> {
     // Only IR passes have snapshots.
     let (Some(number), Kind::Ir) = (culprit.transformation, culprit.action.pass.kind) else {
         return Ok(None);
@@ -115,13 +120,23 @@ pub(super) fn transformation(lab: &mut impl Lab, culprit: &Culprit) -> Result<Op
     let Some((before, with)) = without.zip(output(number + 1)?) else {
         return Ok(None);
     };
-    Ok(Some(change(culprit, &Snapshot { before, ..with })?.0))
+    Ok(Some(
+        change(culprit, &Snapshot { before, ..with }, scrubber)?.0,
+    ))
 }
 
 /// What an action changed, and the source lines of those instructions.
-fn change(culprit: &Culprit, snapshot: &Snapshot) -> Result<(Change, Vec<u32>)> {
-    let before = ir::read(&snapshot.before)?;
-    let after = snapshot.after.as_deref().map(ir::read).transpose()?;
+fn change(
+    culprit: &Culprit,
+    snapshot: &Snapshot,
+    scrubber: &Scrubber,
+) -> Result<(Change, Vec<u32>)> {
+    let before = scrubber.read(&snapshot.before)?;
+    let after = snapshot
+        .after
+        .as_deref()
+        .map(|path| scrubber.read(path))
+        .transpose()?;
     let diff =
         after.map(|after| diff::modules(&ir::Module::new(&before), &ir::Module::new(&after)));
     let (diff, source_lines) = diff.map(|diff| (diff.rows, diff.source_lines)).unzip();

@@ -41,7 +41,7 @@ pub(super) fn chapter<'a>(report: &Report, culprit: &'a Culprit, out: &Path) -> 
             ("Inside", transformation(culprit)),
             ("Chain", chain(culprit)),
             ("Back end", known(&|facts| back_end(&facts.back_end))),
-            ("Workaround", workaround(run, culprit, &folder)),
+            ("Workaround", workaround(report, culprit, out)),
             (
                 "Stock cure",
                 known(&|facts| cure(&facts.cures, &culprit.action)),
@@ -224,7 +224,7 @@ fn chain(culprit: &Culprit) -> Vec<Block> {
     }
 }
 
-fn workaround(run: &Run, culprit: &Culprit, folder: &Path) -> Vec<Block> {
+fn workaround(report: &Report, culprit: &Culprit, out: &Path) -> Vec<Block> {
     let mut blocks = match &culprit.workaround[..] {
         [] if culprit.role == Role::Cause && culprit.evidence.is_some() => {
             return vec![say!["None was found."]];
@@ -233,7 +233,8 @@ fn workaround(run: &Run, culprit: &Culprit, folder: &Path) -> Vec<Block> {
         [only] => vec![say!["Skip ", only.describe_from(&culprit.action), ":"]],
         all => vec![say!["Skip these:"], steps(all, &culprit.action)],
     };
-    blocks.push(run.exec(&folder.join(file::WORKAROUND), !culprit.launched));
+    let plan = out.join(&culprit.folder).join(file::WORKAROUND);
+    blocks.push(report.exec(out, &plan, !culprit.launched));
     blocks
 }
 

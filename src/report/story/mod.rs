@@ -8,12 +8,12 @@ use std::path::Path;
 use shmbisect_client::{Kind, MODULE_UNIT, ModuleId};
 
 use super::{
-    Report, Run,
+    BUILD_COMMAND, Report, Run, TEST_COMMAND,
     evidence::Change,
     model::Step,
     prose::{Block, Fact, Line, code, facts, say, shell, words},
 };
-use crate::model::{FailureKind, Phase};
+use crate::model::{FailureKind, Phase, Unsearched};
 use crate::{
     names::{count, stage_suffix},
     search::Outcome,
@@ -44,12 +44,14 @@ impl Report {
     pub(super) fn story(&self, out: &Path) -> Story<'_> {
         let culprits = self.culprits.iter();
         let mut chapters: Vec<_> = culprits.map(|c| culprit::chapter(self, c, out)).collect();
-        chapters.extend(outcome::chapter(self));
+        chapters.extend(outcome::chapter(self, out));
         Story {
             chapters,
             closing: facts([
+                ("Unsearched", self.unsearched_unless_told()),
                 ("Caution", self.undefined_behaviour()),
                 ("Flaky test", self.flaky_test()),
+                ("Shortcuts", self.shortcuts_off()),
                 ("Kept on", self.kept_on()),
                 (
                     "Note",
@@ -87,6 +89,63 @@ impl Report {
         self.flakiness.map(describe).into_iter().collect()
     }
 
+    /// A line for each reason, with its files.
+    fn unsearched(&self) -> Vec<Block> {
+        let mut reasons = Vec::<(&str, Vec<Line>)>::new();
+        for Unsearched { file, reason } in &self.run.unsearched {
+            match reasons.iter_mut().find(|(known, _)| known == reason) {
+                Some((_, files)) => files.push(code(file)),
+                None => reasons.push((reason, vec![code(file)])),
+            }
+        }
+        let lines = reasons.into_iter().map(|(reason, files)| {
+            let files = Line::join(shortened(files.into_iter()), ", ");
+            words![files, ": ", reason.trim_end_matches('.'), "."]
+        });
+        shortened(lines).into_iter().map(Block::Text).collect()
+    }
+
+    /// Where unsearched code decided the outcome, the outcome's chapter lists it.
+    fn unsearched_unless_told(&self) -> Vec<Block> {
+        match self.fails_with_all_off {
+            true => Vec::new(),
+            false => self.unsearched(),
+        }
+    }
+
+    fn shortcuts_off(&self) -> Vec<Block> {
+        let describe = |trial| {
+            let caveat = match self.flakiness {
+                Some(_) => " The test is flaky, so that may have been chance.",
+                None => "",
+            };
+            say![format!(
+                "Trial {trial} took a shortcut, and real compiles of its plan gave another verdict. \
+                 The search was done again with no shortcut.{caveat}"
+            )]
+        };
+        self.contradicted_shortcut
+            .map(describe)
+            .into_iter()
+            .collect()
+    }
+
+    /// The command that builds under a plan file.
+    fn exec(&self, out: &Path, plan: &Path, with_test: bool) -> Block {
+        let with_test = with_test && self.run.test.is_some();
+        let typed = |name| format!("$(cat {})", shell([out.join(name).to_string_lossy()]));
+        let command = match (self.values_hidden && !self.run.build.is_empty(), with_test) {
+            (false, _) => self.run.command(with_test),
+            (true, false) => format!("sh -c \"{}\"", typed(BUILD_COMMAND)),
+            (true, true) => {
+                let [build, test] = [BUILD_COMMAND, TEST_COMMAND].map(typed);
+                format!("sh -c \"({build}) && ({test})\"")
+            }
+        };
+        let plan = shell([plan.to_string_lossy()]);
+        Block::command(format!("shmbisect exec --plan {plan} -- {command}"))
+    }
+
     fn kept_on(&self) -> Vec<Block> {
         if self.needs_optimisation.is_empty() {
             return Vec::new();
@@ -120,8 +179,8 @@ impl Run {
         }
     }
 
-    /// The command that builds under a plan file.
-    fn exec(&self, plan: &Path, with_test: bool) -> Block {
+    /// The build, and perhaps the test, as the words of one command.
+    fn command(&self, with_test: bool) -> String {
         let test = self.test.as_deref().filter(|_| with_test);
         let command = match test {
             Some(test) => format!("({}) && ({test})", self.build),
@@ -132,13 +191,11 @@ impl Run {
         let plain = shlex::split(&command).is_some_and(|words| {
             shell(&words) == command && words.first().is_some_and(|first| !first.contains('='))
         });
-        let command = if plain {
+        if plain {
             command
         } else {
             shell(["sh", "-c", &command])
-        };
-        let plan = shell([plan.to_string_lossy()]);
-        Block::command(format!("shmbisect exec --plan {plan} -- {command}"))
+        }
     }
 
     fn cost_line(&self) -> Block {

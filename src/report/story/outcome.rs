@@ -1,24 +1,27 @@
 //! What happened, and what to do next, when the search ends without a culprit or with a doubt.
 
+use std::path::Path;
+
 use super::{Chapter, module, shortened};
 use crate::compilers::{self, Advice, Flags};
 use crate::{
+    names::count,
     report::{
         Report, Run,
         model::{Left, Step},
         prose::{Block, Line, code, facts, say},
     },
-    search::Outcome,
+    search::{Outcome, Unresolved},
 };
 
-pub(super) fn chapter(report: &Report) -> Option<Chapter<'static>> {
+pub(super) fn chapter(report: &Report, out: &Path) -> Option<Chapter<'static>> {
     let run = &report.run;
     let (title, happened, next) = match report.outcome {
-        Outcome::Found if report.left.is_none() => return None,
+        Outcome::Found if report.unresolved.is_empty() => return None,
         Outcome::Found => (
-            "A further failure could not be pinned down",
-            "With the culprits above skipped, too many trials could not be judged.".into(),
-            inconclusive(),
+            "What the search left open",
+            Vec::from_iter(report.unresolved.iter().map(|&it| unresolved(it))).join(" "),
+            inconclusive(report, out),
         ),
         Outcome::NeverFails => (
             "No culprit: nothing fails",
@@ -34,16 +37,38 @@ pub(super) fn chapter(report: &Report) -> Option<Chapter<'static>> {
         Outcome::FailsUnoptimised => (
             "No culprit: it fails without optimisation too",
             format!(
-                "With every optional action skipped, {} in the same way. The fault is in the \
-                 program, the test, the front end, or a part of the back end that always runs.",
+                "With every optional action skipped, {} in the same way.",
                 run.symptom()
             ),
             fails_unoptimised(run),
         ),
+        Outcome::Inconclusive if report.fails_with_all_off => (
+            "No culprit: part of the program could not be searched",
+            format!(
+                "With everything unoptimised that could be switched off, {} in the same way. {} \
+                 could not be switched off, so an optimisation there may still be at fault.",
+                run.symptom(),
+                count(run.unsearched.len() as u64, "file")
+            ),
+            [
+                report.unsearched(),
+                vec![say!["If that code cannot be at fault:"]],
+                fails_unoptimised(run),
+            ]
+            .concat(),
+        ),
         Outcome::Inconclusive => (
             "No culprit: the search could not decide",
-            "Too many trials could not be judged, or their results contradicted each other.".into(),
-            inconclusive(),
+            match report.untestable {
+                Some(stretch) => format!(
+                    "It stopped after {} that could not be judged.",
+                    count(stretch.trials.into(), "trial")
+                ),
+                None => "Too many trials could not be judged, or their results contradicted each \
+                         other."
+                    .into(),
+            },
+            inconclusive(report, out),
         ),
     };
     Some(Chapter {
@@ -59,6 +84,29 @@ pub(super) fn chapter(report: &Report) -> Option<Chapter<'static>> {
         changes: Vec::new(),
         input: None,
     })
+}
+
+fn unresolved(question: Unresolved) -> &'static str {
+    match question {
+        Unresolved::NeededModule => {
+            "The failure also depends on other modules, in which no single action could be blamed. \
+             The fault may be in one of them."
+        }
+        Unresolved::NoWorkaround => {
+            "No plan was seen to make the full build pass, so there may be another bug."
+        }
+        Unresolved::FurtherFailure => {
+            "With the culprits above skipped the build still fails, and no culprit was found for that."
+        }
+        Unresolved::FailsUnoptimised => {
+            "With the culprits above skipped the build still fails, and it does so with every \
+             action skipped that a plan can reach."
+        }
+        Unresolved::BugLimit => {
+            "With the culprits above skipped the build still fails. The search looks for no more bugs \
+             than these."
+        }
+    }
 }
 
 fn suspects(left: &Left) -> Vec<Block> {
@@ -101,17 +149,32 @@ fn fails_unoptimised(run: &Run) -> Vec<Block> {
     ]];
     next.extend(sanitizers(run));
     next.extend(advice(run, |flags| flags.beyond_actions()));
+    next.push(say![
+        "Unoptimised code may also fail for want of stack or time, and so hide a miscompile. To \
+         rule that out, put ",
+        code("ulimit -s unlimited;"),
+        " before the test and raise its time limits."
+    ]);
     next
 }
 
-fn inconclusive() -> Vec<Block> {
-    vec![say![
+fn inconclusive(report: &Report, out: &Path) -> Vec<Block> {
+    // The log may hold secrets, so it is only named.
+    let log = report.untestable.map(|stretch| {
+        let log = out.join(format!("logs/trial-{:03}.log", stretch.last));
+        say![
+            code(log.to_string_lossy()),
+            " has the error of the last trial that could not be judged."
+        ]
+    });
+    let advice = say![
         code("shmbisect log"),
         " shows each trial. Make the test fail more steadily, or exit 125 less often. To step \
          around a pass that the build cannot do without, add ",
         code("--keep PASS"),
         "."
-    ]]
+    ];
+    log.into_iter().chain([advice]).collect()
 }
 
 /// How to look for undefined behaviour, in each language of the build.

@@ -40,11 +40,12 @@ fn a_build_that_breaks_for_good_ends_the_search_within_a_dozen_trials() {
 #[test]
 fn a_build_that_needs_many_modules_optimised_does_not_take_hundreds_of_trials() {
     let project = large_project(400);
-    let cases: [(_, fn(usize) -> End, _); 4] = [
-        (1, |_| End::LinkError, MOST_IN_A_ROW + 2),
+    let link_error: fn(usize) -> End = |_| End::LinkError;
+    let cases = [
+        (1, link_error, MOST_IN_A_ROW + 2),
         (1, |_| End::Decline, MOST_IN_A_ROW + 2),
         (1, End::CompileError, MOST_SINCE_GOOD + 1),
-        (2, |_| End::LinkError, 2 * MOST_SINCE_GOOD),
+        (2, link_error, 2 * MOST_SINCE_GOOD),
     ];
     for (every, breakage, most) in cases {
         let mut simulator = Simulator::new(&project, |build| {
