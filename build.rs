@@ -23,14 +23,20 @@ fn main() -> Result<()> {
     }
 
     let libraries = build_libraries(&out.join("libraries"), &client, &layout, &target, release)?;
-    let hook = build_hook(&out, &client.join("hook/hook.rs"), &target, release)?;
+    let hook = |source: &str, name: &str| {
+        build_hook(&client.join(source), out.join(name), &target, release)
+    };
 
     let mut table = String::new();
     for (name, path) in [
         ("STATIC_LIBRARY", libraries.join("libshmbisect.a")),
         ("SHARED_LIBRARY", libraries.join("libshmbisect.so")),
         ("HEADER", client.join("include/shmbisect.h")),
-        ("HOOK", hook),
+        ("HOOK", hook("hook/hook.rs", "libshmbisect-hook.so")?),
+        (
+            "RUSTC_HOOK",
+            hook("hook/rustc.rs", "libshmbisect-rustc.so")?,
+        ),
     ] {
         writeln!(table, "pub static {name}: Bundled = {};", embed(&path)?)?;
     }
@@ -110,8 +116,7 @@ fn build_libraries(
     Ok(package.join(target).join(profile))
 }
 
-fn build_hook(out: &Path, source: &Path, target: &str, release: bool) -> Result<PathBuf> {
-    let hook = out.join("libshmbisect-hook.so");
+fn build_hook(source: &Path, hook: PathBuf, target: &str, release: bool) -> Result<PathBuf> {
     run(Command::new(env::var("RUSTC")?)
         .args(["--edition=2024", "--crate-type=cdylib", "--target", target])
         .args(["-Cpanic=abort", "-Cstrip=symbols"])

@@ -3,7 +3,7 @@
 //! Starting clang costs as much as compiling a small file, so the hook does not start it again.
 //! It forks: the parent becomes the launcher, and the child waits on a pipe as a *paused
 //! compiler*. The launcher either kills it, or writes NUL-terminated words: the plugin to load,
-//! then `NAME=VALUE` to set or `NAME` to unset. `src/launch/paused.rs` is the other end.
+//! then `NAME=VALUE` to set or `NAME` to unset. `src/compilers/clang/paused.rs` is the other end.
 //!
 //! `build.rs` compiles this file alone, so it uses nothing but `std`.
 
@@ -15,9 +15,8 @@ use std::{env, process::Command};
 
 /// Where clang's configuration file sends the list of included files.
 const INCLUDES_FD: c_int = 251;
-/// Where the launcher finds the pipe to the paused compiler.
-const PIPE_FD: c_int = 252;
 
+const F_DUPFD: c_int = 0;
 const PR_SET_PDEATHSIG: c_int = 1;
 const SIGTERM: c_ulong = 15;
 const RTLD_LAZY: c_int = 1;
@@ -27,6 +26,7 @@ unsafe extern "C" {
     safe fn _exit(status: c_int) -> !;
     safe fn dlerror() -> *const c_char;
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
+    fn fcntl(descriptor: c_int, command: c_int, ...) -> c_int;
     fn dup2(from: c_int, to: c_int) -> c_int;
     fn fork() -> c_int;
     fn memfd_create(name: *const c_char, flags: c_uint) -> c_int;
@@ -51,15 +51,15 @@ fn hand_over() -> io::Result<()> {
     // SAFETY: the name is a C string, and nothing else owns the new descriptor.
     let includes =
         unsafe { OwnedFd::from_raw_fd(check(memfd_create(c"includes".as_ptr(), MFD_CLOEXEC))?) };
-    place(&includes, INCLUDES_FD)?;
+    let includes = keep(&includes)?;
     let (mut orders, writer) = io::pipe()?;
 
     // SAFETY: clang has one thread until it has parsed its input.
     let child = check(unsafe { fork() })?;
     if child != 0 {
-        place(&writer, PIPE_FD)?;
+        let pipe = keep(&writer)?;
         return Err(Command::new(launcher)
-            .arg(child.to_string())
+            .arg(format!("{child},{pipe},{includes}"))
             .arg(env::current_exe()?)
             .args(env::args_os())
             .exec());
@@ -68,6 +68,9 @@ fn hand_over() -> io::Result<()> {
     // SAFETY: this option takes one integer.
     check(unsafe { prctl(PR_SET_PDEATHSIG, SIGTERM) })?;
     drop(writer);
+    // SAFETY: this may close a descriptor that the build opened, but only in the paused compiler.
+    // That uses none but by its path, and is not resumed if its command names this one.
+    check(unsafe { dup2(includes, INCLUDES_FD) })?;
     let mut words = Vec::new();
     orders.read_to_end(&mut words)?;
     obey(words.strip_suffix(&[0]).unwrap_or_else(|| _exit(2)))
@@ -99,10 +102,10 @@ fn obey(words: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Copies a descriptor to a fixed number that survives `exec`.
-fn place(from: &impl AsRawFd, to: c_int) -> io::Result<()> {
-    // SAFETY: a compiler that has only just started has nothing open at so high a number.
-    check(unsafe { dup2(from.as_raw_fd(), to) }).map(drop)
+/// Copies a descriptor to the first free number from [`INCLUDES_FD`] up, where it survives `exec`.
+fn keep(descriptor: &impl AsRawFd) -> io::Result<c_int> {
+    // SAFETY: this command takes one integer, and closes nothing.
+    check(unsafe { fcntl(descriptor.as_raw_fd(), F_DUPFD, INCLUDES_FD) })
 }
 
 fn check(result: c_int) -> io::Result<c_int> {

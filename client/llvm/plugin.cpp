@@ -10,12 +10,24 @@
 #include "llvm/Passes/PassPlugin.h"
 #endif
 
+#include <atomic>
 #include <dlfcn.h>
 
 using namespace shmbisect;
 
+/// A build may load the plugin itself too, perhaps another copy of it. So the
+/// claim is kept in LLVM's table of pass names, where the first entry stays.
+static bool isFirstToAttach(PassInstrumentationCallbacks &On) {
+  static std::atomic<unsigned> Calls;
+  std::string Claim = std::to_string(reinterpret_cast<uintptr_t>(&Calls)) +
+                      "." + std::to_string(Calls++);
+  On.addClassToPassName("shmbisect::Watcher", Claim);
+  return On.getPassNameForClassName("shmbisect::Watcher") == Claim;
+}
+
 static void attach(PassBuilder &PB) {
-  if (!PB.getPassInstrumentationCallbacks())
+  auto *On = PB.getPassInstrumentationCallbacks();
+  if (!On || !isFirstToAttach(*On))
     return;
   watchPasses(PB);
   if (Advisor::isWanted())

@@ -24,7 +24,9 @@ pub fn environment(folder: &Folder, region: &Path, _root: &Path) -> Result<Envir
         .set(shmbisect_client::env::REGION, region)
         .set(SESSION, folder.path())
         // ccache cannot see plans: it would serve stale objects, and keep miscompiled ones.
-        .set("CCACHE_DISABLE", "1");
+        .set("CCACHE_DISABLE", "1")
+        // Icecream's workers have no hook, so its jobs are compiled on this machine.
+        .set("ICECC", "disable");
     let hooks = Hooks::create()?;
     for compiler in compilers::ALL {
         compiler.attach(&hooks, &mut environment)?;

@@ -29,6 +29,11 @@ impl Process {
         Ok(fs_err::read_link(self.0.join("exe"))?)
     }
 
+    /// Its working folder.
+    pub fn cwd(&self) -> Result<PathBuf> {
+        Ok(fs_err::read_link(self.0.join("cwd"))?)
+    }
+
     /// Its command line.
     pub fn line(&self) -> Result<Vec<OsString>> {
         let line = fs_err::read(self.0.join("cmdline"))?;

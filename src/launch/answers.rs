@@ -28,4 +28,17 @@ impl Answer {
         fs_err::create_dir_all(self.0.with_file_name(""))?;
         files::save(&self.0, answer)
     }
+
+    /// The saved answer, or else that of `ask`, which is then saved.
+    pub fn get_or<T: Serialize + DeserializeOwned>(
+        &self,
+        ask: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if let Some(answer) = self.get() {
+            return Ok(answer);
+        }
+        let answer = ask()?;
+        self.set(&answer)?;
+        Ok(answer)
+    }
 }

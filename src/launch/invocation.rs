@@ -62,3 +62,12 @@ pub trait Invocation {
         None
     }
 }
+
+/// A command that runs with no plugin.
+pub(super) struct Unattached<'a>(pub &'a mut Command);
+
+impl Invocation for Unattached<'_> {
+    fn compile(&mut self, _: &Variables, _: &[String]) -> Result<ExitStatus> {
+        run_with(self.0, &Variables::new())
+    }
+}

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
@@ -14,8 +14,10 @@ use shmbisect_client::llvm::env::{ROOT, SAVE_BITCODE, SAVE_STAGE, SNAPSHOT_MODUL
 use shmbisect_client::llvm::{COMPILE, THIN_LTO, resume};
 use shmbisect_client::{env, region::Region, tag};
 
+use super::identity::JobIdentity;
+use super::invocation::Unattached;
 use super::job::utf8;
-use super::{Invocation, Job, Ticket, Tweak, Variables};
+use super::{Invocation, Job, Ticket, Tweak, Variables, program};
 use crate::cache::{CacheEntry, Checked, SavedBitcode, Variant};
 use crate::files::{self, hash_file};
 use crate::folder::Folder;
@@ -49,16 +51,26 @@ impl Launch {
         ticket.end_with_build(&folder);
         let sandboxed = ticket.move_region_within_reach(&folder)?;
         job.make_utf8();
-        let (id, flags_changed) = job.identify(&folder, &ticket.root, ticket.build)?;
-        let compiler = files::hash(&files::stamp(&job.program));
+        let JobIdentity {
+            id,
+            name,
+            flags_changed,
+        } = JobIdentity::of(
+            &job,
+            &folder,
+            &ticket.root,
+            ticket.build,
+            ticket.began(&folder),
+        )?;
+        let compiler = program::version(&job.program, &folder, &ticket)?;
         let result = JobResult {
             job: id,
             tool: Some(job.tool),
-            name: job.name(&ticket.root),
+            name,
             triggers: job.triggers.clone(),
             cwd: job.cwd.clone(),
             compiler,
-            command: files::hash(&(id, compiler, &job.cwd, command)),
+            command: files::hash(&(id, files::stamp(&job.program), &job.cwd, command)),
             tweak: (ticket.tweak.as_ref())
                 .and_then(|tweak| (tweak.job == id).then(|| files::hash(tweak))),
             unsteady: flags_changed,
@@ -114,6 +126,11 @@ impl Launch {
         };
         self.write_result()?;
         status
+    }
+
+    /// Does a job that no plan can reach. The caller has put the reason in the result.
+    pub fn run_unattached(self, command: &mut Command) -> Result<ExitStatus> {
+        self.run(Ok(Unattached(command)))
     }
 
     fn note_written(&mut self, code_files: Option<Vec<PathBuf>>) {

@@ -5,10 +5,12 @@
 
 mod ancestor;
 mod answers;
+mod identity;
 mod invocation;
 mod job;
 mod launcher;
 mod prefix;
+pub mod program;
 pub mod response;
 mod ticket;
 

@@ -8,7 +8,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result, ensure};
 
 use super::Ticket;
-use crate::{attach, compilers, files, folder::Folder, toolchain::cache};
+use crate::{attach, compilers, files, folder::Folder};
 
 /// Becomes the command in `words`, attached to the build that is open in `folder`, if one is.
 pub fn attached(folder: &Folder, words: &[OsString]) -> Result<ExitStatus> {
@@ -21,14 +21,7 @@ pub fn attached(folder: &Folder, words: &[OsString]) -> Result<ExitStatus> {
             ticket.root.display(),
             folder.path().display()
         );
-        // What the coordinator's cache lacks or hides is built once for the search.
-        let cache = Some(ticket.cache.clone()).filter(|cache| files::is_writable(cache));
-        let cache = cache.unwrap_or_else(|| folder.work().join("cache"));
-        // SAFETY: this command has started no thread.
-        unsafe {
-            std::env::set_var(cache::VARIABLE, cache);
-            std::env::set_var(cache::READ_ONLY_VARIABLE, &ticket.cache);
-        }
+        ticket.choose_cache(folder);
         command = compilers::named(Path::new(program)).command(&attach::Hooks::create()?, program);
         attach::environment(folder, &ticket.region, &ticket.root)?.apply(&mut command);
     }

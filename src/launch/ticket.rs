@@ -1,14 +1,14 @@
 //! What the coordinator tells the launchers of one build, beside the plan.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{JobId, ModuleId, plan::Plan, region::Region};
 
 use crate::model::Fidelity;
-use crate::{attach, files, folder::Folder};
+use crate::{attach, files, folder::Folder, toolchain::cache};
 
 /// How soon a job notices that its build is over.
 const POLL: Duration = Duration::from_millis(250);
@@ -46,13 +46,24 @@ pub struct Tweak {
 }
 
 impl Ticket {
-    /// The session that this process is attached to, unless it has ended.
+    /// The session that this process is attached to, unless it has ended. The process then uses
+    /// that session's cache.
     pub fn current() -> Result<Option<(Folder, Self)>> {
         let Some(path) = std::env::var_os(attach::SESSION) else {
             return Ok(None);
         };
         let folder = Folder::new(path.as_ref())?;
-        Ok(Self::of(&folder)?.map(|ticket| (folder, ticket)))
+        let ticket = Self::of(&folder)?.inspect(|ticket| ticket.choose_cache(&folder));
+        Ok(ticket.map(|ticket| (folder, ticket)))
+    }
+
+    /// Uses the coordinator's plugins, since a build may change `HOME`. Where a sandbox hides them or
+    /// makes them read-only, what is missing is built once for the search.
+    pub(super) fn choose_cache(&self, folder: &Folder) {
+        match files::is_writable(&self.cache) {
+            true => cache::choose(self.cache.clone(), None),
+            false => cache::choose(folder.work().join("cache"), Some(self.cache.clone())),
+        }
     }
 
     /// The ticket in `folder`. One that a killed coordinator left must not reach later builds.
@@ -61,6 +72,11 @@ impl Ticket {
             || std::fs::File::open(folder.lock()).is_ok_and(|lock| lock.try_lock_shared().is_ok());
         Ok(files::load::<Self>(&folder.ticket())?
             .filter(|ticket| !(ticket.attended && abandoned())))
+    }
+
+    /// When the build began, by the clock that stamps files. Some file systems cannot say.
+    pub(super) fn began(&self, folder: &Folder) -> Option<SystemTime> {
+        folder.receipts(self.build).metadata().ok()?.created().ok()
     }
 
     /// Ends this job once its build is over. The coordinator's signals do not reach one that runs

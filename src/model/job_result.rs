@@ -86,6 +86,7 @@ pub struct JobResult {
     pub unsteady: bool,
     /// Whether it ran in a sandbox, and so used the spare region in the output folder.
     pub sandboxed: bool,
-    /// Why it ran without the plugin, if it did.
+    /// Why plans do not reach it, as a clause in lower case that says what to do. If it has modules,
+    /// they reach only a part. For a link, this matters only if an input is bitcode.
     pub unattached: Option<String>,
 }

@@ -4,15 +4,22 @@ use std::fs::DirBuilder;
 use std::hash::{Hash, Hasher};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use fs_err as fs;
 use xxhash_rust::xxh3::Xxh3Default;
 
-/// Names another cache, for a sandbox or a worker that cannot use the usual one.
-pub const VARIABLE: &str = "SHMBISECT_CACHE";
-/// Names a cache that is looked in first, and never written to.
-pub const READ_ONLY_VARIABLE: &str = "SHMBISECT_READ_ONLY_CACHE";
+/// Names another cache.
+const VARIABLE: &str = "SHMBISECT_CACHE";
+
+/// The cache that this process was told to use, and one to look in first and never write to.
+static CHOSEN: OnceLock<(PathBuf, Option<PathBuf>)> = OnceLock::new();
+
+/// Makes this process use `dir`, whatever its environment says. Only the first call counts.
+pub fn choose(dir: PathBuf, read_only: Option<PathBuf>) {
+    CHOSEN.get_or_init(|| (dir, read_only));
+}
 
 fn usual_dir() -> Result<PathBuf> {
     let base = std::env::var_os("XDG_CACHE_HOME")
@@ -23,9 +30,12 @@ fn usual_dir() -> Result<PathBuf> {
     Ok(base.join("shmbisect"))
 }
 
-/// [`VARIABLE`], `$XDG_CACHE_HOME/shmbisect` or `~/.cache/shmbisect`.
+/// The chosen cache, or else [`VARIABLE`], `$XDG_CACHE_HOME/shmbisect` or `~/.cache/shmbisect`.
 pub fn dir() -> Result<PathBuf> {
-    let dir = std::env::var_os(VARIABLE).map_or_else(usual_dir, |dir| Ok(dir.into()))?;
+    let chosen = CHOSEN.get().map(|(dir, _)| dir.clone());
+    let dir = chosen
+        .or_else(|| std::env::var_os(VARIABLE).map(Into::into))
+        .map_or_else(usual_dir, Ok)?;
     let metadata = std::fs::metadata(&dir)
         .or_else(|_| {
             DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
@@ -49,7 +59,7 @@ pub fn file(name: &str, key: impl Hash, make: impl FnOnce(&Path) -> Result<()>) 
     let entry = format!("{:016x}", hasher.finish());
     let folder = dir()?.join(&entry);
     let path = folder.join(name);
-    let shared = std::env::var_os(READ_ONLY_VARIABLE).map(PathBuf::from);
+    let shared = CHOSEN.get().and_then(|(_, read_only)| read_only.as_ref());
     let shared = shared.map(|cache| cache.join(entry).join(name));
     if let Some(found) = shared.iter().chain([&path]).find(|path| path.exists()) {
         return Ok(found.clone());

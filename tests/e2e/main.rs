@@ -6,6 +6,7 @@ mod by_hand;
 mod cargo;
 mod cases;
 mod clients;
+mod commands;
 mod distributed;
 mod list;
 mod lto;

@@ -22,6 +22,25 @@ fn main() -> Result<()> {
         println!("a stand-in for clang version 19.0.0");
         return Ok(());
     }
+    if let [ask, _, source, _, object] = &args[..]
+        && ask == "-###"
+    {
+        let step = [
+            "clang",
+            "-cc1",
+            "-emit-obj",
+            "-o",
+            object,
+            "-x",
+            "c",
+            source,
+        ];
+        eprintln!(
+            "{}",
+            String::from_iter(step.map(|word| format!(" {word:?}")))
+        );
+        return Ok(());
+    }
     // The log's length counts starts, including those that the launcher serves from its store.
     let mut log = fs::OpenOptions::new()
         .append(true)

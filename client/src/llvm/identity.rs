@@ -1,6 +1,6 @@
 //! What a module is called, and what tells it from the others of its job, in each tool.
 
-use std::env::{args_os, current_exe, temp_dir};
+use std::env::{args_os, current_exe};
 use std::path::Path;
 
 use super::host::{Facts, Pipeline};
@@ -59,7 +59,7 @@ impl Identity {
                 (output.unwrap_or(source.into()), String::new())
             }
             (Tool::Linker, _) => {
-                let input = inputs::stable_name(&identifier, &temp_dir());
+                let input = inputs::stable_name(&identifier, &inputs::temporary_folder());
                 (from_root(&source), from_root(&input))
             }
             (Tool::Other, _) => (from_root(&source), String::new()),

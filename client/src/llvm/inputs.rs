@@ -1,9 +1,18 @@
 //! Names a linker's bitcode inputs so that the names survive a rebuild.
 
-use std::{fs::File, path::Path};
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 use object::read::archive::ArchiveFile;
+
+/// Where clang makes temporary files. LLVM reads more variables than Rust's `temp_dir` does.
+pub(super) fn temporary_folder() -> PathBuf {
+    let given = ["TMPDIR", "TMP", "TEMP", "TEMPDIR"]
+        .into_iter()
+        .find_map(std::env::var_os);
+    given.map_or("/tmp".into(), PathBuf::from)
+}
 
 /// lld's name for an input, less what changes between trials: the offset in `lib.a(x.o at 1234)`,
 /// and the random part of the `x-1a2b3c.o` that clang makes in `temporary` to link it at once.

@@ -1,4 +1,7 @@
-//! Reads as much of a clang command line as the launcher needs: what it compiles, and into what.
+//! A quick reading of a driver's command line, from a short list of its options.
+//!
+//! The files that it finds are only a guess, which `step.rs` checks against the driver. Its `flags`
+//! are hashed into job ids, which plans hold, so what it counts as a flag must never change.
 
 use std::path::{Path, PathBuf};
 
@@ -12,15 +15,6 @@ const SEPARATE: &[&str] = &[
     "-include-pch", "-iprefix", "-iquote", "-isysroot", "-isystem", "-isystem-after", "-ivfsoverlay",
     "-iwithprefix", "-iwithprefixbefore", "-iwithsysroot", "-l", "-mllvm", "-o", "-resource-dir", "-rpath",
     "-target", "-u", "-working-directory", "-x", "-z",
-];
-
-/// Options, by prefix, that make clang read or write files which it does not list.
-#[rustfmt::skip]
-const UNLISTED_FILES: &[&str] = &[
-    "--coverage", "--serialize-diagnostics", "--save-temps", "-MJ", "-coverage", "-fmodule", "-fcxx-modules",
-    "-foptimization-record", "-fprebuilt-module", "-fproc-stat-report", "-fsave-optimization-record",
-    "-fstack-usage", "-ftest-coverage", "-fprofile-arcs", "-fthin-link-bitcode", "-fthinlto-index",
-    "-ftime-trace", "-gsplit-dwarf", "-ivfsoverlay", "-save-stats", "-save-temps", "-working-directory",
 ];
 
 /// A driver's command line, taken apart.
@@ -92,12 +86,6 @@ impl DriverArgs {
         self.flags.iter().any(|flag| names.contains(&flag.as_str()))
     }
 
-    pub fn has_prefix(&self, prefixes: &[&str]) -> bool {
-        self.flags
-            .iter()
-            .any(|flag| prefixes.iter().any(|prefix| flag.starts_with(prefix)))
-    }
-
     /// The values of an option, whether they follow it or an `=`.
     pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
         let separate = self
@@ -117,8 +105,39 @@ impl DriverArgs {
         self.has(&["-E", "-M", "-MM", "-fsyntax-only", "--preprocess"])
     }
 
-    pub fn touches_unlisted_files(&self) -> bool {
-        self.has_prefix(UNLISTED_FILES)
+    /// Whether it has `-o`.
+    pub fn names_output(&self) -> bool {
+        self.output.is_some()
+    }
+
+    /// The `-x` language in force for an input.
+    pub fn language(&self, input: &str) -> Option<&str> {
+        self.inputs
+            .iter()
+            .find(|(path, _)| path == input)?
+            .1
+            .as_deref()
+    }
+
+    /// A hash of all but the names of files and macros. The driver treats commands of one shape alike.
+    pub fn shape(&self, source: &str) -> u64 {
+        let mut options = self.options(|operand| operand == source);
+        for option in &mut options {
+            let varies = ["-D", "-I", "-frandom-seed="]
+                .into_iter()
+                .find(|it| option.starts_with(it));
+            if let Some(start) = varies.filter(|start| option.len() > start.len()) {
+                *option = format!("{start}*");
+            }
+        }
+        let named = [
+            self.output.is_some(),
+            self.depfile.is_some(),
+            self.writes_depfile,
+            self.stops_at_object,
+        ];
+        let kind = (Path::new(source).extension(), self.language(source));
+        crate::files::hash(&(options, kind, named, self.output.as_deref() == Some("-")))
     }
 
     /// The input of a command that compiles one file. Any others are for a linker that will not run.
@@ -148,29 +167,6 @@ impl DriverArgs {
         let beside_output = || self.output(source).with_extension("d");
         self.writes_depfile
             .then(|| self.depfile.as_ref().map_or_else(beside_output, Into::into))
-    }
-}
-
-/// The part of a `-cc1` command line that the driver chose: it ends in `-o OUTPUT -x LANGUAGE SOURCE`.
-pub struct Cc1Args<'a>(pub &'a [String]);
-
-impl Cc1Args<'_> {
-    pub fn value(&self, name: &str) -> Option<&str> {
-        self.0
-            .windows(2)
-            .rfind(|pair| pair[0] == name)
-            .map(|pair| pair[1].as_str())
-    }
-
-    pub fn has(&self, names: &[&str]) -> bool {
-        self.0.iter().any(|arg| names.contains(&arg.as_str()))
-    }
-
-    pub fn source(&self) -> Option<&str> {
-        self.0
-            .windows(3)
-            .rfind(|words| words[0] == "-x")
-            .map(|words| words[2].as_str())
     }
 }
 

@@ -18,7 +18,7 @@ pub const HOOK_NAME: &str = "shmbisect-hook";
 /// Where clang lists the files that it included. The hook opens it.
 pub const INCLUDES: &str = "/proc/self/fd/251";
 /// The options that make it do so.
-pub const LIST_INCLUDES: [&str; 4] = ["-Xclang", "-dependency-dot", "-Xclang", INCLUDES];
+const LIST_INCLUDES: [&str; 4] = ["-Xclang", "-dependency-dot", "-Xclang", INCLUDES];
 
 /// Holds edits that clang's driver makes to its own command line.
 pub const OVERRIDE: &str = "CCC_OVERRIDE_OPTIONS";

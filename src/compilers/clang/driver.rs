@@ -75,18 +75,30 @@ impl Driver {
         let end = args.iter().position(|arg| arg == "--");
         let (options, inputs) = args.split_at(end.unwrap_or(args.len()));
         let mut command = Command::new(&self.program);
-        // The driver leaves `-###` out of a command line that it records.
         command.arg0(self.name()).arg("-###");
         command.args(options).args(flags).args(inputs);
         let output = (unhook(&mut command).output())
             .with_context(|| format!("cannot run {}", self.program.display()))?;
 
-        let (steps, messages) = parse_steps(&output.stderr);
+        let (mut steps, messages) = parse_steps(&output.stderr);
         // Before version 17, `-###` exits with 0 after an error.
         let errors = Vec::from_iter(messages.lines().filter(|line| line.contains(": error: ")));
         ensure!(errors.is_empty(), "{}", errors.join("\n"));
         ensure!(output.status.success(), "{}", messages.trim_end());
+        steps.iter_mut().for_each(|step| forget_question(step));
         Ok(steps)
+    }
+}
+
+/// Takes `-###` out of the driver's command line, where a step is told to record that.
+fn forget_question(step: &mut [OsString]) {
+    for index in 1..step.len() {
+        let (option, value) = (&step[index - 1], step[index].as_bytes());
+        if (option == "-dwarf-debug-flags" || option == "-record-command-line")
+            && let Some(at) = memchr::memmem::find(value, b" -###")
+        {
+            step[index] = OsString::from_vec([&value[..at], &value[at + " -###".len()..]].concat());
+        }
     }
 }
 

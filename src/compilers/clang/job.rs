@@ -1,6 +1,6 @@
 //! clang's jobs, which arrive from the hook.
 //!
-//! When a command compiles one file, the hook runs in the driver and passes the driver's arguments.
+//! When a command has one step, the hook runs in the driver and passes the driver's arguments.
 //! Otherwise it runs in each `-cc1` child, and the driver is this process's parent.
 
 use std::env;
@@ -8,288 +8,229 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::args::{Cc1Args, DriverArgs};
-use super::attach;
+use super::attach::{INCLUDES, unhook};
+use super::cc1::{Recorded, Traits, without_hook};
 use super::distcc::{self, Distributed, Route};
+use super::driver::Driver;
+use super::local::Local;
 use super::paused::Paused;
-use crate::cache::{Inputs, ReplayCommand, inputs};
+use super::step::{Files, Step};
 use crate::compilers::llvm;
-use crate::launch::{self, Invocation, Job, Launch, Ticket, Variables};
-use crate::launch::{is_probe, lossy, response, run_with};
+use crate::folder::Folder;
+use crate::launch::{
+    Job, Launch, Ticket, is_probe, is_stream, lossy, program, replace_with, response,
+};
 use crate::model::Tool;
-use crate::toolchain::bundle;
 
-const RECORDS_COMMAND: &[&str] = &[
-    "-frecord-command-line",
-    "-frecord-gcc-switches",
-    "-grecord-command-line",
-    "-grecord-gcc-switches",
-];
+/// Holds the id of a process that has already been run again without the hook.
+const UNHOOKED: &str = "SHMBISECT_UNHOOKED";
 
-/// Takes over from the hook. `args` are the paused compiler's id, its executable and its command line.
+/// The clang process that loaded the hook.
+pub struct Stopped {
+    pub program: PathBuf,
+    /// Its command line, as it would be with no hook.
+    pub line: Vec<OsString>,
+    /// Whether it is a `-cc1` child, and not the driver itself.
+    pub is_child: bool,
+    /// `None` for a `-cc1` command that the build ran by itself.
+    pub driver: Option<Driver>,
+}
+
+/// Takes over from the hook. `args` describe the paused compiler, and then give its executable and
+/// its command line.
 pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
-    let ([pid, program], args) = args
-        .split_first_chunk()
-        .context("the hook passed too few arguments")?;
-    let (paused, program) = (Paused::adopt(pid)?, PathBuf::from(program));
+    let ([paused, program], line) =
+        (args.split_first_chunk()).context("the hook passed too few arguments")?;
+    let paused = Paused::adopt(paused)?;
+    let session = Ticket::current()?;
+    let stopped = Stopped::new(program.into(), line)?;
     let cwd = env::current_dir()?;
-    let compile = Compile::read(args)?.filter(|compile| {
-        !is_probe(&cwd, compile.source.as_ref()) && !is_probe(&cwd, &compile.object)
-    });
-    let (Some((folder, ticket)), Some(compile)) = (Ticket::current()?, compile) else {
-        return unattached(paused, &program, args);
+    let step = (session.as_ref()).and_then(|(folder, _)| stopped.step(folder, &cwd));
+    let (Some((folder, ticket)), Some(step)) = (session, step) else {
+        // It cannot go on: clang 22 loads pass plugins even to preprocess.
+        drop(paused);
+        return stopped.run_unattached();
     };
 
-    let mut launch = Launch::begin(
-        folder,
-        ticket,
-        compile.job(&program, &cwd),
-        &compile.command,
-    )?;
-    launch.result.records_command = compile.driver.has(RECORDS_COMMAND);
-    launch.result.defers_to_linker = compile.driver.has_prefix(&["-flto"]);
-    let plugin = launch.meanwhile(|| llvm::plugin_for(&program));
+    let command = stopped.driver.as_ref().map_or(&stopped.line, |it| &it.line);
+    let job = stopped.job(&step, &cwd);
+    let mut launch = Launch::begin(folder, ticket, job, &(command, &step.files.source))?;
+    launch.result.defers_to_linker = step.traits.defers_to_linker;
+    // The coordinator could not find such a file again, to restore it.
+    let is_nameless = |path: &String| {
+        cwd.join(path)
+            .to_string_lossy()
+            .contains(char::REPLACEMENT_CHARACTER)
+    };
+    launch.result.unattached = if step.product.iter().any(is_nameless) {
+        Some("the path of its output is not UTF-8: rename it".into())
+    } else if program::is_linked_here(&stopped.program, &launch.folder) {
+        Some("it is compiled by a clang that the build links itself".into())
+    } else {
+        None
+    };
+    if launch.result.unattached.is_some() {
+        drop(paused);
+        return launch.run_unattached(&mut stopped.ordinary());
+    }
+    if step.traits.hides_back_end {
+        launch.result.unattached =
+            Some("build without -fembed-bitcode, which keeps plans from code generation".into());
+    }
+    let plugin = launch.meanwhile(|| llvm::plugin_for(&stopped.program));
     let clang = plugin.and_then(|plugin| {
-        let route = Route::find(&launch, &program, args)?;
-        let clang = Local {
-            paused: Some(paused),
-            program,
-            plugin: plugin.path,
-            compile,
-        };
-        Ok(Distributed::new(route, clang))
+        let may_travel = !stopped.is_child && step.traits.recorded == Recorded::Neither;
+        let route =
+            may_travel.then(|| Route::find(&launch, &stopped.program, line, paused.includes()));
+        let route = route.transpose()?.flatten();
+        Ok(Distributed::new(
+            route,
+            Local::new(stopped, step, paused, plugin.path),
+        ))
     });
     launch.run(clang)
 }
 
-/// Runs the command as if there were no hook.
-fn unattached(paused: Paused, program: &Path, args: &[OsString]) -> Result<ExitStatus> {
-    let text = lossy(args);
-    if DriverArgs::parse(&text[1..]).only_parses() {
-        distcc::stop_escape()?;
+impl Stopped {
+    fn new(program: PathBuf, line: &[OsString]) -> Result<Self> {
+        let is_cc1 = |line: &[OsString]| line.get(1).is_some_and(|word| word == "-cc1");
+        let driver = Driver::new(program.clone(), line.to_vec())?;
+        // A long `-cc1` line comes in a response file, with the hook's options in it.
+        Ok(match is_cc1(&driver.line) {
+            true => Self {
+                line: without_hook(&response::expand(line, response::gnu)),
+                is_child: true,
+                driver: Driver::parent()?,
+                program,
+            },
+            false => Self {
+                line: line.to_vec(),
+                is_child: false,
+                driver: Some(driver),
+                program,
+            },
+        })
     }
-    // It cannot go on: clang 22 loads pass plugins even to preprocess.
-    drop(paused);
-    // A driver has yet to read the configuration file, but `-cc1` was given what it holds.
-    let hook = bundle::HOOK.unpack()?;
-    let ours = |index: usize| {
-        let (this, next) = (Path::new(&text[index]), text.get(index + 1).map(Path::new));
-        text[index].ends_with(shmbisect_client::llvm::PLUGIN_FILE)
-            || [hook.as_path(), attach::INCLUDES.as_ref()]
-                .iter()
-                .any(|&value| this == value || next == Some(value))
-    };
-    let kept = (1..args.len())
-        .filter(|&index| !ours(index))
-        .map(|index| &args[index]);
-    launch::replace_with(attach::unhook(
-        Command::new(program).arg0(&args[0]).args(kept),
-    ))
-}
 
-/// The compilation of one source file.
-struct Compile {
-    /// The name that the driver was started under, which sets its language and target.
-    name: String,
-    driver: DriverArgs,
-    source: String,
-    /// Where this process writes its code: a temporary file, if a link follows.
-    object: PathBuf,
-    /// Whether the driver, asked to compile only this file, would write just that.
-    separable: bool,
-    /// See [`Launch::begin`].
-    command: Vec<String>,
-}
+    /// `None` if it runs no pass, or is a configure step's test.
+    fn step(&self, folder: &Folder, cwd: &Path) -> Option<Step> {
+        let probes = |files: &Files| {
+            is_probe(cwd, files.source.as_ref()) || is_probe(cwd, files.output.as_ref())
+        };
+        let guess = self.driver.as_ref().and_then(Files::guess);
+        // Each test has options of its own, so asking about them would slow a configure step down.
+        if guess.as_ref().is_some_and(probes) {
+            return None;
+        }
+        let step = match (&self.driver, self.is_child) {
+            (Some(driver), false) => Step::in_driver(folder, driver).unwrap_or_else(|_| {
+                // It cannot be asked twice, as when a response file was a pipe. The guess names the
+                // job, and nothing is stored.
+                let traits = Traits {
+                    touches_unlisted_files: true,
+                    ..Traits::default()
+                };
+                let guess = guess.filter(|_| !driver.args.only_parses())?;
+                let mut step = Step::alone(guess, traits, None);
+                step.product.take_if(|_| !driver.args.names_output());
+                Some(step)
+            }),
+            (driver, _) => Step::in_child(folder, driver.as_ref(), &lossy(&self.line)),
+        };
+        step.filter(|step| !probes(&step.files))
+    }
 
-impl Compile {
-    /// `None` if the command optimises nothing.
-    fn read(args: &[OsString]) -> Result<Option<Self>> {
-        let own = lossy(&response::expand(args, response::gnu));
-        let cc1 = (own.get(1).is_some_and(|arg| arg == "-cc1")).then_some(Cc1Args(&own));
-        let mut command = match cc1 {
-            Some(_) => lossy(&response::expand(
-                &launch::Process::parent().line()?,
-                response::gnu,
-            )),
-            None => own.clone(),
-        };
-        let (name, rest) = command.split_first().context("the compiler has no name")?;
-        let (name, driver) = (name.clone(), DriverArgs::parse(rest));
+    /// Whether the command names the descriptor that the hook has taken from the paused compiler.
+    pub fn needs_hooks_descriptor(&self) -> bool {
+        let line = self
+            .driver
+            .as_ref()
+            .map_or(&self.line, |driver| &driver.line);
+        let descriptor = INCLUDES.trim_start_matches("/proc/self");
+        line.iter()
+            .any(|word| word.as_encoded_bytes().ends_with(descriptor.as_bytes()))
+    }
 
-        let found = match &cc1 {
-            Some(cc1) if cc1.has(&["-emit-obj", "-S", "-emit-llvm", "-emit-llvm-bc"]) => {
-                let separable = !cc1.has(&["-S"]) || driver.has(&["-S"]);
-                cc1.source()
-                    .zip(cc1.value("-o"))
-                    .map(|(source, object)| (source, object.into(), separable))
-            }
-            None if !driver.only_parses() => driver
-                .source()
-                .map(|source| (source, driver.output(source.as_ref()), true)),
-            _ => None,
-        };
-        let Some((source, object, separable)) = found else {
-            return Ok(None);
-        };
-        let source = source.to_owned();
-        command.push(source.clone());
-        Ok(Some(Self {
-            name,
-            driver,
+    /// The command with no hook. A driver has yet to read the configuration file.
+    fn ordinary(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        unhook(command.arg0(&self.line[0]).args(&self.line[1..]));
+        command
+    }
+
+    fn run_unattached(&self) -> Result<ExitStatus> {
+        if let Some(driver) = self.driver.as_ref().filter(|_| !self.is_child)
+            && driver.args.only_parses()
+        {
+            distcc::stop_escape()?;
+        }
+        // Otherwise the compiler and the launcher would start each other for ever.
+        let id = std::process::id().to_string();
+        ensure!(
+            env::var_os(UNHOOKED).is_none_or(|earlier| earlier != *id),
+            "this command names shmbisect's hook or configuration file itself: configure the build again"
+        );
+        replace_with(self.ordinary().env(UNHOOKED, id))
+    }
+
+    fn job(&self, step: &Step, cwd: &Path) -> Job {
+        let Files {
             source,
-            object,
-            separable,
-            command,
-        }))
-    }
+            output,
+            depfile,
+        } = &step.files;
+        let outputs = Vec::from_iter([output].into_iter().chain(depfile).map(Path::new));
+        let storable = !step.traits.touches_unlisted_files
+            && !is_stream(source.as_ref())
+            && !outputs.iter().any(|path| is_stream(path));
+        let product = step
+            .product
+            .as_ref()
+            .map(Path::new)
+            .filter(|path| !is_stream(path));
+        let driver = self.driver.as_ref();
 
-    /// The driver's arguments for compiling the source alone, without the output.
-    fn alone(&self) -> Vec<String> {
-        let mut args = self.driver.flags.clone();
+        let mut flags = driver.map_or(Vec::new(), |driver| driver.args.flags.clone());
+        let mut args = step.options.clone().unwrap_or_else(|| flags.clone());
+        let language = driver.and_then(|driver| driver.args.language(&step.subject));
         args.extend(
-            self.language()
+            language
                 .into_iter()
-                .flat_map(|language| ["-x", language])
+                .flat_map(|it| ["-x", it])
                 .map(String::from),
         );
-        args.extend(["-c", &self.source].map(String::from));
-        args
-    }
-
-    fn language(&self) -> Option<&str> {
-        self.driver
-            .inputs
-            .iter()
-            .find(|(path, _)| *path == self.source)?
-            .1
-            .as_deref()
-    }
-
-    fn job(&self, program: &Path, cwd: &Path) -> Job {
-        let source = Path::new(&self.source);
-        let is_stream =
-            |path: &Path| path == "-" || path.starts_with("/dev") && !path.starts_with("/dev/shm");
-        let outputs: Vec<_> = [self.object.clone()]
-            .into_iter()
-            .chain(self.driver.depfile(source))
-            .collect();
-        let storable = !self.driver.touches_unlisted_files()
-            && !is_stream(source)
-            && !outputs.iter().any(|path| is_stream(path));
-        let trigger = Some(self.driver.output(source)).filter(|path| !is_stream(path));
+        args.extend(["-c".into(), step.subject.clone()]);
+        flags.extend(
+            (step.rank > 0).then(|| format!("step {} for {}", step.rank, step.traits.target)),
+        );
+        // As the user named it, if that still works from elsewhere: `clang++` is not `clang`.
+        let named = driver.and_then(|driver| which::which(driver.name()).ok());
         Job {
             tool: Tool::Clang,
-            // As the user named it, if that still works from elsewhere: `clang++` is not `clang`.
-            program: which::which(&self.name).unwrap_or_else(|_| program.to_owned()),
-            args: self.alone(),
+            program: named.unwrap_or_else(|| self.program.clone()),
+            args,
             cwd: cwd.to_owned(),
-            subject: source.to_owned(),
-            flags: self.driver.flags.clone(),
-            triggers: Vec::from_iter(trigger.map(|path| cwd.join(path))),
+            subject: subject(step.subject.as_ref(), product),
+            flags,
+            triggers: Vec::from_iter(product.map(|path| cwd.join(path))),
             outputs: storable.then(|| outputs.iter().map(|path| cwd.join(path)).collect()),
         }
     }
 }
 
-struct Local {
-    paused: Option<Paused>,
-    program: PathBuf,
-    plugin: PathBuf,
-    compile: Compile,
-}
-
-impl Local {
-    /// A second clang with the plugin, and no hook.
-    fn command(&self, args: &[String]) -> Command {
-        let mut plugin = OsString::from("-fpass-plugin=");
-        plugin.push(&self.plugin);
-        let mut command = Command::new(&self.program);
-        command.arg0(&self.compile.name).args(args).arg(plugin);
-        attach::unhook(&mut command).args(["-Qunused-arguments", "-fno-crash-diagnostics"]);
-        command
+/// A source on standard input goes by the file that was redirected there, or else by its product.
+fn subject(source: &Path, product: Option<&Path>) -> PathBuf {
+    if !is_stream(source) {
+        return source.to_owned();
     }
-}
-
-impl Invocation for Local {
-    fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
-        if let Some(paused) = self.paused.take().filter(|_| flags.is_empty()) {
-            return paused.resume(&self.plugin, variables);
-        }
-        let mut command = self.command(&self.compile.alone());
-        command.arg("-o").arg(&self.compile.object);
-        let assembly = (!self.compile.separable).then_some("-S");
-        run_with(command.args(assembly).args(flags), variables)
-    }
-
-    fn replay_command(&self) -> Option<ReplayCommand> {
-        let command = self.command(&self.compile.driver.flags);
-        ReplayCommand::new(&self.compile.name, &command).filter(|_| self.compile.separable)
-    }
-
-    fn code_files(&self) -> Option<Vec<PathBuf>> {
-        Some(vec![std::path::absolute(&self.compile.object).ok()?])
-    }
-
-    fn inputs(&self, started: SystemTime) -> Inputs {
-        let (driver, source) = (&self.compile.driver, &self.compile.source);
-        let read = |path: &Path| std::fs::read_to_string(path).unwrap_or_default();
-        let mut paths = vec![source.clone()];
-        paths.extend(
-            driver
-                .depfile(source.as_ref())
-                .iter()
-                .flat_map(|path| inputs::prerequisites(&read(path))),
-        );
-
-        // The graph's labels have lost the sysroot, which is `/` unless a flag says otherwise.
-        let sysroots: Vec<_> = ["", "/"]
-            .into_iter()
-            .chain(driver.values("--sysroot"))
-            .chain(driver.values("-isysroot"))
-            .collect();
-        let graph = read(attach::INCLUDES.as_ref());
-        let mut complete = graph.ends_with("}\n");
-        for label in graph
-            .lines()
-            .filter_map(|line| line.split_once("label=\"")?.1.strip_suffix("\"];"))
-        {
-            let before = paths.len();
-            paths.extend(
-                sysroots
-                    .iter()
-                    .map(|root| format!("{root}{label}"))
-                    .filter(|path| is_file(path)),
-            );
-            complete &= paths.len() > before;
-        }
-        // A forced include is in the graph only if it includes something itself.
-        for forced in ["-include", "--include", "-imacros"]
-            .into_iter()
-            .flat_map(|name| driver.values(name))
-        {
-            complete &= is_file(forced) || paths.iter().any(|path| path.ends_with(forced));
-            paths.extend(
-                [".pch", ".gch"]
-                    .map(|suffix| format!("{forced}{suffix}"))
-                    .into_iter()
-                    .filter(|path| is_file(path)),
-            );
-        }
-        // Profiles, ignore lists, precompiled headers and other plugins.
-        let named = driver
-            .flags
-            .iter()
-            .filter_map(|flag| flag.rsplit('=').next());
-        paths.extend(named.filter(|path| is_file(path)).map(String::from));
-
-        Inputs::read(paths, Vec::new(), started).incomplete_unless(complete)
-    }
-}
-
-fn is_file(path: &str) -> bool {
-    Path::new(path).is_file()
+    let stream = if source == "-" {
+        "/proc/self/fd/0".as_ref()
+    } else {
+        source
+    };
+    let file = stream.canonicalize().ok().filter(|path| path.is_file());
+    file.unwrap_or_else(|| product.unwrap_or(source).to_owned())
 }

@@ -2,13 +2,16 @@
 
 mod args;
 mod attach;
+mod cc1;
 mod distcc;
 mod doctor;
 mod driver;
 mod evidence;
 mod job;
+mod local;
 mod paused;
 mod recompile;
+mod step;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -5,36 +5,44 @@ use std::fs::File;
 use std::io::Write;
 use std::os::fd::FromRawFd;
 use std::os::unix::{ffi::OsStrExt, process::ExitStatusExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use crate::launch::Variables;
 
-const PIPE_FD: i32 = 252;
-
 /// A compiler that has loaded and read its options. It exits by itself if it is dropped.
 pub struct Paused {
     pid: Pid,
     pipe: File,
+    includes: i32,
 }
 
 impl Paused {
-    /// Takes over the child whose id the hook passed.
-    pub fn adopt(pid: &OsStr) -> Result<Self> {
-        let pid = Pid::from_raw(
-            pid.to_string_lossy()
-                .parse()
-                .context("the hook passed no process id")?,
-        );
+    /// Takes over a child. The hook describes it as `PID,PIPE,INCLUDES`.
+    pub fn adopt(description: &OsStr) -> Result<Self> {
+        let text = description.to_string_lossy();
+        let numbers = Vec::from_iter(text.split(',').map_while(|number| number.parse().ok()));
+        let [pid, pipe, includes] = numbers[..] else {
+            bail!("the hook is from another release of shmbisect");
+        };
         // SAFETY: the hook opened this descriptor for us, and nothing else here uses it.
-        let pipe = unsafe { File::from_raw_fd(PIPE_FD) };
+        let pipe = unsafe { File::from_raw_fd(pipe) };
         fcntl(&pipe, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
-        Ok(Self { pid, pipe })
+        Ok(Self {
+            pid: Pid::from_raw(pid),
+            pipe,
+            includes,
+        })
+    }
+
+    /// The file that the hook opened for the list of included files. Children inherit it.
+    pub fn includes(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.includes).into()
     }
 
     /// Lets it go on, with variables set or unset, and waits for it.

@@ -10,7 +10,7 @@ use super::inputs;
 use super::real::RealLink;
 use crate::compilers::llvm;
 use crate::launch::{Invocation, Job, Launch, Ticket, Variables};
-use crate::launch::{is_probe, is_stream, lossy, replace_with, response, run_with};
+use crate::launch::{is_probe, is_stream, lossy, program, replace_with, response, run_with};
 use crate::model::Tool;
 
 /// Links in place of the linker that the driver would have run.
@@ -58,7 +58,10 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
             is_partitioned(&words).then(|| "link without --lto-partitions".into())
         }
     };
-    launch.run(Ok(Link(command)))
+    let folder = launch.folder.clone();
+    let status = launch.run(Ok(Link(command)))?;
+    program::note_linked(output, &folder)?;
+    Ok(status)
 }
 
 /// lld's other ports, which its name or the emulation chooses, take other options.

@@ -1,4 +1,4 @@
-//! rustc's jobs. Cargo runs the launcher as its `RUSTC_WRAPPER`.
+//! A run of the real rustc as a job.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -6,62 +6,38 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::USER_WRAPPER;
+use super::args::RustcArgs;
 use super::locate::{self, Installation};
+use super::outputs;
 use crate::cache::{Inputs, ReplayCommand, inputs};
+use crate::folder::Folder;
 use crate::launch::{Invocation, Job, Launch, Ticket, Variables};
 use crate::launch::{lossy, replace_with, response, run_with};
 use crate::model::Tool;
 
-/// Carries the real compiler past the user's own wrappers.
-const WRAPPED: &str = "SHMBISECT_RUSTC";
-
-/// Runs `args`, which are any workspace wrapper, then rustc and its arguments.
-///
-/// The plugin must be preloaded into rustc alone. So the user's wrappers run first, and are told
-/// that the launcher's other name, `rustc`, is the compiler.
-pub fn wrap(wrapper: &Path, args: &[OsString]) -> Result<ExitStatus> {
-    let named = |arg: &OsString, name: &str| Path::new(arg).file_stem() == Some(name.as_ref());
-    let position = args
-        .iter()
-        .take(2)
-        .position(|arg| named(arg, "rustc"))
-        .unwrap_or(0);
-    let (rustc, rest) = args[position..]
-        .split_first()
-        .context("no compiler was named")?;
-    // sccache cannot see plans, so it is left out.
-    let user = env::var_os(USER_WRAPPER).filter(|user| !user.is_empty() && !named(user, "sccache"));
-    let mut wrappers = user.iter().chain(&args[..position]);
-    let Some(first) = wrappers.next() else {
-        return launch(rustc, rest);
-    };
-    let mut command = Command::new(first);
-    replace_with(
-        command
-            .args(wrappers)
-            .arg(wrapper.with_file_name("rustc"))
-            .args(rest)
-            .env(WRAPPED, rustc),
-    )
-}
-
-/// Runs the job that [`wrap`] sent through the user's wrappers.
-pub fn launch_wrapped(args: &[OsString]) -> Result<ExitStatus> {
-    launch(
-        &env::var_os(WRAPPED).context("a rustc wrapper dropped the environment")?,
-        args,
-    )
-}
-
-fn launch(rustc: &OsStr, args: &[OsString]) -> Result<ExitStatus> {
-    let cwd = env::current_dir()?;
+pub fn launch(
+    folder: Folder,
+    ticket: Ticket,
+    rustc: &OsStr,
+    args: &[OsString],
+) -> Result<ExitStatus> {
     let parsed = RustcArgs(lossy(&response::expand(args, response::lines)));
-    let (Some((folder, ticket)), Some(job)) = (Ticket::current()?, parsed.job(rustc, &cwd)) else {
+    let program = which::which(rustc).unwrap_or_else(|_| rustc.into());
+    let source = parsed.source().filter(|_| outputs::generates_code(&parsed));
+    let Some(source) = source else {
         return replace_with(Command::new(rustc).args(args));
     };
+    // If rustc rejects the question it rejects the command too, and says why itself.
+    let written = outputs::code_files(&folder, &program, args, &parsed).unwrap_or_default();
+    let job = job(
+        &parsed,
+        program,
+        source.as_ref(),
+        &written,
+        &env::current_dir()?,
+    );
     // The incremental cache cannot see plans. An empty one splits the crate just as a full one does.
     let scratch = tempfile::tempdir_in(folder.work())?;
     let launch = Launch::begin(folder, ticket, job, &parsed.0)?;
@@ -74,105 +50,35 @@ fn launch(rustc: &OsStr, args: &[OsString]) -> Result<ExitStatus> {
     }))
 }
 
-struct RustcArgs(Vec<String>);
-
-impl RustcArgs {
-    fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        self.0
-            .iter()
-            .enumerate()
-            .filter_map(move |(index, arg)| match arg.strip_prefix(name)? {
-                "" => self.0.get(index + 1).map(String::as_str),
-                joined if name.len() == 2 => Some(joined),
-                joined => joined.strip_prefix('='),
-            })
-    }
-
-    fn codegen(&self, name: &str) -> Option<&str> {
-        self.values("-C")
-            .filter_map(|option| option.strip_prefix(name)?.strip_prefix('='))
-            .last()
-    }
-
-    fn source(&self) -> Option<&str> {
-        self.0
-            .iter()
-            .map(String::as_str)
-            .find(|arg| arg.ends_with(".rs") && Path::new(arg).is_file())
-    }
-
-    /// All but the source, where its outputs go, and the cap on its lints.
-    fn for_another_source(&self) -> impl Iterator<Item = &String> {
-        let is_dropped = |name: &str| ["--out-dir", "--cap-lints"].contains(&name);
-        let (source, mut is_value) = (self.source(), false);
-        self.0.iter().filter(move |arg| {
-            !(std::mem::replace(&mut is_value, is_dropped(arg))
-                || arg.split('=').next().is_some_and(is_dropped)
-                || Some(arg.as_str()) == source)
-        })
-    }
-
-    fn lists(&self, name: &'static str) -> Vec<&str> {
-        self.values(name).flat_map(|list| list.split(',')).collect()
-    }
-
-    /// One of the crate's files in the output folder.
-    fn output(&self, prefix: &str, suffix: &str) -> PathBuf {
-        let stem = || Path::new(self.source()?).file_stem()?.to_str();
-        let name = self
-            .values("--crate-name")
-            .next()
-            .or_else(stem)
-            .unwrap_or_default();
-        let extra = self.codegen("extra-filename").unwrap_or_default();
-        Path::new(self.values("--out-dir").next().unwrap_or_default())
-            .join(format!("{prefix}{name}{extra}{suffix}"))
-    }
-
-    /// `None` if the command generates no code.
-    fn job(&self, rustc: &OsStr, cwd: &Path) -> Option<Job> {
-        let (emits, types) = (self.lists("--emit"), self.lists("--crate-type"));
-        let source = self
-            .source()
-            .filter(|_| emits.is_empty() || emits.contains(&"link"))?;
-        let file = |kind: &&str| match *kind {
-            "lib" | "rlib" => self.output("lib", ".rlib"),
-            "staticlib" => self.output("lib", ".a"),
-            "bin" => self.output("", ""),
-            _ => self.output("lib", ".so"),
-        };
-        let triggers = match self.values("-o").next() {
-            Some(path) => vec![path.into()],
-            None if types.is_empty() => vec![file(&"bin")],
-            None => types.iter().map(file).collect::<Vec<PathBuf>>(),
-        };
-        // Anything that links, or bundles a native library, reads files that rustc does not list.
-        let storable = matches!(types[..], ["lib" | "rlib"])
-            && emits == ["dep-info", "metadata", "link"]
-            && self.values("-l").chain(self.values("-o")).next().is_none()
-            && self
-                .codegen("split-debuginfo")
-                .is_none_or(|mode| mode == "off");
-        let outputs = [
-            self.output("lib", ".rlib"),
-            self.output("lib", ".rmeta"),
-            self.output("", ".d"),
-        ];
-        // Cargo's `metadata` stands for the package and its profile, whatever the checkout's place.
-        let flags = match self.codegen("metadata") {
-            Some(metadata) if env::var_os("CARGO_PKG_NAME").is_some() => vec![metadata.to_owned()],
-            _ => self.0.clone(),
-        };
-        Some(Job {
-            tool: Tool::Rustc,
-            program: which::which(rustc).unwrap_or_else(|_| rustc.into()),
-            args: self.0.clone(),
-            cwd: cwd.to_owned(),
-            subject: source.into(),
-            flags,
-            triggers: triggers.iter().map(|path| cwd.join(path)).collect(),
-            outputs: storable.then(|| outputs.map(|path| cwd.join(path)).into()),
-        })
+fn job(args: &RustcArgs, program: PathBuf, source: &Path, written: &[PathBuf], cwd: &Path) -> Job {
+    let (emits, types) = (args.lists("--emit"), args.lists("--crate-type"));
+    // Anything that links, or bundles a native library, reads files that rustc does not list.
+    let storable = matches!(types[..], ["lib" | "rlib"])
+        && emits == ["dep-info", "metadata", "link"]
+        && args.values("-l").chain(args.values("-o")).next().is_none()
+        && args
+            .codegen("split-debuginfo")
+            .is_none_or(|mode| mode == "off");
+    let outputs = [
+        args.output("lib", ".rlib"),
+        args.output("lib", ".rmeta"),
+        args.output("", ".d"),
+    ];
+    // Cargo's `metadata` stands for the package and its profile, whatever the checkout's place.
+    let flags = match args.codegen("metadata") {
+        Some(metadata) if env::var_os("CARGO_PKG_NAME").is_some() => vec![metadata.to_owned()],
+        _ => args.0.clone(),
+    };
+    Job {
+        tool: Tool::Rustc,
+        program,
+        args: args.0.clone(),
+        cwd: cwd.to_owned(),
+        subject: source.into(),
+        flags,
+        triggers: written.iter().map(|path| cwd.join(path)).collect(),
+        outputs: (storable && written == &outputs[..1])
+            .then(|| outputs.map(|path| cwd.join(path)).into()),
     }
 }
 
@@ -186,7 +92,7 @@ struct Crate<'a> {
 impl Crate<'_> {
     fn command(&self) -> Command {
         let mut command = Command::new(&self.rustc.program);
-        command.env("LD_PRELOAD", &self.rustc.plugin.path);
+        command.env("LD_PRELOAD", &self.rustc.preload);
         command
     }
 }

@@ -1,5 +1,6 @@
 //! Finds the real rustc, and the plugin to preload into it.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -12,8 +13,9 @@ use crate::toolchain::{cache, output, resolve, unattached};
 pub struct Installation {
     /// The compiler itself. rustup's proxy has no LLVM for a preloaded plugin to bind to.
     pub program: PathBuf,
-    /// What to put in its `LD_PRELOAD`.
     pub plugin: Plugin,
+    /// What to put in its `LD_PRELOAD`. The plugin takes itself out again.
+    pub preload: OsString,
 }
 
 /// The compiler that `rustc` stands for here and now, and its plugin.
@@ -25,18 +27,32 @@ pub fn find(rustc: &Path) -> Result<Installation> {
     let major =
         llvm::major(&banner).with_context(|| format!("{} does not use LLVM", program.display()))?;
     let plugin = llvm::plugin_for_version(&program, major)?;
+    Ok(Installation {
+        preload: preload(&plugin.path)?,
+        program,
+        plugin,
+    })
+}
+
+/// The value of `LD_PRELOAD` that loads `library`, and then the user's own libraries.
+pub fn preload(library: &Path) -> Result<OsString> {
     ensure!(
-        !plugin.path.to_string_lossy().contains([' ', ':']),
+        !library.to_string_lossy().contains([' ', ':']),
         "LD_PRELOAD cannot name {}: set XDG_CACHE_HOME to a path with no space or colon",
-        plugin.path.display()
+        library.display()
     );
-    Ok(Installation { program, plugin })
+    let user = std::env::var_os("LD_PRELOAD").filter(|list| !list.is_empty());
+    Ok(Vec::from_iter([library.into()].into_iter().chain(user)).join(":".as_ref()))
+}
+
+/// Whether a real path is the compiler itself, and not a proxy or a script that stands for it.
+pub fn in_sysroot(program: &Path) -> bool {
+    program.ends_with("rustc") && program.with_file_name("../lib/rustlib").is_dir()
 }
 
 fn real(rustc: &Path) -> Result<PathBuf> {
     let found = resolve(rustc)?;
-    let in_sysroot = |prefix: &Path| prefix.join("lib/rustlib").is_dir();
-    if found.ends_with("bin/rustc") && found.ancestors().nth(2).is_some_and(in_sysroot) {
+    if in_sysroot(&found) {
         return Ok(found);
     }
     // A proxy's answer depends on the folder and the environment, so it is not remembered.

@@ -1,9 +1,12 @@
 //! rustc. Cargo runs the launcher as its `RUSTC_WRAPPER`, and that preloads the plugin.
 
+mod args;
 mod evidence;
 mod job;
 mod locate;
+mod outputs;
 mod recompile;
+mod wrap;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -16,8 +19,9 @@ use super::{Compiler, Flags, Plugin, Recompile, llvm};
 use crate::attach::{Environment, Hooks};
 use crate::toolchain::{Check, Probe, unattached};
 
-/// The `RUSTC_WRAPPER` that the user had.
-const USER_WRAPPER: &str = "SHMBISECT_RUSTC_WRAPPER";
+const WRAPPER: &str = "RUSTC_WRAPPER";
+/// The name under which the launcher is the compiler for the user's own wrappers.
+const HOOK_NAME: &str = "rustc";
 /// The name under which the launcher is Cargo's `RUSTC_WRAPPER`.
 const WRAPPER_NAME: &str = "shmbisect-rustc";
 
@@ -35,26 +39,26 @@ impl Compiler for Rustc {
     }
 
     fn attach(&self, hooks: &Hooks, environment: &mut Environment) -> Result<()> {
-        // A broken Cargo configuration is for Cargo to report.
-        let configured = || cargo_config2::Config::load().ok()?.build.rustc_wrapper;
-        let user = env::var_os(USER_WRAPPER).or_else(|| configured().map(Into::into));
-        hooks.link("rustc")?;
-        environment
-            .set("RUSTC_WRAPPER", hooks.link(WRAPPER_NAME)?)
-            .set(USER_WRAPPER, user.unwrap_or_default());
+        // In a shell that is attached already, the user's wrapper has been saved.
+        if let Some(user) = env::var_os(WRAPPER).filter(|user| !Hooks::holds(user.as_ref())) {
+            environment.set(wrap::USER_WRAPPER, user);
+        }
+        hooks.link(HOOK_NAME)?;
+        environment.set(WRAPPER, hooks.link(WRAPPER_NAME)?);
         Ok(())
     }
 
     fn command(&self, hooks: &Hooks, program: &OsStr) -> Command {
         let mut command = Command::new(hooks.path().join(WRAPPER_NAME));
-        command.arg(program);
+        // Cargo's wrappers are not for a command that the build runs by itself.
+        command.arg(program).env(wrap::USER_WRAPPER, "");
         command
     }
 
     fn launch(&self, name: &Path, args: &[OsString]) -> Option<Result<ExitStatus>> {
         match name.file_name()?.to_str()? {
-            WRAPPER_NAME => Some(job::wrap(name, args)),
-            "rustc" => Some(job::launch_wrapped(args)),
+            WRAPPER_NAME => Some(wrap::wrap(&name.with_file_name(HOOK_NAME), args)),
+            HOOK_NAME => Some(wrap::wrapped(args)),
             _ => None,
         }
     }
@@ -69,7 +73,7 @@ impl Compiler for Rustc {
         command
             .arg(probe.source("probe.rs", SAMPLE)?)
             .args(["-O", "--crate-type=lib", "--emit=obj"])
-            .env("LD_PRELOAD", &found.plugin.path);
+            .env("LD_PRELOAD", &found.preload);
         llvm::examine(&found.plugin, probe, &mut command)
     }
 

@@ -25,7 +25,7 @@ use crate::cache::{Inputs, ReplayCommand};
 use crate::files::{self, hash_file};
 use crate::launch::{Invocation, Launch, Process, Ticket, Variables, lossy, response};
 pub use remote_job::serve;
-use remote_job::{RemoteJob, RemoteResult, WORKER, preprocessed_extension};
+use remote_job::{INCLUDES, RemoteJob, RemoteResult, WORKER, preprocessed_extension};
 
 /// Linux allows one argument 128 KiB.
 const MAX_ARGUMENT_BYTES: usize = 120 << 10;
@@ -69,7 +69,12 @@ struct History {
 
 impl Route {
     /// `None` unless distcc was given the job, and would have sent it away.
-    pub fn find(launch: &Launch, program: &Path, args: &[OsString]) -> Result<Option<Self>> {
+    pub fn find(
+        launch: &Launch,
+        program: &Path,
+        args: &[OsString],
+        includes: PathBuf,
+    ) -> Result<Option<Self>> {
         if !attach::distcc::is_caller() || attach::distcc::shares_locks()? {
             return Ok(None);
         }
@@ -92,7 +97,7 @@ impl Route {
         Ok(Some(Self {
             distcc,
             args: args[1..].to_vec(),
-            remote: RemoteJob::new(program, &args[0], launch)?,
+            remote: RemoteJob::new(program, &args[0], launch, includes)?,
             object: object.clone(),
             region: launch.ticket.region.clone(),
             history: launch.folder.experience(launch.result.job),
@@ -151,6 +156,7 @@ impl Route {
         distcc
             .args([WORKER, &argument])
             .args(&self.args)
+            .envs(self.remote.includes.iter().map(|path| (INCLUDES, path)))
             .env("PATH", env::join_paths(path)?);
         let output = attach::distcc::set_free(&mut distcc).output()?;
         let _ = std::io::stderr().write_all(&output.stderr);

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{JobId, Record, env, plan::Plan, region::Region};
 
@@ -17,6 +17,9 @@ use crate::{attach::private_folder, files::hash_file, toolchain::cache};
 
 /// The compiler that distcc is asked to run.
 pub const WORKER: &str = "shmbisect";
+
+/// Carries [`RemoteJob::includes`] through distcc, to the preprocessor on this machine.
+pub const INCLUDES: &str = "SHMBISECT_INCLUDES";
 
 /// The first argument starts so. Releases may name actions differently, so they do not mix.
 const OPTION: &str = concat!("--remote-job-", env!("CARGO_PKG_VERSION"), "=");
@@ -39,6 +42,9 @@ pub struct RemoteJob {
     /// A tweak's flags and snapshots are for this machine alone.
     #[serde(skip)]
     pub stays_here: bool,
+    /// Where the preprocessor lists the included files. A worker has no such place.
+    #[serde(skip)]
+    pub includes: Option<PathBuf>,
 }
 
 /// What comes back, beside the object.
@@ -56,15 +62,15 @@ pub fn serve(args: &[OsString]) -> Result<ExitStatus> {
     let text = args
         .first()
         .and_then(|arg| arg.to_str()?.strip_prefix(OPTION));
-    let job: RemoteJob = serde_json::from_str(text.context(concat!(
+    let mut job: RemoteJob = serde_json::from_str(text.context(concat!(
         "under distcc, this takes only jobs from shmbisect ",
         env!("CARGO_PKG_VERSION")
     ))?)?;
+    job.includes = std::env::var_os(INCLUDES).map(Into::into);
     let args = &args[1..];
     // distccd's account often has no home.
     if cache::dir().is_err() {
-        // SAFETY: this process has started no thread.
-        unsafe { std::env::set_var(cache::VARIABLE, private_folder()?.join("cache")) };
+        cache::choose(private_folder()?.join("cache"), None);
     }
     if parse(args).only_parses() {
         return replace_with(&mut job.preprocessor(args)?);
@@ -76,7 +82,7 @@ pub fn serve(args: &[OsString]) -> Result<ExitStatus> {
 }
 
 impl RemoteJob {
-    pub fn new(program: &Path, name: &OsStr, launch: &Launch) -> Result<Self> {
+    pub fn new(program: &Path, name: &OsStr, launch: &Launch, includes: PathBuf) -> Result<Self> {
         Ok(Self {
             program: program.to_owned(),
             name: name.to_string_lossy().into_owned(),
@@ -85,6 +91,7 @@ impl RemoteJob {
             tag: launch.tag_request(),
             module: launch.result.name.clone(),
             plan: Plan::default(),
+            includes: Some(includes),
             stays_here: launch.result.tweak.is_some(),
         })
     }
@@ -173,12 +180,13 @@ impl RemoteJob {
 
     /// Preprocessing runs below the launcher, which reads its list of included files.
     fn preprocessor(&self, args: &[OsString]) -> Result<Command> {
-        ensure!(
-            Path::new(attach::INCLUDES).exists(),
-            "a worker takes only preprocessed source"
-        );
+        let includes =
+            (self.includes.as_ref()).context("a worker takes only preprocessed source")?;
         let mut command = self.command()?;
-        command.args(args).arg("-E").args(attach::LIST_INCLUDES);
+        command
+            .args(args)
+            .args(["-E", "-Xclang", "-dependency-dot", "-Xclang"])
+            .arg(includes);
         Ok(command)
     }
 }
