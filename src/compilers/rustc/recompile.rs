@@ -45,7 +45,7 @@ impl Recompile for Rustc {
 /// Has rustc compile a crate with a codegen unit for each of the order's modules.
 fn add_stub(command: &mut Command, scratch: &Path, order: &Order) -> Result<()> {
     let units = order.modules.len();
-    let unit = |number| format!("pub mod m{number} {{ #[inline(never)] fn f() {{}} }}\n");
+    let unit = |number| format!("pub mod m{number} {{ #[inline(never)] pub fn f() {{}} }}\n");
     let source = scratch.join("stub.rs");
     fs_err::write(
         &source,
