@@ -78,9 +78,17 @@ public:
     Context.setOptPassGate(*this);
   }
 
+  /// GlobalISel asks for each function, so only a thread's first call for a
+  /// module takes the registry's lock.
   static std::shared_ptr<Session> of(const Module &M) {
+    static thread_local std::weak_ptr<Session> Last;
+    auto Found = Last.lock();
+    // The context is compared first: another context's session may be in use
+    // on another thread.
+    if (Found && &Found->Context == &M.getContext() && Found->IR == &M)
+      return Found;
     std::lock_guard Guard(All->Lock);
-    auto Found = All->Sessions.lookup(&M.getContext());
+    Last = Found = All->Sessions.lookup(&M.getContext());
     return Found && Found->IR == &M ? Found : nullptr;
   }
 

@@ -56,6 +56,18 @@ pub enum Problem {
     /// The kernel cannot reserve space for a mapping.
     #[error("needs Linux 5.14 or later, for MADV_POPULATE_WRITE")]
     OldKernel,
+    /// There is no room to map it.
+    #[error(
+        "cannot be mapped: that takes 32 GiB of address space, though hardly any memory; \
+         raise or remove the `ulimit -v` that this process runs under"
+    )]
+    AddressSpace,
+    /// Files of its size are forbidden.
+    #[error(
+        "cannot be made: it is a sparse file of 32 GiB, which takes hardly any space; \
+         raise or remove the `ulimit -f` that this process runs under"
+    )]
+    FileSize,
     /// A live process holds the place.
     #[error("is in use by another run of shmbisect")]
     Busy,

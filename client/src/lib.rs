@@ -33,6 +33,7 @@ mod module;
 pub mod plan;
 mod record;
 pub mod region;
+mod symbol;
 pub mod tag;
 
 pub use action::{Action, BACK_END, JobId, Kind, MODULE_UNIT, ModuleId, ModuleInfo, Pass, Unit};

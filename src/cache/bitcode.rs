@@ -1,14 +1,14 @@
-//! The bitcode that a real compile saved, from which the job can be resumed.
+//! The bitcode that a real compile saved, from which the job can be recompiled.
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use shmbisect_client::{ModuleInfo, llvm::COMPILE};
+use shmbisect_client::ModuleInfo;
 
 use crate::cache::{CacheEntry, ReplayCommand};
 use crate::compilers::{self, Recompile};
 use crate::files;
 use crate::launch::Launch;
-use crate::model::{ModuleState, Tool};
+use crate::model::{ModuleState, Stage, Tool};
 
 /// A module as it was before its pipeline.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -33,7 +33,7 @@ impl SavedModule {
 pub struct SavedBitcode {
     pub tool: Tool,
     /// Names its [`super::ReplayCommand`].
-    pub recipe: u64,
+    pub replay: u64,
     /// The modules of one stage, each of which gives one object. There is at least one.
     pub saved: Vec<SavedModule>,
     /// Those of earlier stages, which made them what they are.
@@ -44,7 +44,7 @@ impl SavedBitcode {
     /// What a compile has just saved of `stage`, if that accounts for the whole job.
     pub fn of(
         launch: &Launch,
-        recipe: &ReplayCommand,
+        replay: &ReplayCommand,
         stage: &str,
         ended_well: bool,
     ) -> Option<Self> {
@@ -52,7 +52,7 @@ impl SavedBitcode {
         let (these, others): (Vec<_>, Vec<_>) =
             (modules.iter().cloned()).partition(|module| module.info.stage == stage);
         let (upstream, later): (Vec<_>, Vec<_>) =
-            (others.into_iter()).partition(|module| module.info.stage == COMPILE);
+            (others.into_iter()).partition(|module| Stage::of(&module.info) == Stage::Compile);
         let saved = |module: ModuleState| {
             let path = CacheEntry::bitcode(&launch.folder, launch.result.command, module.info.id);
             let later = later.iter().find(|it| it.info.name == module.info.name);
@@ -70,7 +70,7 @@ impl SavedBitcode {
         Some(Self {
             tool: launch.job.tool,
             saved: (is_whole && covered == modules.len()).then_some(saved)?,
-            recipe: recipe.save(&launch.ticket.region).ok()?,
+            replay: replay.save(&launch.ticket.region).ok()?,
             upstream,
         })
     }
@@ -84,7 +84,7 @@ impl SavedBitcode {
         files::hash(&self.saved)
     }
 
-    /// Whether ThinLTO is still to come. A resumed unit goes through it alone, and only if it is off.
+    /// Whether ThinLTO is still to come. A recompiled unit goes through it alone, and only if it is off.
     pub fn is_early(&self) -> bool {
         self.saved[0].later.is_some()
     }

@@ -1,5 +1,6 @@
 //! The shortcuts that spare a trial most of its compiles. A search is right without any of them.
 
+mod agreement;
 mod bitcode;
 pub mod inputs;
 pub mod recompile;

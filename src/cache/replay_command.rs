@@ -1,6 +1,6 @@
 //! The command that compiles a job's saved modules, in the environment that the job had.
 //!
-//! An environment may hold secrets, so recipes live beside the region, in a private folder that
+//! An environment may hold secrets, so replay commands live beside the region, in a private folder that
 //! goes when the coordinator does. They never reach the output folder.
 
 use std::collections::BTreeMap;
@@ -64,13 +64,13 @@ impl ReplayCommand {
     }
 
     pub fn load(region: &Path, hash: u64) -> Result<Self> {
-        let recipe: Self = postcard::from_bytes(&fs_err::read(path(region, hash))?)?;
+        let replay: Self = postcard::from_bytes(&fs_err::read(path(region, hash))?)?;
         ensure!(
-            files::stamp(recipe.program.as_ref()) == recipe.stamp,
+            files::stamp(replay.program.as_ref()) == replay.stamp,
             "{} is not the compiler that the build ran",
-            recipe.program.display()
+            replay.program.display()
         );
-        Ok(recipe)
+        Ok(replay)
     }
 
     pub fn command(&self) -> Command {
@@ -86,5 +86,5 @@ impl ReplayCommand {
 }
 
 fn path(region: &Path, hash: u64) -> PathBuf {
-    region.with_file_name(format!("recipe-{hash:016x}"))
+    region.with_file_name(format!("replay-{hash:016x}"))
 }

@@ -10,21 +10,23 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::agreement;
 use crate::cache::{Checked, Inputs, SavedBitcode};
-use crate::model::{JobEnd, JobResult, ModuleState, Wanted};
+use crate::model::{JobEnd, JobResult, ModuleState, Stage, Wanted};
 use crate::{files, folder::Folder};
 
-/// Beside all on and all off: the two that may come next, and the two pairs before them.
+/// How many variants are kept besides all on and all off: the two that a binary search may need
+/// next, and the two pairs before them.
 const PARTIAL_VARIANTS: usize = 6;
 
-/// Its number changes with [`Index`], which does not describe itself.
-const INDEX: &str = "index.2";
+/// The file has no field names, so its number must change whenever [`Index`] does.
+const INDEX: &str = "index.3";
 
 /// The outputs of one command under one plan.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Variant {
     pub modules: Vec<ModuleState>,
-    /// The hash and the mode of each of the shelf's outputs.
+    /// The hash and the mode of each of the entry's outputs.
     pub files: Vec<(u64, u32)>,
     /// See [`super::JobResult::exact`].
     pub exact: bool,
@@ -35,6 +37,11 @@ pub struct Variant {
 }
 
 impl Variant {
+    fn has_plans_of(&self, other: &Self) -> bool {
+        let plan = |module: &ModuleState| (module.info.id, module.plan);
+        (self.modules.iter().map(plan)).eq(other.modules.iter().map(plan))
+    }
+
     /// Notes in a job's result that its outputs, at `paths`, are now this variant's.
     pub fn describe(&self, result: &mut JobResult, paths: &[PathBuf]) {
         (result.end, result.served, result.tweak) = (JobEnd::Done, true, None);
@@ -45,18 +52,41 @@ impl Variant {
     }
 }
 
-/// What a shelf holds.
+/// What an entry holds.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Index {
     /// What the command read when it last compiled.
     pub inputs: Inputs,
-    /// By stage.
-    pub origins: BTreeMap<String, SavedBitcode>,
+    /// The bitcode that real compiles saved.
+    pub origins: BTreeMap<Stage, SavedBitcode>,
     /// The newest first.
     pub variants: Vec<Variant>,
+    /// How a recompile disagreed with a real compile. If one did, the command is not recompiled.
+    pub disagreement: Option<String>,
 }
 
 impl Index {
+    /// Drops every recompiled variant, and forbids more.
+    pub(super) fn stop_recompiling(&mut self, disagreement: String) {
+        self.variants.retain(|variant| variant.exact);
+        self.disagreement = Some(disagreement);
+    }
+
+    /// How a variant that was recompiled under the same plan differs from a `real` compile's.
+    fn contradicted_by(&self, real: &Variant, folder: &Folder) -> Option<String> {
+        let mut recompiled = self.variants.iter();
+        let recompiled = recompiled.find(|old| !old.exact && old.has_plans_of(real))?;
+        let mut origins = self.origins.values();
+        let bitcode = origins.find(|bitcode| Some(bitcode.hash()) == recompiled.origin)?;
+        // Only these start from the same IR: a recompiled ThinLTO stage imports nothing.
+        let is_saved = |module: &ModuleState| bitcode.saved.iter().any(|it| it.info == module.info);
+        let mut pairs = recompiled.modules.iter().zip(&real.modules);
+        pairs.find_map(|(ours, theirs)| {
+            let found = is_saved(ours).then(|| agreement::disagreement(folder, ours, theirs))?;
+            found.unwrap_or_else(|error| Some(format!("they cannot be compared: {error:#}")))
+        })
+    }
+
     /// Takes no lock. A damaged index is as good as none: the job compiles.
     pub fn read(folder: &Folder, command: u64) -> Self {
         let bytes = std::fs::read(folder.shelf(command).join(INDEX)).unwrap_or_default();
@@ -79,28 +109,30 @@ impl Index {
 
 /// The part of the store for one command, locked.
 pub struct CacheEntry {
+    folder: Folder,
     path: PathBuf,
     pub index: Index,
     _lock: File,
 }
 
 impl CacheEntry {
-    /// Opens the shelf, and empties it if the command's inputs have changed.
+    /// Opens the entry, and empties it if the command's inputs have changed.
     pub fn open(folder: &Folder, command: u64, checked: &mut Checked) -> Result<Self> {
-        let mut shelf = Self::open_as_it_is(folder, command)?;
-        if !shelf.index.inputs.are_current(checked) {
-            shelf.index = Index::default();
+        let mut entry = Self::open_as_it_is(folder, command)?;
+        if !entry.index.inputs.are_current(checked) {
+            entry.index = Index::default();
         }
-        Ok(shelf)
+        Ok(entry)
     }
 
-    /// Opens the shelf to add to it. Nothing may be served from it.
+    /// Opens the entry to add to it. Nothing may be served from it.
     pub fn open_as_it_is(folder: &Folder, command: u64) -> Result<Self> {
         let path = folder.shelf(command);
         fs_err::create_dir_all(&path)?;
         let lock = File::open(&path)?;
         lock.lock()?;
         Ok(Self {
+            folder: folder.clone(),
             path,
             index: Index::read(folder, command),
             _lock: lock,
@@ -164,6 +196,10 @@ impl CacheEntry {
 
     /// Adds a variant, drops those that are no longer worth their space, and saves the index.
     pub fn close(mut self, variant: Option<Variant>) -> Result<()> {
+        let real = variant.as_ref().filter(|variant| variant.exact);
+        if let Some(how) = real.and_then(|real| self.index.contradicted_by(real, &self.folder)) {
+            self.index.stop_recompiling(how);
+        }
         let variants = &mut self.index.variants;
         if let Some(variant) = variant {
             let plans = |variant: &Variant| {

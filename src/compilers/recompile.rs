@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use shmbisect_client::llvm::resume::Slot;
+use shmbisect_client::llvm::recompile::Slot;
 
-use crate::cache::{CacheEntry, recompile::Order};
+use crate::cache::{CacheEntry, recompile::VariantOrder};
 
 /// Compiles the modules that a real compile saved.
 pub trait Recompile {
@@ -23,12 +23,17 @@ pub trait Recompile {
         command: &mut Command,
         scratch: &Path,
         slots: &[Slot],
-        first: &Order,
+        first: &VariantOrder,
     ) -> Result<()>;
 
     /// The objects that this command made, in the order of the slots.
     fn objects(&self, scratch: &Path, slots: &[Slot]) -> Result<Vec<Vec<u8>>>;
 
     /// The job's main output, given a new object for each of the order's modules.
-    fn output(&self, order: &Order, objects: Vec<Vec<u8>>, entry: &CacheEntry) -> Result<Vec<u8>>;
+    fn output(
+        &self,
+        order: &VariantOrder,
+        objects: Vec<Vec<u8>>,
+        entry: &CacheEntry,
+    ) -> Result<Vec<u8>>;
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use shmbisect_client::llvm::env::{ROOT, SAVE_BITCODE, SAVE_STAGE, SNAPSHOT_MODULE, SNAPSHOTS};
-use shmbisect_client::llvm::{COMPILE, THIN_LTO, resume};
+use shmbisect_client::llvm::{COMPILE, THIN_LTO, recompile};
 use shmbisect_client::{env, region::Region, tag};
 
 use super::identity::JobIdentity;
@@ -22,7 +22,7 @@ use crate::cache::{CacheEntry, Checked, SavedBitcode, Variant};
 use crate::files::{self, hash_file};
 use crate::folder::Folder;
 use crate::model::Wanted;
-use crate::model::{JobEnd, JobResult, ModuleState};
+use crate::model::{JobEnd, JobResult, ModuleState, Stage};
 
 const NEVER_CALLED: &str = "its compiler never called the plugin: drop any -disable-llvm-passes, and run `shmbisect doctor`";
 
@@ -196,7 +196,7 @@ impl Launch {
     }
 
     fn variables<I: Invocation>(&self, stage_to_save: Option<&str>) -> Variables {
-        let bitcode = stage_to_save.map(|_| self.bitcode(resume::ID));
+        let bitcode = stage_to_save.map(|_| self.bitcode(recompile::ID));
         let snapshots = self.tweak().and_then(|tweak| tweak.snapshots.as_ref());
         vec![
             (env::REGION, Some(self.ticket.region.clone().into())),
@@ -251,7 +251,7 @@ impl Launch {
             .stage_to_save(entry, region)?
             .filter(|_| replay.is_some());
         // Whatever is there afterwards is then this compile's.
-        let old = stage.and_then(|stage| entry.index.origins.remove(stage));
+        let old = stage.and_then(|stage| entry.index.origins.remove(&Stage::named(stage)));
         for saved in old.iter().flat_map(|origin| &origin.saved) {
             files::if_present(fs_err::remove_file(self.bitcode(saved.info.id)))?;
         }
@@ -269,7 +269,7 @@ impl Launch {
                 old.is_some_and(|old| old.upstream == new.upstream && old.saved != new.saved);
             // A real thin link ties the units' objects to each other.
             shared = (!new.is_early()).then(|| new.hash());
-            entry.index.origins.insert(stage.into(), new);
+            entry.index.origins.insert(Stage::named(stage), new);
         }
         let variant = match status.success() {
             true => self.keep(entry, region, shared)?,

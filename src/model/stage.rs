@@ -1,10 +1,11 @@
 //! How far down a build's pipeline a module is.
 
+use serde::{Deserialize, Serialize};
 use shmbisect_client::ModuleInfo;
 use shmbisect_client::llvm::{COMPILE, LTO, THIN_LTO};
 
 /// Stages compare in the order in which code passes through them. Their names do not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Stage {
     /// The compile of one source file or codegen unit.
     Compile,

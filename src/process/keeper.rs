@@ -6,7 +6,7 @@
 //!
 //! | Descriptor | Use |
 //! | --- | --- |
-//! | 0 | A socket. The keeper sends one [`Outcome`]. End of input tells it to stop the command, and comes also when the coordinator is killed |
+//! | 0 | A socket. The keeper sends one [`KeeperResult`]. End of input tells it to stop the command, and comes also when the coordinator is killed |
 //! | 1 | The coordinator's lock, which is only held open |
 //! | 2 | The log |
 
@@ -51,7 +51,7 @@ const SHARED_SERVER: &str = "SCCACHE_START_SERVER=1";
 
 /// What the keeper tells the coordinator, as a line of JSON, once the descendants are gone.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Outcome {
+pub(super) enum KeeperResult {
     /// The command ended by itself, with this status from `waitpid`.
     Ended(i32),
     /// The keeper was told to stop it.
@@ -71,7 +71,7 @@ pub fn keep_if_asked() -> Option<ExitCode> {
 
 fn keep(words: &[OsString]) -> Result<()> {
     let coordinator = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let failed = |error| Outcome::Failed(format!("{error:#}"));
+    let failed = |error| KeeperResult::Failed(format!("{error:#}"));
     // The coordinator may be dead, which changes nothing here.
     let send = |outcome| -> Result<()> {
         let _ = (&coordinator).write_all((serde_json::to_string(&outcome)? + "\n").as_bytes());
@@ -148,11 +148,13 @@ impl<'a> Keeper<'a> {
     }
 
     /// Sees the command to its end, ends what it left behind, and completes the log.
-    fn run(&mut self) -> Result<Outcome> {
+    fn run(&mut self) -> Result<KeeperResult> {
         while self.reap() && self.status.is_none() && !self.stopping {
             self.wait(PollTimeout::NONE);
         }
-        let outcome = self.status.map_or(Outcome::Stopped, Outcome::Ended);
+        let outcome = self
+            .status
+            .map_or(KeeperResult::Stopped, KeeperResult::Ended);
         let ended = self.end_descendants();
         // A pipe holds at most 1 MiB by default, and a survivor could keep refilling it.
         for _ in 0..16 {

@@ -17,7 +17,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{Signal, kill};
 use parking_lot::Mutex;
 
-use super::keeper::{self, Outcome};
+use super::keeper::{self, KeeperResult};
 use super::{Ending, Interrupted, table};
 
 /// How often a running command is checked for being overdue or interrupted, in milliseconds.
@@ -88,10 +88,10 @@ impl Supervisor {
         // A signal to all of the user's processes may have ended the command too: no verdict.
         self.check()?;
         match outcome {
-            Some(Outcome::Ended(status)) => Ok(Ending::Status(ExitStatus::from_raw(status))),
-            Some(Outcome::Stopped) if is_overdue => Ok(Ending::Hang),
-            Some(Outcome::Failed(why)) => bail!(why),
-            Some(Outcome::Stopped) | None => {
+            Some(KeeperResult::Ended(status)) => Ok(Ending::Status(ExitStatus::from_raw(status))),
+            Some(KeeperResult::Stopped) if is_overdue => Ok(Ending::Hang),
+            Some(KeeperResult::Failed(why)) => bail!(why),
+            Some(KeeperResult::Stopped) | None => {
                 bail!("the command's parent process, {}, was killed", keeper::NAME)
             }
         }
@@ -136,7 +136,7 @@ impl KeeperHandle {
     }
 
     /// Waits for the keeper's answer. There is none if it was killed.
-    fn outcome(&self) -> Option<Outcome> {
+    fn outcome(&self) -> Option<KeeperResult> {
         let mut line = String::new();
         BufReader::new(&self.socket).read_line(&mut line).ok()?;
         serde_json::from_str(&line).ok()

@@ -9,12 +9,12 @@ use crate::search::Verdict;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     /// In the order of the finding's culprits.
-    pub(super) culprits: Vec<Facts>,
+    pub(super) culprits: Vec<CulpritEvidence>,
 }
 
 /// The evidence about one culprit.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Facts {
+pub struct CulpritEvidence {
     /// The first line of the tool's `--version`.
     pub compiler: Option<String>,
     /// The job's flags that steer optimisation and code generation.
@@ -38,7 +38,7 @@ pub struct Facts {
     pub files: Vec<String>,
 }
 
-impl Facts {
+impl CulpritEvidence {
     pub(super) fn blames_back_end(&self) -> bool {
         passed(&self.back_end).is_some()
     }

@@ -7,7 +7,7 @@ use askama::Template;
 use super::{
     Report, Run,
     picture::Picture,
-    prose::{Block, Line, Span, excerpt},
+    prose::{Block, Phrase, Span, excerpt},
     story::Story,
 };
 
@@ -23,7 +23,7 @@ struct Page<'a> {
 }
 
 impl Page<'_> {
-    fn excerpt(&self, items: &[Line]) -> Vec<(Option<usize>, Line)> {
+    fn excerpt(&self, items: &[Phrase]) -> Vec<(Option<usize>, Phrase)> {
         excerpt(items, MOST_ITEMS)
     }
 

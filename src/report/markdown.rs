@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{
     Report,
     evidence::Change,
-    prose::{Block, Fact, Line, excerpt},
+    prose::{Block, Fact, Phrase, excerpt},
 };
 
 const MOST_ITEMS: usize = 40;
@@ -39,7 +39,7 @@ impl Report {
 }
 
 /// The last steps are the nearest to the bug, so they have the first call on `room`.
-fn changes(changes: &[(Line, &Change)], mut room: usize) -> String {
+fn changes(changes: &[(Phrase, &Change)], mut room: usize) -> String {
     let steps = changes.iter().rev().map(|(title, change)| {
         let diff = match change.diff.as_deref() {
             None => "The compiler died here.".to_owned(),
@@ -83,7 +83,7 @@ fn details(summary: &str, body: &str) -> String {
     format!("<details>\n<summary>{summary}</summary>\n\n{body}\n\n</details>")
 }
 
-fn inline(line: &Line) -> String {
+fn inline(line: &Phrase) -> String {
     line.render(escape, |code| {
         let ticks = ticks(code, 1);
         let pad = if code.contains('`') { " " } else { "" };

@@ -129,7 +129,7 @@ pub fn remove(out: &Path) -> Result<()> {
 }
 
 /// An earlier run's plan or reproducer would pass for this one's. The user's own files stay.
-fn remove_stale_files(out: &Path, culprits: &[model::Culprit]) -> Result<()> {
+fn remove_stale_files(out: &Path, culprits: &[model::ReportedCulprit]) -> Result<()> {
     let folders = (0..).map(|index| out.join(file::folder(index)));
     for (index, folder) in folders.take_while(|folder| folder.is_dir()).enumerate() {
         let current = culprits.get(index).map_or(&[][..], |c| &c.files);

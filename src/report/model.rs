@@ -5,7 +5,9 @@ use std::{collections::BTreeSet, fmt::Write};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{Action, JobId, Kind, ModuleId, ModuleInfo, plan::Plan};
 
-use super::{BUILD_COMMAND, Evidence, FORMAT, TEST_COMMAND, evidence::Facts, file, secrets};
+use super::{
+    BUILD_COMMAND, Evidence, FORMAT, TEST_COMMAND, evidence::CulpritEvidence, file, secrets,
+};
 use crate::model::{Cost, Tool, Unsearched};
 use crate::{
     names,
@@ -62,7 +64,7 @@ pub struct Report {
     format: u32,
     /// How the search ended.
     pub outcome: Outcome,
-    pub(super) culprits: Vec<Culprit>,
+    pub(super) culprits: Vec<ReportedCulprit>,
     pub(super) left: Option<Left>,
     pub(super) needs_optimisation: Vec<ModuleInfo>,
     pub(super) flakiness: Option<Flakiness>,
@@ -102,7 +104,7 @@ pub struct Step {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Culprit {
+pub(super) struct ReportedCulprit {
     pub action: Step,
     pub bug: u32,
     pub role: Role,
@@ -120,7 +122,7 @@ pub(super) struct Culprit {
     /// The files in that folder.
     pub files: Vec<String>,
     /// `None`: nothing was investigated.
-    pub evidence: Option<Facts>,
+    pub evidence: Option<CulpritEvidence>,
     /// The name and text of each plan file.
     #[serde(skip)]
     pub plans: Vec<(&'static str, String)>,
@@ -154,7 +156,7 @@ impl Report {
                 false => finding.outcome,
             },
             culprits: (finding.culprits.iter().enumerate())
-                .map(|(index, culprit)| Culprit::new(index, culprit, facts.next()))
+                .map(|(index, culprit)| ReportedCulprit::new(index, culprit, facts.next()))
                 .collect(),
             left: finding.left.as_ref().map(|range| Left {
                 modules: range.modules.clone(),
@@ -191,8 +193,12 @@ impl Step {
     }
 }
 
-impl Culprit {
-    pub(super) fn new(index: usize, found: &search::Culprit, evidence: Option<Facts>) -> Self {
+impl ReportedCulprit {
+    pub(super) fn new(
+        index: usize,
+        found: &search::Culprit,
+        evidence: Option<CulpritEvidence>,
+    ) -> Self {
         let steps = |verified: &Option<Verified>| -> Vec<Step> {
             let actions = verified.iter().flat_map(|verified| &verified.actions);
             actions

@@ -12,36 +12,36 @@ pub(super) enum Span {
 
 /// A sentence or a few. It holds no control characters.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Line(pub Vec<Span>);
+pub(super) struct Phrase(pub Vec<Span>);
 
-/// Joins text, [`code`] and other lines into a [`Line`].
+/// Joins text, [`code`] and other lines into a [`Phrase`].
 macro_rules! words {
     ($($part:expr),* $(,)?) => {
-        $crate::report::prose::Line([$($crate::report::prose::Line::from($part).0),*].concat())
+        $crate::report::prose::Phrase([$($crate::report::prose::Phrase::from($part).0),*].concat())
     };
 }
 pub(super) use words;
 
 /// A name, a flag or a path.
-pub(super) fn code(text: impl AsRef<str>) -> Line {
-    Line(vec![Span::Code(names::printable(text.as_ref()))])
+pub(super) fn code(text: impl AsRef<str>) -> Phrase {
+    Phrase(vec![Span::Code(names::printable(text.as_ref()))])
 }
 
-impl From<&str> for Line {
+impl From<&str> for Phrase {
     fn from(text: &str) -> Self {
         Self(vec![Span::Text(names::printable(text))])
     }
 }
 
-impl From<String> for Line {
+impl From<String> for Phrase {
     fn from(text: String) -> Self {
         text.as_str().into()
     }
 }
 
-impl Line {
+impl Phrase {
     /// The lines as one, with `separator` between them.
-    pub(super) fn join(lines: impl IntoIterator<Item = Line>, separator: &str) -> Self {
+    pub(super) fn join(lines: impl IntoIterator<Item = Phrase>, separator: &str) -> Self {
         let joined = lines
             .into_iter()
             .reduce(|all, line| words![all, separator, line]);
@@ -60,9 +60,9 @@ impl Line {
 
 #[derive(Clone, Debug)]
 pub(super) enum Block {
-    Text(Line),
+    Text(Phrase),
     /// Numbered items.
-    List(Vec<Line>),
+    List(Vec<Phrase>),
     /// A shell command, which is never wrapped.
     Command(String),
 }
@@ -75,7 +75,7 @@ impl Block {
 
 /// Numbers at most `most` items from both ends of a list, around an unnumbered count of the rest.
 /// A chain ends in its culprit, so the end matters as much as the start.
-pub(super) fn excerpt(items: &[Line], most: usize) -> Vec<(Option<usize>, Line)> {
+pub(super) fn excerpt(items: &[Phrase], most: usize) -> Vec<(Option<usize>, Phrase)> {
     let mut numbered: Vec<_> = (1..).map(Some).zip(items.iter().cloned()).collect();
     if items.len() > most + 1 {
         let rest = words![format!("({} more)", items.len() - most)];

@@ -6,8 +6,8 @@ use console::{measure_text_width, style};
 
 use super::{
     HTML, JSON, MARKDOWN, Report,
-    model::Culprit,
-    prose::{Block, Fact, Line, Span, code, excerpt, facts, say},
+    model::ReportedCulprit,
+    prose::{Block, Fact, Phrase, Span, code, excerpt, facts, say},
     story,
 };
 use crate::search;
@@ -18,7 +18,7 @@ const TEXT_WIDTH: usize = 100 - LABEL_WIDTH;
 
 /// One line for a culprit that has just been confirmed.
 pub fn announce(culprit: &search::Culprit) -> String {
-    plain(&story::title(&Culprit::new(0, culprit, None)))
+    plain(&story::title(&ReportedCulprit::new(0, culprit, None)))
 }
 
 impl Report {
@@ -46,7 +46,7 @@ impl Report {
     }
 }
 
-fn plain(line: &Line) -> String {
+fn plain(line: &Phrase) -> String {
     line.render(str::to_owned, str::to_owned)
 }
 
@@ -82,7 +82,7 @@ fn highlight(code: &str) -> String {
 }
 
 /// Breaks at spaces, but never inside code, so that names and flags can be copied.
-fn wrap(line: &Line) -> Vec<String> {
+fn wrap(line: &Phrase) -> Vec<String> {
     let mut words = vec![String::new()];
     for span in &line.0 {
         let pieces = match span {

@@ -192,3 +192,20 @@ fn builds_share_one_sccache_server_which_ends_with_the_search() {
     );
     project.sh(NONE_LEFT);
 }
+
+#[test]
+fn a_limit_that_forbids_the_region_is_named() {
+    for (limit, build) in [
+        ("ulimit -v 8000000;", "make"),
+        ("", "ulimit -v 8000000; make"),
+        ("ulimit -f 8000000;", "make"),
+    ] {
+        let option = &format!("{limit}{build}")[.."ulimit -v".len()];
+        Project::planted(0, "result")
+            .run(&format!(
+                "{limit} shmbisect run --build '{build}' --test ./app"
+            ))
+            .exits(2)
+            .says(&format!("raise or remove the `{option}`"));
+    }
+}

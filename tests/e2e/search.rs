@@ -375,3 +375,26 @@ fn a_pass_that_only_feeds_the_back_end_is_no_cure() {
     );
     assert!(each(&culprit["workaround"], "pass").len() > 1);
 }
+
+/// Searches a bug that only the real compile has: a recompile runs without make's `MAKEFLAGS`.
+fn with_unfaithful_recompiles(condition: &str) -> Value {
+    let mut project = Project::planted(2, "result");
+    project.set(condition, "MAKEFLAGS");
+    project.bisect("--quick").exits(0);
+    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    let report = project.report();
+    assert!(report["flakiness"].is_null());
+    report
+}
+
+#[test]
+fn a_recompile_with_other_actions_is_dropped_before_it_is_tested() {
+    let report = with_unfaithful_recompiles("PLANTED_ADDED_IF");
+    assert!(report["contradicted_shortcut"].is_null());
+}
+
+#[test]
+fn a_recompile_with_another_verdict_turns_shortcuts_off() {
+    let report = with_unfaithful_recompiles("PLANTED_ACTS_IF");
+    assert!(report["contradicted_shortcut"].is_number());
+}

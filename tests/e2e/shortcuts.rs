@@ -149,7 +149,9 @@ fn objects_that_something_else_depends_on_are_not_swapped() {
         "Makefile",
         &project.read("Makefile").replace("app:", partial_link),
     );
-    assert!(search(&project, "make -j8").contains("filler0.c"));
+    search(&project, "make -j8");
+    // The first build, the one that switches it off, and the one that switches it on again.
+    assert!(trials_with(&project, "filler0.c") >= 3);
 }
 
 #[test]

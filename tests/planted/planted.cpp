@@ -13,6 +13,9 @@
 //
 // If PLANTED_MODULES is set, only modules with those source file names are
 // touched. A name of either kind may end in `*`, to match any ending.
+//
+// PLANTED_ADDED_IF and PLANTED_ACTS_IF may name a variable, without which the
+// pass is left out of the pipeline, or does nothing.
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
@@ -33,6 +36,11 @@ using namespace llvm;
 static StringRef variable(const char *Name) {
   const char *Value = std::getenv(Name);
   return Value ? Value : "";
+}
+
+static bool holds(const char *Condition) {
+  const char *Name = std::getenv(Condition);
+  return !Name || !variable(Name).empty();
 }
 
 static bool matches(StringRef List, StringRef Text) {
@@ -96,7 +104,8 @@ static void mark(Function &F, IRBuilder<> &Builder) {
 
 struct PlantedPass : PassInfoMixin<PlantedPass> {
   PreservedAnalyses run(Function &F, FunctionAnalysisManager &) {
-    if (!isVictim(F) || F.hasFnAttribute("planted"))
+    if (!isVictim(F) || F.hasFnAttribute("planted") ||
+        !holds("PLANTED_ACTS_IF"))
       return PreservedAnalyses::all();
     F.addFnAttr("planted");
 
@@ -146,7 +155,8 @@ extern "C" PassPluginLibraryInfo llvmGetPassPluginInfo() {
           });
     Builder.registerScalarOptimizerLateEPCallback(
         [](FunctionPassManager &Passes, OptimizationLevel) {
-          Passes.addPass(PlantedPass());
+          if (holds("PLANTED_ADDED_IF"))
+            Passes.addPass(PlantedPass());
         });
   };
   return Info;

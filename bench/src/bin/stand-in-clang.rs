@@ -10,7 +10,7 @@ use std::{env, ffi::CString, io::Write, path::Path};
 use anyhow::{Context, Result, bail, ensure};
 use fs_err as fs;
 use nix::libc::{RTLD_LAZY, dlopen};
-use shmbisect_client::llvm::{COMPILE, env::SAVE_BITCODE, resume};
+use shmbisect_client::llvm::{COMPILE, env::SAVE_BITCODE, recompile};
 use shmbisect_client::{Client, Descriptor, Kind, Module, env::REGION, region::Region};
 
 const FUNCTIONS: usize = 20;
@@ -60,7 +60,7 @@ fn main() -> Result<()> {
     }
     let module = Module::open(&descriptor(source));
     if let (Some(info), Ok(path)) = (module.info(), env::var(SAVE_BITCODE)) {
-        let path = path.replace(resume::ID, &info.id.to_string());
+        let path = path.replace(recompile::ID, &info.id.to_string());
         fs::write(path, format!("{} {source} {text}", info.job))?;
     }
     Ok(fs::write(object, optimise(module, source, &text))?)

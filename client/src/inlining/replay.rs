@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::{fmt, str::FromStr};
 
 use super::{CallSite, Format, Remark, RemarkError, remark::numbered_lines, setting};
-use crate::llvm::names::stable_symbol;
+use crate::symbol::stable_symbol;
 
 setting! {
     /// The callers that a replay governs. LLVM decides in the others, whatever the fallback.

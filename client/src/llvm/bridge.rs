@@ -7,11 +7,12 @@ use std::ffi::{OsStr, c_void};
 
 use super::compilation::{Compilation, NOT_AN_ACTION};
 use super::host::{Facts, Ir, Pipeline, Services, Text};
-use super::{PLUGIN_FILE, Scope, names, passes, resume};
+use super::{PLUGIN_FILE, Scope, names, passes, recompile};
 use crate::Kind;
 use crate::ffi::guard;
 use crate::inlining::CallSite;
 use crate::plan::{Decision, ModulePlan};
+use crate::symbol::stable_symbol;
 
 /// Keeps a panic from looking like a crash of the compiler.
 fn with<T>(
@@ -57,7 +58,14 @@ extern "C" fn shmbisect_llvm_arrive(
     pipeline: Pipeline,
     services: &'static Services,
 ) {
-    resume::replace_stub(&identifier.get(), pipeline, Ir::new(module, services));
+    let arrived = guard(None, false, || {
+        recompile::replace_stub(&identifier.get(), pipeline, Ir::new(module, services));
+        true
+    });
+    // Going on could compile the stub, and pass it off as the saved module.
+    if !arrived {
+        recompile::give_up("a module, since the plugin panicked")
+    }
 }
 
 /// Starts a compilation. Null if there is nothing to obey or record.
@@ -141,8 +149,8 @@ extern "C" fn shmbisect_llvm_call_site(
     with(compilation, recommended, |compilation| {
         let (caller, callee, site) = (caller.get(), callee.get(), site.get());
         let call = CallSite {
-            caller: names::stable_symbol(&caller),
-            callee: names::stable_symbol(&callee),
+            caller: stable_symbol(&caller),
+            callee: stable_symbol(&callee),
             site: &site,
         };
         compilation.call_site(&call, recommended)
@@ -189,6 +197,8 @@ extern "C" fn shmbisect_llvm_gisel(
 /// Whether any answer may be no.
 #[unsafe(no_mangle)]
 extern "C" fn shmbisect_llvm_may_skip(compilation: &Compilation) -> bool {
-    let mut plans = compilation.plans();
-    plans.any(|plan| ModulePlan::uniform(plan) != Some(Decision::Run))
+    guard(None, true, || {
+        let mut plans = compilation.plans();
+        plans.any(|plan| ModulePlan::uniform(plan) != Some(Decision::Run))
+    })
 }

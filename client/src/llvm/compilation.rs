@@ -2,13 +2,14 @@
 
 use std::{io, ops::RangeInclusive, process};
 
-use super::counters::{Counter, Turn};
+use super::counters::{DebugCounter, Turn};
 use super::host::{Facts, Ir, Services};
-use super::resume::{self, Slot};
-use super::{Scope, identity::Identity, marks, names, snapshots::Camera};
+use super::recompile::{self, Slot};
+use super::{Scope, identity::Identity, marks, snapshots::IrDumper};
 use crate::client::say;
 use crate::inlining::{self, CallSite, Replayer};
 use crate::plan::ModulePlan;
+use crate::symbol::stable_symbol;
 use crate::tag::Tag;
 use crate::{
     Action, BACK_END, Client, Kind, MODULE_UNIT, Module, Pass, PassHandle, Ticket, Unit, UnitHandle,
@@ -24,7 +25,7 @@ type Both<T> = [T; 2];
 struct KnownPass {
     names: Pass,
     handles: Both<PassHandle>,
-    counter: Option<&'static Counter>,
+    counter: Option<&'static DebugCounter>,
 }
 
 struct Running {
@@ -36,7 +37,7 @@ struct Running {
 pub struct Compilation {
     ir: Ir,
     modules: Both<Module>,
-    has_company: bool,
+    is_multithreaded: bool,
     pub has_checked_loads: bool,
     passes: Vec<KnownPass>,
     call_site_pass: u32,
@@ -48,7 +49,7 @@ pub struct Compilation {
     /// A code generation pass that is counting. It has ended when the next one is asked about.
     generating: Option<(Ticket, Turn)>,
     replayer: Option<Replayer>,
-    camera: Option<Camera>,
+    ir_dumper: Option<IrDumper>,
 }
 
 impl Compilation {
@@ -74,7 +75,7 @@ impl Compilation {
         let modules = [recorded, marked.unwrap_or_default()];
         let info = modules.iter().find_map(Module::info)?;
         let id = info.id;
-        resume::save(info, ir);
+        recompile::save(info, ir);
         // After the save, since that bitcode is compiled under other plans.
         if let Some(tag) = (modules[0].plan()).and_then(|plan| Tag::requested(id, plan.digest())) {
             ir.add_tag(tag);
@@ -83,7 +84,7 @@ impl Compilation {
         let mut this = Self {
             ir,
             modules,
-            has_company: identity.has_company,
+            is_multithreaded: identity.is_multithreaded,
             has_checked_loads: facts.has_checked_loads,
             passes: Vec::new(),
             call_site_pass: NOT_AN_ACTION,
@@ -92,11 +93,11 @@ impl Compilation {
             running: Vec::new(),
             generating: None,
             replayer: None,
-            camera: None,
+            ir_dumper: None,
         };
         let replay = this.plans().find_map(ModulePlan::inlining);
         this.replayer = replay.map(Replayer::new);
-        this.camera = this.check(Camera::for_module(id, ir)).flatten();
+        this.ir_dumper = this.check(IrDumper::for_module(id, ir)).flatten();
         Some(this)
     }
 
@@ -116,7 +117,7 @@ impl Compilation {
         } else {
             (name, alias)
         };
-        let has_counter = kind == Kind::Ir || (kind == Kind::Codegen && !self.has_company);
+        let has_counter = kind == Kind::Ir || (kind == Kind::Codegen && !self.is_multithreaded);
         self.passes.push(KnownPass {
             names: Pass {
                 kind,
@@ -124,7 +125,7 @@ impl Compilation {
                 alias: alias.into(),
             },
             handles: self.modules.each_ref().map(|m| m.pass(kind, name, alias)),
-            counter: Counter::of(name).filter(|_| has_counter),
+            counter: DebugCounter::of(name).filter(|_| has_counter),
         });
         self.passes.len() as u32 - 1
     }
@@ -136,10 +137,10 @@ impl Compilation {
             return false;
         };
         // A plan that splits actions is there to show what their transformations do.
-        let wanted = self.camera.is_some()
+        let wanted = self.ir_dumper.is_some()
             && !(self.plans().any(ModulePlan::splits_actions)
                 && self.skipped(pass, unit, tickets).is_empty());
-        let taken = self.camera.as_mut().filter(|_| wanted).map(|camera| {
+        let taken = self.ir_dumper.as_mut().filter(|_| wanted).map(|ir_dumper| {
             let (name, stable) = unit_names(function);
             let action = Action {
                 pass: self.passes[pass as usize].names.clone(),
@@ -149,7 +150,7 @@ impl Compilation {
                 },
                 instance: tickets[0].instance.max(tickets[1].instance),
             };
-            camera.before(&action, scope, function)
+            ir_dumper.before(&action, scope, function)
         });
         self.running.push(Running {
             ticket: tickets[0],
@@ -190,14 +191,14 @@ impl Compilation {
         };
         self.end_turn(action.ticket, action.turn);
         self.module().finish(action.ticket, changed);
-        if let (Some(camera), Some(number)) = (&self.camera, action.snapshot) {
-            self.check(camera.after(number));
+        if let (Some(ir_dumper), Some(number)) = (&self.ir_dumper, action.snapshot) {
+            self.check(ir_dumper.after(number));
         }
     }
 
     pub fn optimised(&mut self) {
-        if let Some(camera) = &self.camera {
-            self.check(camera.before_codegen());
+        if let Some(ir_dumper) = &self.ir_dumper {
+            self.check(ir_dumper.before_codegen());
         }
     }
 
@@ -284,7 +285,7 @@ impl Compilation {
         let KnownPass { names, counter, .. } = &self.passes[pass as usize];
         let counter = (*counter)?;
         // Counting would keep other threads waiting, so it is saved for the module being searched.
-        if self.has_company && self.plans().all(|plan| plan.uniform().is_some()) {
+        if self.is_multithreaded && self.plans().all(|plan| plan.uniform().is_some()) {
             return Some(counter.share());
         }
         let mut skipped = self.skipped(pass, unit, tickets);
@@ -327,7 +328,7 @@ impl Compilation {
 
 /// A unit's name and function, from the symbol that it has in the IR.
 fn unit_names(symbol: Option<&str>) -> (&str, Option<&str>) {
-    let function = symbol.map(|symbol| match names::stable_symbol(symbol) {
+    let function = symbol.map(|symbol| match stable_symbol(symbol) {
         "" => "[unnamed]",
         name => name,
     });

@@ -1,7 +1,8 @@
 //! Counts and skips the transformations inside one action, with LLVM's debug counters.
 //!
 //! LLVM's counters belong to the process. To make one an action's own, it is reset when the
-//! action begins, and other threads are kept out of that pass until it ends.
+//! action begins, and other threads are kept out of that pass until it ends. That lock is
+//! taken after the action has been decided, and LLVM leaves no way around it.
 
 use std::ops::RangeInclusive;
 use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -11,7 +12,7 @@ use super::host::{CounterId, Services};
 /// A count that no action reaches.
 const ENDLESS: u64 = 1 << 62;
 
-pub(super) struct Counter {
+pub(super) struct DebugCounter {
     /// The pass's name, or with a leading dash its ending.
     pass: &'static str,
     name: &'static str,
@@ -19,26 +20,26 @@ pub(super) struct Counter {
     turn: RwLock<()>,
 }
 
-static COUNTERS: [Counter; 13] = [
-    Counter::new("-isel", "dagcombine"),
-    Counter::new("constraint-elimination", "conds-eliminated"),
-    Counter::new("dce", "dce-transform"),
-    Counter::new("div-rem-pairs", "div-rem-pairs-transform"),
-    Counter::new("dse", "dse-memoryssa"),
-    Counter::new("early-cse", "early-cse"),
-    Counter::new("instcombine", "instcombine-visit"),
-    Counter::new("machine-cp", "machine-cp-fwd"),
-    Counter::new("newgvn", "newgvn-vn"),
-    Counter::new(
+static COUNTERS: [DebugCounter; 13] = [
+    DebugCounter::new("-isel", "dagcombine"),
+    DebugCounter::new("constraint-elimination", "conds-eliminated"),
+    DebugCounter::new("dce", "dce-transform"),
+    DebugCounter::new("div-rem-pairs", "div-rem-pairs-transform"),
+    DebugCounter::new("dse", "dse-memoryssa"),
+    DebugCounter::new("early-cse", "early-cse"),
+    DebugCounter::new("instcombine", "instcombine-visit"),
+    DebugCounter::new("machine-cp", "machine-cp-fwd"),
+    DebugCounter::new("newgvn", "newgvn-vn"),
+    DebugCounter::new(
         "partially-inline-libcalls",
         "partially-inline-libcalls-transform",
     ),
-    Counter::new("slp-vectorizer", "slp-vectorized"),
-    Counter::new("slsr", "slsr-counter"),
-    Counter::new("wholeprogramdevirt", "calls-to-devirt"),
+    DebugCounter::new("slp-vectorizer", "slp-vectorized"),
+    DebugCounter::new("slsr", "slsr-counter"),
+    DebugCounter::new("wholeprogramdevirt", "calls-to-devirt"),
 ];
 
-impl Counter {
+impl DebugCounter {
     const fn new(pass: &'static str, name: &'static str) -> Self {
         Self {
             pass,

@@ -39,7 +39,7 @@ pub(super) struct Identity {
     /// Tells apart modules of one name, such as a source that is compiled twice and linked.
     origin: String,
     /// Whether other threads may be working on other modules.
-    pub has_company: bool,
+    pub is_multithreaded: bool,
 }
 
 impl Identity {
@@ -69,7 +69,7 @@ impl Identity {
             stage,
             target: facts.target.get().into(),
             origin,
-            has_company: stage == THIN_LTO || (tool, stage) == (Tool::Rustc, COMPILE),
+            is_multithreaded: stage == THIN_LTO || (tool, stage) == (Tool::Rustc, COMPILE),
         }
     }
 

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use super::{host::Facts, names};
+use super::host::Facts;
 use crate::plan::{Decision, Pattern, Plan, Rule};
+use crate::symbol::stable_symbol;
 
 const STAMP: &str = "!shmbisect.plan = ";
 
@@ -18,7 +19,7 @@ pub(super) fn plan_of(facts: &Facts) -> Result<Option<Plan>, String> {
     };
     for mark in facts.marks() {
         let function = mark.function.get();
-        let rules = rules(names::stable_symbol(&function), &mark.passes.get());
+        let rules = rules(stable_symbol(&function), &mark.passes.get());
         plan.rules
             .extend(rules.map_err(|error| format!("the mark on {function}: {error}"))?);
     }

@@ -7,9 +7,9 @@ mod host;
 mod identity;
 mod inputs;
 pub mod marks;
-pub(crate) mod names;
+mod names;
 mod passes;
-pub mod resume;
+pub mod recompile;
 pub mod snapshots;
 
 pub use identity::{COMPILE, LTO, THIN_LTO};
@@ -20,12 +20,12 @@ pub const PLUGIN_FILE: &str = "libshmbisect-llvm.so";
 
 /// The environment variables that only the plugin reads.
 pub mod env {
-    /// A file for a module's bitcode, before its pipeline. See [`ID`](super::resume::ID).
+    /// A file for a module's bitcode, before its pipeline. See [`ID`](super::recompile::ID).
     pub const SAVE_BITCODE: &str = "SHMBISECT_SAVE_BITCODE";
     /// The stage whose modules are saved, if not `compile`.
     pub const SAVE_STAGE: &str = "SHMBISECT_SAVE_STAGE";
-    /// A folder of modules to [resume](super::resume).
-    pub const RESUME: &str = "SHMBISECT_RESUME";
+    /// A folder of modules to [recompile](super::recompile).
+    pub const RECOMPILE: &str = "SHMBISECT_RECOMPILE";
     /// A folder for [snapshots](super::snapshots).
     pub const SNAPSHOTS: &str = "SHMBISECT_SNAPSHOTS";
     /// The id of the module to take snapshots of.

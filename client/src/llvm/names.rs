@@ -2,18 +2,7 @@
 
 use std::borrow::Cow;
 
-/// Drops the `.llvm.HASH` that ThinLTO adds to a local symbol. The hash is of the module's
-/// content, so it changes with the plan.
-pub fn stable_symbol(symbol: &str) -> &str {
-    match symbol.rsplit_once('.') {
-        Some((rest, hash)) if is_number(hash) => rest.strip_suffix(".llvm").unwrap_or(symbol),
-        _ => symbol,
-    }
-}
-
-fn is_number(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
+use crate::symbol::is_number;
 
 /// The function in what a code generation pass says of its unit, or `None` for a module.
 ///
@@ -65,14 +54,6 @@ pub fn codegen_unit(unit: &str, this_crate: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn symbols_lose_only_the_thin_lto_hash() {
-        assert_eq!(stable_symbol("f.llvm.1234"), "f");
-        for kept in ["f", "f.1", "f.llvm.", "f.llvm.x"] {
-            assert_eq!(stable_symbol(kept), kept);
-        }
-    }
 
     #[test]
     fn descriptions_name_their_function() {

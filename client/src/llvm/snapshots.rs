@@ -79,15 +79,15 @@ pub fn load(folder: &Path) -> io::Result<Vec<Snapshot>> {
         .ok_or_else(damaged)
 }
 
-pub(super) struct Camera {
+pub(super) struct IrDumper {
     ir: Ir,
     folder: PathBuf,
     index: File,
     taken: usize,
 }
 
-impl Camera {
-    /// A camera, if the environment asks for snapshots of `module`.
+impl IrDumper {
+    /// A ir_dumper, if the environment asks for snapshots of `module`.
     pub fn for_module(module: ModuleId, ir: Ir) -> io::Result<Option<Self>> {
         let wanted = env::get(SNAPSHOT_MODULE).and_then(|id| id.to_str()?.parse().ok());
         let Some(folder) = env::get(SNAPSHOTS).filter(|_| wanted == Some(module)) else {

@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Decision, Plan, PlanError, Rule, Window, binary, index::Index, window::Progress};
+use super::{
+    Decision, Plan, PlanError, Rule, Window, binary, index::Index, window::WindowProgress,
+};
 use crate::{ModuleInfo, Pass, Unit, inlining::Replay};
 
 /// A plan narrowed to one compilation of one module, ready for quick decisions.
@@ -10,7 +12,7 @@ use crate::{ModuleInfo, Pass, Unit, inlining::Replay};
 pub struct ModulePlan {
     default: Decision,
     index: Index,
-    window: Option<Box<Progress>>,
+    window: Option<Box<WindowProgress>>,
     inlining: Option<Replay>,
     digest: u64,
 }
@@ -51,7 +53,7 @@ impl ModulePlan {
             inlining: plan.inlining,
             index: Index::new(plan.rules),
             window: (plan.window != Window::default())
-                .then(|| Box::new(Progress::new(plan.window))),
+                .then(|| Box::new(WindowProgress::new(plan.window))),
         }
     }
 

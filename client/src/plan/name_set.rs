@@ -1,10 +1,8 @@
 //! A set of names that threads add to without a lock, since a decision must take none.
 
-use std::sync::{
-    OnceLock,
-    atomic::{AtomicU64, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use once_cell::race::OnceBox;
 use xxhash_rust::xxh3::xxh3_64;
 
 const EMPTY: u64 = 0;
@@ -17,8 +15,9 @@ const PROBES: usize = 8;
 /// `Relaxed` is enough throughout: a slot's value is the whole message, and guards no other memory.
 #[derive(Debug, Default)]
 pub(super) struct NameSet {
-    /// Each is four times the last. Memory runs out long before they do.
-    tables: [OnceLock<Box<[AtomicU64]>>; 16],
+    /// Each is four times the last. Memory runs out long before they do. Threads that race to make
+    /// one each make their own, and all but one are dropped, so none waits for another.
+    tables: [OnceBox<Box<[AtomicU64]>>; 16],
 }
 
 impl NameSet {
@@ -26,7 +25,8 @@ impl NameSet {
         let hash = hash(name);
         for (level, table) in self.tables.iter().enumerate() {
             let slots = 0..FIRST_TABLE << (2 * level);
-            let table = table.get_or_init(|| slots.map(|_| AtomicU64::new(EMPTY)).collect());
+            let empty = || Box::new(slots.map(|_| AtomicU64::new(EMPTY)).collect());
+            let table = table.get_or_init(empty);
             let claim =
                 |slot: &AtomicU64| match slot.compare_exchange(EMPTY, hash, Relaxed, Relaxed) {
                     Ok(_) => true,
@@ -40,7 +40,7 @@ impl NameSet {
 
     pub(super) fn contains(&self, name: &str) -> bool {
         let hash = hash(name);
-        (self.tables.iter().map_while(OnceLock::get))
+        (self.tables.iter().map_while(OnceBox::get))
             .flat_map(|table| path(table, hash))
             .map(|slot| slot.load(Relaxed))
             .take_while(|&held| held != EMPTY)

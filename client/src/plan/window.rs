@@ -63,12 +63,12 @@ impl FromStr for Bound {
 
 /// Follows the functions of one compilation through a window.
 #[derive(Debug)]
-pub(super) struct Progress {
+pub(super) struct WindowProgress {
     start: Option<Edge>,
     stop: Option<Edge>,
 }
 
-impl Progress {
+impl WindowProgress {
     pub(super) fn new(window: Window) -> Self {
         Self {
             start: window.start.map(Edge::new),

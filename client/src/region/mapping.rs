@@ -13,6 +13,7 @@ use std::{
 };
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
+use nix::sys::resource::{Resource, getrlimit};
 use shmbisect_layout::{self as layout, Fault, Geometry, Memory, Notice};
 
 use crate::{Error, Problem, error};
@@ -31,7 +32,11 @@ pub struct Mapping {
 impl Mapping {
     /// Maps a file of [`SIZE`] bytes.
     pub fn new(file: &File, path: &Path) -> Result<Self, Problem> {
-        let map = MmapOptions::new().len(WORDS * 8).map_raw(file)?;
+        let map = MmapOptions::new().len(WORDS * 8).map_raw(file);
+        let map = map.map_err(|error| match error.kind() {
+            ErrorKind::OutOfMemory => Problem::AddressSpace,
+            _ => error.into(),
+        })?;
         // Compilers under test do crash, and a core dump would fill in every hole.
         map.advise(Advice::DontDump)?;
         Ok(Self {
@@ -42,6 +47,10 @@ impl Mapping {
 
     /// Makes an empty file into a region, and maps it.
     pub fn format(file: &File, path: &Path, trial: u64) -> Result<Self, Problem> {
+        // Past this limit the kernel does not only refuse, but also kills with SIGXFSZ.
+        if getrlimit(Resource::RLIMIT_FSIZE).is_ok_and(|(soft, _)| soft < SIZE) {
+            return Err(Problem::FileSize);
+        }
         file.set_len(SIZE)?;
         let mapping = Self::new(file, path)?;
         if mapping

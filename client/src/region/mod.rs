@@ -103,9 +103,15 @@ impl Region {
         })
     }
 
-    /// The records of one job. The cost does not depend on other jobs.
+    /// The records of one job. Apart from checking the plan, the cost does not depend on other jobs.
+    ///
+    /// An error means that the trial is void.
     pub fn records_of(&self, job: JobId) -> Result<Vec<Record>, Error> {
-        self.read(|mapping| records::copy(mapping, &layout::compilations_of(mapping, job.0)?))
+        self.read(|mapping| {
+            // A client reads only its own part of the plan, so it cannot verify the checksum.
+            checked_plan(mapping)?;
+            records::copy(mapping, &layout::compilations_of(mapping, job.0)?)
+        })
     }
 
     /// Runs `work` if the region is still sound. The file may have changed since it was opened.

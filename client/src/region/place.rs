@@ -12,6 +12,7 @@ use std::{
 };
 
 use nix::{
+    sys::statfs::{TMPFS_MAGIC, statfs},
     sys::statvfs::statvfs,
     unistd::{AccessFlags, access, geteuid},
 };
@@ -84,7 +85,8 @@ impl Place {
     }
 
     /// Keeps the place for as long as `anchor` exists, even when no process holds it.
-    /// A search by hand anchors it to its session's folder.
+    /// A search by hand anchors it to its session's folder. On a disk, only the region is kept: the
+    /// files beside it may hold secrets, and would outlast a reboot.
     pub fn keep_while(&self, anchor: &Path) -> Result<(), Error> {
         let link = self.folder.join(ANCHOR);
         error::at(&self.folder, || {
@@ -98,6 +100,13 @@ impl Place {
 
 impl Drop for Place {
     fn drop(&mut self) {
+        if !statfs(&self.folder).is_ok_and(|fs| fs.filesystem_type() == TMPFS_MAGIC) {
+            for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+                if entry.file_name() != REGION && entry.file_name() != ANCHOR {
+                    let _ = fs::remove_file(entry.path());
+                }
+            }
+        }
         // A child between fork and exec shares the descriptor, so closing it would not be enough.
         let _ = self.lock.unlock();
         // What cannot be removed now is left to the next sweep.

@@ -93,6 +93,21 @@ fn a_changed_name_is_noticed() {
 }
 
 #[test]
+fn a_changed_plan_voids_the_records_of_any_job() {
+    let trial = Trial::new(&"shmbisect plan 1\nskip pass=planned\n".parse().unwrap());
+    compile(&trial.open(0, "m"), 10);
+    let (file, mut bytes) = (file_of(&trial), vec![0; 1 << 16]);
+    file.read_exact_at(&mut bytes, 0).unwrap();
+    let at = bytes.windows(7).position(|text| text == b"planned");
+    assert!(trial.region.records_of(JobId(0)).is_ok());
+    file.write_all_at(b"X", at.unwrap() as u64).unwrap();
+    assert!(matches!(
+        problem(trial.region.records_of(JobId(0))),
+        Problem::Damaged
+    ));
+}
+
+#[test]
 fn a_handle_from_another_module_voids_the_trial() {
     let trial = Trial::new(&Plan::default());
     let pass = trial.open(0, "a").pass(Kind::Custom, "p", "");

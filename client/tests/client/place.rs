@@ -8,6 +8,7 @@ use std::{
 };
 
 use nix::sys::signal::{Signal, raise};
+use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 use shmbisect_client::{
     plan::Plan,
     region::{Place, Region},
@@ -89,4 +90,38 @@ fn a_planted_link_is_not_followed() {
     fs::create_dir(elsewhere.path().join("precious")).unwrap();
     assert!(Place::claim_in(parent.path(), "key").is_err());
     assert!(elsewhere.path().join("precious").exists());
+}
+
+#[test]
+fn claiming_and_dropping_a_killed_runs_place_removes_what_was_saved_in_it() {
+    if let Some(parent) = rerun_value() {
+        let place = occupy(parent.as_ref(), "key");
+        let saved = place.path().with_file_name("environment");
+        fs::write(&saved, "secret").unwrap();
+        eprint!("{}", saved.display());
+        raise(Signal::SIGKILL).unwrap();
+    }
+    let parent = tempfile::tempdir().unwrap();
+    let killed = rerun(&[], parent.path().to_str().unwrap())
+        .output()
+        .unwrap();
+    let saved = Path::new(str::from_utf8(&killed.stderr).unwrap());
+    assert!(saved.exists());
+    drop(Place::claim_in(parent.path(), "key").unwrap());
+    assert!(!saved.parent().unwrap().exists());
+}
+
+#[test]
+fn a_kept_place_keeps_more_than_its_region_only_in_memory() {
+    for parent in [env!("CARGO_TARGET_TMPDIR"), "/dev/shm"] {
+        let parent = tempfile::tempdir_in(parent).unwrap();
+        let in_memory = statfs(parent.path()).unwrap().filesystem_type() == TMPFS_MAGIC;
+        let place = occupy(parent.path(), "by hand");
+        let region = place.path().to_owned();
+        let saved = region.with_file_name("environment");
+        fs::write(&saved, "secret").unwrap();
+        place.keep_while(parent.path()).unwrap();
+        drop(place);
+        assert_eq!((region.exists(), saved.exists()), (true, in_memory));
+    }
 }

@@ -9,16 +9,18 @@ use std::process::Stdio;
 
 use anyhow::{Result, ensure};
 use nix::unistd::Pid;
-use shmbisect_client::llvm::{env::RESUME, resume::Slot};
+use shmbisect_client::llvm::{env::RECOMPILE, recompile::Slot};
 use shmbisect_client::{
     env::{REGION, TAG},
-    plan::Plan,
+    plan::{ModulePlan, Plan},
     region::Region,
 };
 use tempfile::TempPath;
+use tracing::debug;
 
-use super::Order;
-use crate::cache::{CacheEntry, ReplayCommand, SavedModule, Variant};
+use super::VariantOrder;
+use crate::cache::{CacheEntry, ReplayCommand, SavedModule, Variant, agreement};
+use crate::model::ModuleState;
 use crate::{files, folder::Folder};
 
 /// How much bitcode one compiler is given. It takes longer to start than to compile less than the
@@ -29,26 +31,27 @@ const MOST_BYTES: u64 = 4 << 20;
 /// Keeps its command line well within the kernel's limit.
 const MOST_ORDERS: usize = 128;
 
-/// Orders that share a recipe. There are several only if all are wholly off: an optimiser's
+/// Orders that share a replay command. There are several only if all are wholly off: an optimiser's
 /// choices may depend on what its process did before.
-pub struct Batch(Vec<Order>);
+pub struct Batch(Vec<VariantOrder>);
 
 impl Batch {
     /// Shares orders out, so that all cores finish together.
-    pub fn pack(orders: Vec<Order>, cores: usize) -> Vec<Self> {
-        let bytes = |order: &Order| order.modules.iter().map(|saved| saved.bytes).sum::<u64>();
+    pub fn pack(orders: Vec<VariantOrder>, cores: usize) -> Vec<Self> {
+        let bytes =
+            |order: &VariantOrder| order.modules.iter().map(|saved| saved.bytes).sum::<u64>();
         let share = orders.iter().map(bytes).sum::<u64>() / cores as u64;
         let (mut batches, mut open) = (Vec::new(), BTreeMap::<_, (u64, Vec<_>)>::new());
         for order in orders {
             let shares = order
-                .origin
+                .bitcode
                 .compiler()
                 .is_ok_and(|it| it.takes_several_jobs());
             if !order.all_off || !shares {
                 batches.push(Self(vec![order]));
                 continue;
             }
-            let (size, batch) = open.entry(order.origin.recipe).or_default();
+            let (size, batch) = open.entry(order.bitcode.replay).or_default();
             *size += bytes(&order);
             batch.push(order);
             if *size >= share.clamp(LEAST_BYTES, MOST_BYTES) || batch.len() == MOST_ORDERS {
@@ -85,7 +88,7 @@ impl Batch {
     pub fn log_failure(&self, folder: &Folder, error: &anyhow::Error) -> std::io::Result<()> {
         let path = folder.logs().join("resume.log");
         let mut log = File::options().create(true).append(true).open(path)?;
-        let name = &self.0[0].origin.saved[0].info.name;
+        let name = &self.0[0].bitcode.saved[0].info.name;
         let others = self.0.len() - 1;
         writeln!(log, "# Cannot resume {name} and {others} more: {error:#}")
     }
@@ -100,9 +103,9 @@ impl Batch {
         leader: Pid,
     ) -> Result<()> {
         let first = &self.0[0];
-        let (recipe, compiler) = (
-            ReplayCommand::load(region, first.origin.recipe)?,
-            first.origin.compiler()?,
+        let (replay, compiler) = (
+            ReplayCommand::load(region, first.bitcode.replay)?,
+            first.bitcode.compiler()?,
         );
         let path = TempPath::try_from_path(region.with_file_name(format!("batch-{number}")))?;
         let off = Plan::off();
@@ -117,12 +120,12 @@ impl Batch {
         let slots = self.fill(folder, scratch)?;
         let mut objects = Vec::new();
         if !slots.is_empty() {
-            let mut command = recipe.command();
+            let mut command = replay.command();
             compiler.add_inputs(&mut command, scratch, &slots, first)?;
             let ended = command
                 .env(REGION, &path)
                 .env(TAG, tag_request)
-                .env(RESUME, scratch)
+                .env(RECOMPILE, scratch)
                 .process_group(leader.as_raw())
                 .stdin(Stdio::null())
                 .output()?;
@@ -159,9 +162,41 @@ impl Batch {
     }
 }
 
+/// How newly compiled modules depart from the ordinary compile, before their plan explains it.
+fn disagreement(
+    order: &VariantOrder,
+    modules: &[ModuleState],
+    folder: &Folder,
+) -> Result<Option<String>> {
+    // With everything off, the plans part at the first action.
+    if order.all_off {
+        return Ok(None);
+    }
+    for saved in &order.modules {
+        // These change the IR with no action skipped, so no record shows where the plans part.
+        let plan = ModulePlan::new(&order.plan, &saved.info);
+        if plan.splits_actions() || plan.inlining().is_some() {
+            continue;
+        }
+        let is_it = |module: &&ModuleState| module.info == saved.info;
+        if let Some(ours) = modules.iter().find(is_it)
+            && let Some(real) = order.ordinary.iter().find(is_it)
+            && let Some(how) = agreement::disagreement(folder, ours, real)?
+        {
+            return Ok(Some(how));
+        }
+    }
+    Ok(None)
+}
+
 /// Makes a variant of an order's new objects, and of what it reuses.
-fn store(order: &Order, objects: Vec<Vec<u8>>, region: &Region, folder: &Folder) -> Result<()> {
-    let job = order.origin.saved[0].info.job;
+fn store(
+    order: &VariantOrder,
+    objects: Vec<Vec<u8>>,
+    region: &Region,
+    folder: &Folder,
+) -> Result<()> {
+    let job = order.bitcode.saved[0].info.job;
     let records = region.records_of(job)?;
     ensure!(
         records.len() == order.modules.iter().flat_map(SavedModule::stages).count()
@@ -169,28 +204,34 @@ fn store(order: &Order, objects: Vec<Vec<u8>>, region: &Region, folder: &Folder)
         "the compiler missed a module"
     );
     let mut modules = folder.save_records(records)?;
+    let disagreement = disagreement(order, &modules, folder)?;
     modules.extend(order.reused.iter().map(|(module, _)| module.clone()));
-    modules.extend_from_slice(&order.origin.upstream);
+    modules.extend_from_slice(&order.bitcode.upstream);
     modules.sort_by_key(|module| module.info.id);
 
-    let shelf = CacheEntry::open_as_it_is(folder, order.command)?;
+    let mut entry = CacheEntry::open_as_it_is(folder, order.command)?;
     // The build may have compiled new sources meanwhile.
     ensure!(
-        shelf
+        entry
             .index
             .origins
             .values()
-            .any(|origin| *origin == order.origin),
+            .any(|bitcode| *bitcode == order.bitcode),
         "its inputs have changed"
     );
-    let output = order.origin.compiler()?.output(order, objects, &shelf)?;
+    if let Some(how) = disagreement.or(entry.index.disagreement.clone()) {
+        debug!("recompiling is stopped for one job: {how}");
+        entry.index.stop_recompiling(how);
+        return entry.close(None);
+    }
+    let output = order.bitcode.compiler()?.output(order, objects, &entry)?;
     let mut files = order.base.files.clone();
-    files[0].0 = shelf.put(&output)?;
-    shelf.close(Some(Variant {
+    files[0].0 = entry.put(&output)?;
+    entry.close(Some(Variant {
         modules,
         files,
         exact: false,
         uniform: order.all_off,
-        origin: Some(order.origin.hash()),
+        origin: Some(order.bitcode.hash()),
     }))
 }

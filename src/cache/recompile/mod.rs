@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use parking_lot::{Condvar, Mutex};
 
-pub use order::{Order, Orders};
+pub use order::{Orders, VariantOrder};
 
 use crate::folder::Folder;
 use crate::process::{Group, Supervisor};
@@ -31,7 +31,7 @@ pub struct Recompiler(Arc<Shared>);
 
 struct Shared {
     folder: Folder,
-    /// The session's region. Recipes are beside it, and each batch's own region too.
+    /// The session's region. Replay commands are beside it, and each batch's own region too.
     region: PathBuf,
     /// Asks the compilers for tags.
     tag_request: String,
@@ -47,7 +47,7 @@ struct Shared {
 struct Queue {
     /// The most urgent first.
     waiting: VecDeque<Batch>,
-    /// To remove one is to kill its compiler.
+    /// Removing an entry kills its compiler.
     running: BTreeMap<u64, (Arc<Batch>, Group)>,
     /// The keys of the orders that the coordinator waits for.
     needed: HashSet<u64>,
@@ -93,7 +93,7 @@ impl Recompiler {
         queue.waiting.clear();
         let mut wanted = HashSet::new();
         for (place, orders) in [now].into_iter().chain(later).enumerate() {
-            let mut orders = orders.missing(&self.0.folder);
+            let mut orders = orders.missing(&self.0.folder, place == 0);
             wanted.extend(orders.iter().map(|order| order.key));
             if place == 0 {
                 queue.needed = &wanted - &queue.failed;
@@ -185,7 +185,7 @@ impl Shared {
                         leader,
                     )
                 };
-                // The coordinator waits for this thread's word, however it ends.
+                // The coordinator waits for this batch to be settled, even after a panic.
                 let made = catch_unwind(AssertUnwindSafe(make))
                     .unwrap_or_else(|_| Err(anyhow!("a panic")));
                 let mut queue = shared.queue.lock();

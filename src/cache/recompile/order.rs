@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use shmbisect_client::ModuleInfo;
 use shmbisect_client::plan::{Decision, ModulePlan, Plan};
+use tracing::debug;
 
 use crate::cache::{Index, SavedBitcode, SavedModule, Variant};
 use crate::model::Wanted;
@@ -18,15 +19,17 @@ pub struct Orders {
 }
 
 /// One variant to make.
-pub struct Order {
+pub struct VariantOrder {
     /// Equal for plans that ask the same of the command.
     pub key: u64,
     pub command: u64,
     pub plan: Arc<Plan>,
     pub all_off: bool,
-    pub origin: SavedBitcode,
+    pub bitcode: SavedBitcode,
     /// Gives the outputs that no plan changes.
     pub base: Variant,
+    /// The modules of a real compile with everything on, if that started from the same bitcode.
+    pub ordinary: Vec<ModuleState>,
     /// The modules that some stored variant already has as the plan wants them, each with the hash
     /// of that variant's first output.
     pub reused: Vec<(ModuleState, u64)>,
@@ -35,13 +38,35 @@ pub struct Order {
 }
 
 impl Orders {
-    pub(super) fn missing(self, folder: &Folder) -> Vec<Order> {
+    /// The variants to make. Only for a plan that `is_needed` now are the reasons logged.
+    pub(super) fn missing(self, folder: &Folder, is_needed: bool) -> Vec<VariantOrder> {
         let encoded = self.plan.encode();
-        let order = |&command| self.order(command, &Index::read(folder, command), &encoded);
+        let order = |&command| {
+            let index = Index::read(folder, command);
+            let module = index
+                .variants
+                .iter()
+                .flat_map(|variant| &variant.modules)
+                .next();
+            let name = module.map_or("a job", |module| &module.info.name);
+            let order = self.order(command, &index, &encoded);
+            match &order {
+                _ if !is_needed => {}
+                Ok(_) => debug!("{name} ({command:016x}) is recompiled from bitcode"),
+                Err(why) => debug!("{name} ({command:016x}) is not recompiled: {why}"),
+            }
+            order.ok()
+        };
         self.commands.iter().filter_map(order).collect()
     }
 
-    fn order(&self, command: u64, index: &Index, encoded: &[u8]) -> Option<Order> {
+    /// The order for one command, or the reason why there is none.
+    fn order<'i>(
+        &self,
+        command: u64,
+        index: &'i Index,
+        encoded: &[u8],
+    ) -> Result<VariantOrder, &'i str> {
         let plan_for = |module: &ModuleInfo| ModulePlan::decode(encoded, module);
         let wanted = |modules: &[ModuleState]| Wanted::under(encoded, modules, self.fidelity);
         let obeys = |module: &ModuleState| {
@@ -50,25 +75,46 @@ impl Orders {
         let is_off = |module: &ModuleInfo| {
             plan_for(module).is_ok_and(|plan| plan.uniform() == Some(Decision::Skip))
         };
-        let serves = |origin: &&SavedBitcode| {
-            let mut later = origin.saved.iter().filter_map(|saved| saved.later.as_ref());
-            origin.upstream.iter().all(obeys) && later.all(is_off)
+        let serves = |bitcode: &&SavedBitcode| {
+            let mut later = bitcode
+                .saved
+                .iter()
+                .filter_map(|saved| saved.later.as_ref());
+            bitcode.upstream.iter().all(obeys) && later.all(is_off)
         };
-        // The stages sort in their order, and the later one leaves less to do.
-        let origin = index.origins.values().rfind(serves)?;
-        let base = index.variants.first()?;
-        let Wanted { all_off, exact, .. } = wanted(&base.modules).ok()?;
-        if exact || index.find(wanted).ok()?.is_some() {
-            return None;
+        let base = index
+            .variants
+            .first()
+            .ok_or("the store has no outputs of it")?;
+        let damaged = |_| "the plan cannot be decoded";
+        let Wanted { all_off, exact, .. } = wanted(&base.modules).map_err(damaged)?;
+        if index.find(wanted).map_err(damaged)?.is_some() {
+            return Err("the store has this variant already");
         }
+        if exact {
+            return Err("only its real command will do for this trial");
+        }
+        if let Some(disagreement) = &index.disagreement {
+            return Err(disagreement);
+        }
+        // A later stage leaves less to do.
+        let bitcode = (index.origins.values().rfind(serves))
+            .ok_or("no bitcode was saved that this plan can start from")?;
 
-        let (mut akin, hash) = (Vec::from_iter(&index.variants), origin.hash());
-        akin.retain(|variant| variant.origin == Some(hash));
+        let all_on = Plan::default().digest();
+        let is_ordinary = |variant: &Variant| {
+            variant.exact
+                && (variant.modules.iter().chain(&bitcode.upstream)).all(|it| it.plan == all_on)
+        };
+        let (mut siblings, hash) = (Vec::from_iter(&index.variants), bitcode.hash());
+        siblings.retain(|variant| variant.origin == Some(hash));
         let (mut reused, mut modules, mut plans) = (Vec::new(), Vec::new(), Vec::new());
-        for saved in &origin.saved {
-            let plan = plan_for(&saved.info).ok()?.digest();
+        for saved in &bitcode.saved {
+            let plan = plan_for(&saved.info)
+                .map_err(|_| "the plan cannot be decoded")?
+                .digest();
             let is_it = |module: &ModuleState| (&module.info, module.plan) == (&saved.info, plan);
-            match akin
+            match siblings
                 .iter()
                 .find(|variant| variant.modules.iter().any(is_it))
             {
@@ -83,12 +129,15 @@ impl Orders {
             }
             plans.push((saved.hash, plan));
         }
-        Some(Order {
+        Ok(VariantOrder {
             key: files::hash(&(command, plans)),
             command,
+            ordinary: (index.variants.iter())
+                .find(|variant| is_ordinary(variant))
+                .map_or(Vec::new(), |variant| variant.modules.clone()),
             plan: self.plan.clone(),
             all_off,
-            origin: origin.clone(),
+            bitcode: bitcode.clone(),
             base: base.clone(),
             reused,
             modules,

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use shmbisect_client::llvm::resume::Slot;
+use shmbisect_client::llvm::recompile::Slot;
 
 use super::Clang;
-use crate::cache::{CacheEntry, recompile::Order};
+use crate::cache::{CacheEntry, recompile::VariantOrder};
 use crate::compilers::Recompile;
 
 impl Recompile for Clang {
@@ -21,7 +21,13 @@ impl Recompile for Clang {
 
     /// The driver would start a process for each input, but `-cc1` takes them in turn. Given no name
     /// for its output, it writes each beside its input.
-    fn add_inputs(&self, command: &mut Command, _: &Path, slots: &[Slot], _: &Order) -> Result<()> {
+    fn add_inputs(
+        &self,
+        command: &mut Command,
+        _: &Path,
+        slots: &[Slot],
+        _: &VariantOrder,
+    ) -> Result<()> {
         command.args(["-x", "ir", "-c"]).arg(slots[0].bitcode());
         for slot in &slots[1..] {
             command.arg("-Xclang").arg(slot.bitcode());
@@ -42,7 +48,7 @@ impl Recompile for Clang {
         slots.iter().map(object).collect()
     }
 
-    fn output(&self, _: &Order, objects: Vec<Vec<u8>>, _: &CacheEntry) -> Result<Vec<u8>> {
+    fn output(&self, _: &VariantOrder, objects: Vec<Vec<u8>>, _: &CacheEntry) -> Result<Vec<u8>> {
         objects.into_iter().next().context("clang wrote nothing")
     }
 }

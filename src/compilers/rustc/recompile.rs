@@ -6,10 +6,10 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use shmbisect_client::llvm::{codegen_unit, resume};
+use shmbisect_client::llvm::{codegen_unit, recompile};
 
 use super::Rustc;
-use crate::cache::{CacheEntry, recompile::Order};
+use crate::cache::{CacheEntry, recompile::VariantOrder};
 use crate::compilers::Recompile;
 use crate::{archive, files};
 
@@ -27,23 +27,28 @@ impl Recompile for Rustc {
         &self,
         command: &mut Command,
         scratch: &Path,
-        _: &[resume::Slot],
-        first: &Order,
+        _: &[recompile::Slot],
+        first: &VariantOrder,
     ) -> Result<()> {
         add_stub(command, scratch, first)
     }
 
-    fn objects(&self, scratch: &Path, _: &[resume::Slot]) -> Result<Vec<Vec<u8>>> {
+    fn objects(&self, scratch: &Path, _: &[recompile::Slot]) -> Result<Vec<Vec<u8>>> {
         objects(scratch)
     }
 
-    fn output(&self, order: &Order, objects: Vec<Vec<u8>>, entry: &CacheEntry) -> Result<Vec<u8>> {
+    fn output(
+        &self,
+        order: &VariantOrder,
+        objects: Vec<Vec<u8>>,
+        entry: &CacheEntry,
+    ) -> Result<Vec<u8>> {
         rlib(order, &objects, entry)
     }
 }
 
 /// Has rustc compile a crate with a codegen unit for each of the order's modules.
-fn add_stub(command: &mut Command, scratch: &Path, order: &Order) -> Result<()> {
+fn add_stub(command: &mut Command, scratch: &Path, order: &VariantOrder) -> Result<()> {
     let units = order.modules.len();
     let unit = |number| format!("pub mod m{number} {{ #[inline(never)] pub fn f() {{}} }}\n");
     let source = scratch.join("stub.rs");
@@ -55,7 +60,7 @@ fn add_stub(command: &mut Command, scratch: &Path, order: &Order) -> Result<()> 
     // Unless it is given a number, rustc merges small units. Given 1, it drops ThinLTO.
     command.args((units > 1).then(|| format!("-Ccodegen-units={units}")));
     // With no imports, each object stands by itself, and fits with those of other runs.
-    command.args((order.origin.is_early()).then_some("-Cllvm-args=-import-cutoff=0"));
+    command.args((order.bitcode.is_early()).then_some("-Cllvm-args=-import-cutoff=0"));
     Ok(())
 }
 
@@ -65,12 +70,12 @@ fn objects(scratch: &Path) -> Result<Vec<Vec<u8>>> {
     let path = files::list(scratch)?.into_iter().find(is_rlib);
     let rlib = fs_err::read(path.context("rustc wrote no rlib")?)?;
     let numbered = (archive::members(&rlib)?.into_iter())
-        .filter_map(|(name, data)| Some((resume::number(name)?, data.to_vec())));
+        .filter_map(|(name, data)| Some((recompile::number(name)?, data.to_vec())));
     Ok(BTreeMap::from_iter(numbered).into_values().collect())
 }
 
 /// The rlib that has `objects` for the order's modules.
-fn rlib(order: &Order, objects: &[Vec<u8>], entry: &CacheEntry) -> Result<Vec<u8>> {
+fn rlib(order: &VariantOrder, objects: &[Vec<u8>], entry: &CacheEntry) -> Result<Vec<u8>> {
     let mut rlibs = HashMap::new();
     let base = order.base.files[0].0;
     for hash in order.reused.iter().map(|&(_, hash)| hash).chain([base]) {

@@ -7,7 +7,7 @@ use std::{
 
 use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 
-use super::ir::{self, Module};
+use super::ir::{self, IrModule};
 use crate::names;
 
 const CONTEXT: usize = 3;
@@ -24,7 +24,7 @@ pub(super) struct Diff {
     pub source_lines: BTreeSet<u32>,
 }
 
-pub(super) fn modules(before: &Module, after: &Module) -> Diff {
+pub(super) fn modules(before: &IrModule, after: &IrModule) -> Diff {
     let mut diff = Diff::default();
     for name in before.changes_to(after) {
         if diff.rows.len() <= MOST_ROWS {
@@ -141,7 +141,7 @@ mod tests {
                       !5 = distinct !DILocation(line: 12, scope: !2)\n";
         let after =
             "define i8 @f(i8 %0) {\n  %2 = mul i8 %0, 3\n  %3 = xor i8 %2, 7\n  ret i8 %3\n}\n";
-        let diff = modules(&Module::new(before), &Module::new(after));
+        let diff = modules(&IrModule::new(before), &IrModule::new(after));
         let changed: Vec<_> = diff
             .rows
             .iter()

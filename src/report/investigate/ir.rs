@@ -40,7 +40,7 @@ fn is_use_list(line: &str) -> bool {
         .starts_with("uselistorder")
 }
 
-pub(super) struct Module<'a> {
+pub(super) struct IrModule<'a> {
     /// The text of each function and global, by name.
     items: BTreeMap<&'a str, &'a str>,
     attributes: HashMap<&'a str, &'a str>,
@@ -48,7 +48,7 @@ pub(super) struct Module<'a> {
     text: &'a str,
 }
 
-impl<'a> Module<'a> {
+impl<'a> IrModule<'a> {
     pub(super) fn new(text: &'a str) -> Self {
         let mut module = Self {
             items: BTreeMap::new(),
@@ -261,8 +261,8 @@ mod tests {
         );
         let named = "  br label %\"a b\"\n\"a b\":\n  %sum = add i8 %0, 1\n  ret i8 %sum";
         let changes = |other: String| {
-            Module::new(&base)
-                .changes_to(&Module::new(&other))
+            IrModule::new(&base)
+                .changes_to(&IrModule::new(&other))
                 .join(" ")
         };
         assert_eq!(changes(module(named, "{ cold }")), "");
@@ -281,7 +281,8 @@ mod tests {
     fn only_a_harmless_program_is_run() {
         let safe = |rest: &str| {
             let triple = format!("target triple = \"{}-linux\"", std::env::consts::ARCH);
-            Module::new(&format!("{triple}\ndefine i32 @main() {{\n}}\n{rest}\n")).is_safe_to_run()
+            IrModule::new(&format!("{triple}\ndefine i32 @main() {{\n}}\n{rest}\n"))
+                .is_safe_to_run()
         };
         assert!(safe("declare i32 @puts(ptr)\ndeclare void @llvm.trap()"));
         assert!(!safe(

@@ -5,14 +5,14 @@ use shmbisect_client::{Action, Kind};
 
 use super::{
     diff,
-    ir::{self, Module},
+    ir::{self, IrModule},
     opt::extract,
-    stock::{Check, Draft, Ran, Stock, command},
+    stock::{Draft, Ran, ScriptCheck, Stock, command},
 };
 use crate::{
     report::{
         JobCommand,
-        evidence::{Change, Facts, Shows},
+        evidence::{Change, CulpritEvidence, Shows},
         model::Step,
     },
     search::Culprit,
@@ -27,7 +27,7 @@ pub(super) fn reproduce(
     culprit: &Culprit,
     job: &JobCommand,
     module: &str,
-    facts: &mut Facts,
+    facts: &mut CulpritEvidence,
 ) -> Result<()> {
     let level = match job.level() {
         's' | 'z' => "-O2".to_owned(),
@@ -62,9 +62,9 @@ pub(super) fn reproduce(
     let printing = only
         .iter()
         .flat_map(|only| command(["-print-after-all", only]));
-    let mut shown = (llc.clone(), Shows::Assembly, Check::Success);
+    let mut shown = (llc.clone(), Shows::Assembly, ScriptCheck::Success);
     match stock.run(&[llc.clone(), printing.collect()].concat(), input)? {
-        Ran::Died(shows) => shown = (llc, shows, Check::Death),
+        Ran::Died(shows) => shown = (llc, shows, ScriptCheck::Death),
         Ran::Refused => {}
         Ran::Done { stderr, .. } => {
             if let Some((argument, rows)) = machine_change(&stderr, &culprit.action) {
@@ -75,11 +75,14 @@ pub(super) fn reproduce(
                 });
                 llc.extend(["before", "after"].map(|side| format!("-print-{side}={argument}")));
                 llc.extend(only);
-                shown = (llc, Shows::MachineChange, Check::Success);
+                shown = (llc, Shows::MachineChange, ScriptCheck::Success);
             }
-            if Module::new(&module).is_safe_to_run() {
+            if IrModule::new(&module).is_safe_to_run() {
                 for less in LESS_BACK_END {
-                    let (lli, check) = (command(["lli", &level]), Check::RunsWith(less.to_owned()));
+                    let (lli, check) = (
+                        command(["lli", &level]),
+                        ScriptCheck::RunsWith(less.to_owned()),
+                    );
                     if stock.offer(draft(&module, lli, Shows::WrongCode, check), facts)? {
                         return Ok(());
                     }

@@ -16,7 +16,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Evidence, JobCommand, Lab, evidence::Facts, file, secrets::Secrets};
+use super::{Evidence, JobCommand, Lab, evidence::CulpritEvidence, file, secrets::Secrets};
 use crate::search::{Culprit, Finding, Role};
 use experiments::Bench;
 use scrub::Scrubber;
@@ -32,7 +32,8 @@ pub fn investigate(lab: &mut impl Lab, finding: &Finding, out: &Path) -> Result<
     // All IR is taken first, since an experiment's flags can change which modules a job has.
     let mut cases = Vec::new();
     for culprit in &finding.culprits {
-        let (job, mut facts, mut trail) = (lab.job(culprit.module.id), Facts::default(), None);
+        let (job, mut facts, mut trail) =
+            (lab.job(culprit.module.id), CulpritEvidence::default(), None);
         if let Some(job) = &job {
             facts.compiler = job.version();
             facts.flags = job.code_flags();
@@ -96,7 +97,7 @@ fn reproduce(
     trail: &Trail,
     scrubber: &Scrubber,
     folder: &Path,
-    facts: &mut Facts,
+    facts: &mut CulpritEvidence,
 ) -> Result<()> {
     let in_back_end = trail::in_back_end(culprit);
     match Stock::find(job, folder) {
@@ -118,7 +119,7 @@ fn reproduce(
     Ok(())
 }
 
-impl Facts {
+impl CulpritEvidence {
     fn no_reproducer(&mut self, why: &str) {
         self.gaps.push(format!("There is no reproducer: {why}."));
     }

@@ -13,16 +13,16 @@ use shmbisect_client::{
 };
 
 use super::{
-    ir::{self, Module},
+    ir::{self, IrModule},
     pipeline::Pipeline,
     scrub::Scrubber,
-    stock::{Check, Draft, Ran, Stock, command},
+    stock::{Draft, Ran, ScriptCheck, Stock, command},
 };
 use crate::{
     model::Stage,
     report::{
         JobCommand,
-        evidence::{Facts, Shows},
+        evidence::{CulpritEvidence, Shows},
         file,
     },
     search::Culprit,
@@ -46,7 +46,7 @@ pub(super) fn reproduce(
     job: &JobCommand,
     steps: &[Snapshot],
     scrubber: &Scrubber,
-    facts: &mut Facts,
+    facts: &mut CulpritEvidence,
 ) -> Result<()> {
     let family = match Stage::of(&culprit.module) {
         Stage::Lto => "lto",
@@ -70,7 +70,7 @@ pub(super) fn reproduce(
             .transpose()?,
     );
     let changed =
-        (after.as_deref()).map(|after| Module::new(&before).changes_to(&Module::new(after)));
+        (after.as_deref()).map(|after| IrModule::new(&before).changes_to(&IrModule::new(after)));
     let deadline = Instant::now() + PATIENCE;
     // A change that does not show in the IR cannot be recognised in opt's output either.
     let visible = changed.as_ref().is_none_or(|changed| !changed.is_empty());
@@ -141,7 +141,7 @@ fn other_calls_held(steps: &[Snapshot], after: Option<&str>) -> Option<Vec<Strin
         .function
         .as_deref()
         .filter(|_| action.pass.name == inlining::PASS)?;
-    let callees = Module::new(after?).functions_used_by(caller);
+    let callees = IrModule::new(after?).functions_used_by(caller);
     let held = callees
         .iter()
         .map(|callee| format!("-force-attribute={callee}:noinline"));
@@ -160,7 +160,7 @@ fn simplified(stock: &Stock, whole: &Sample, steps: &[Snapshot]) -> Result<Sampl
         matches!(step.scope, Scope::Function | Scope::Loop)
             && step.action.unit == steps[0].action.unit
     };
-    let runnable = whole.expected.is_some() && Module::new(&whole.input).is_safe_to_run();
+    let runnable = whole.expected.is_some() && IrModule::new(&whole.input).is_safe_to_run();
     let function = steps[0].action.unit.function.as_deref();
     let function = function.filter(|_| !runnable && steps.iter().all(inside));
     let simplify = |ir: &str| -> Result<String> {
@@ -189,7 +189,7 @@ fn attempt(
     arguments: &[String],
     changed: &[&str],
     earlier_steps: usize,
-    facts: &mut Facts,
+    facts: &mut CulpritEvidence,
 ) -> Result<bool> {
     let command = [&command(["opt", "-S"]), arguments].concat();
     let draft = |shows, check| Draft {
@@ -200,17 +200,17 @@ fn attempt(
         earlier_steps,
     };
     let (output, expected) = match (stock.run(&command, &sample.input)?, &sample.expected) {
-        (Ran::Died(shows), None) => return stock.offer(draft(shows, Check::Death), facts),
-        (Ran::Done { stdout, .. }, Some(expected)) => (stdout, Module::new(expected)),
+        (Ran::Died(shows), None) => return stock.offer(draft(shows, ScriptCheck::Death), facts),
+        (Ran::Done { stdout, .. }, Some(expected)) => (stdout, IrModule::new(expected)),
         _ => return Ok(false),
     };
-    let (input, output) = (Module::new(&sample.input), Module::new(&output));
+    let (input, output) = (IrModule::new(&sample.input), IrModule::new(&output));
     let same = |name: &&str| output.agrees_on(name, &expected);
     let moved = |name: &&str| !output.agrees_on(name, &input);
     if !changed.iter().all(same) || !changed.iter().any(moved) {
         return Ok(false);
     }
-    if input.is_safe_to_run() && stock.offer(draft(Shows::WrongResult, Check::Runs), facts)? {
+    if input.is_safe_to_run() && stock.offer(draft(Shows::WrongResult, ScriptCheck::Runs), facts)? {
         return Ok(true);
     }
     let focus = facts
@@ -224,8 +224,11 @@ fn attempt(
     let check = telltale(&input, &output, changed, &focus)
         .map(|text| (text, true))
         .or_else(|| Some((telltale(&output, &input, changed, &focus)?, false)))
-        .map(|(text, added)| Check::Line { text, added });
-    stock.offer(draft(Shows::Change, check.unwrap_or(Check::Success)), facts)
+        .map(|(text, added)| ScriptCheck::Line { text, added });
+    stock.offer(
+        draft(Shows::Change, check.unwrap_or(ScriptCheck::Success)),
+        facts,
+    )
 }
 
 /// An instruction with `_` for each name, as the script masks them.
@@ -236,8 +239,8 @@ fn masked(line: &str) -> String {
 /// A masked instruction of a `changed` function in `with` that is nowhere in `without`, from
 /// `focus` if possible. It gives `llvm-reduce` something of the change to hold on to.
 fn telltale(
-    without: &Module,
-    with: &Module,
+    without: &IrModule,
+    with: &IrModule,
     changed: &[&str],
     focus: &HashSet<String>,
 ) -> Option<String> {

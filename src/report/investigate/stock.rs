@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use crate::{
     report::{
         JobCommand,
-        evidence::{Facts, Reproducer, Shows},
+        evidence::{CulpritEvidence, Reproducer, Shows},
         file,
         prose::shell,
     },
@@ -50,12 +50,12 @@ pub(super) struct Draft<'a> {
     /// The tool and its arguments, without the input.
     pub command: Vec<String>,
     pub shows: Shows,
-    pub check: Check,
+    pub check: ScriptCheck,
     pub earlier_steps: usize,
 }
 
 /// What the script looks for.
-pub(super) enum Check {
+pub(super) enum ScriptCheck {
     /// The command crashes or hangs.
     Death,
     /// The input runs well, and the command's output does not.
@@ -74,7 +74,7 @@ struct Reproduce<'a> {
     bin: &'a str,
     seconds: usize,
     command: &'a str,
-    check: &'a Check,
+    check: &'a ScriptCheck,
     shows: Shows,
 }
 
@@ -159,7 +159,7 @@ impl Stock {
     }
 
     /// Writes a file for the user, and lists it in the report.
-    pub(super) fn save(&self, name: &str, text: &str, facts: &mut Facts) -> Result<()> {
+    pub(super) fn save(&self, name: &str, text: &str, facts: &mut CulpritEvidence) -> Result<()> {
         self.write(name, text)?;
         if !facts.files.iter().any(|listed| listed == name) {
             facts.files.push(name.to_owned());
@@ -178,7 +178,7 @@ impl Stock {
     }
 
     /// Writes the draft's script and runs it. Only one that reproduces gets into the report.
-    pub(super) fn offer(&self, draft: Draft, facts: &mut Facts) -> Result<bool> {
+    pub(super) fn offer(&self, draft: Draft, facts: &mut CulpritEvidence) -> Result<bool> {
         let (bin, command) = (
             shell([self.bin.to_string_lossy().trim_end_matches('/')]),
             shell(&draft.command),
@@ -198,7 +198,7 @@ impl Stock {
         }
 
         self.save(file::REPRODUCE, &script, facts)?;
-        let reducible = !matches!(draft.check, Check::Success);
+        let reducible = !matches!(draft.check, ScriptCheck::Success);
         if reducible {
             self.save(
                 file::REDUCE,
@@ -210,7 +210,7 @@ impl Stock {
             command: format!("{command} {}", file::BEFORE),
             shows: draft.shows,
             passes_with: match draft.check {
-                Check::RunsWith(arguments) => Some(format!("lli {arguments}")),
+                ScriptCheck::RunsWith(arguments) => Some(format!("lli {arguments}")),
                 _ => None,
             },
             earlier_steps: draft.earlier_steps,

@@ -13,7 +13,7 @@ use super::{diff, ir, scrub::Scrubber};
 use crate::{
     report::{
         JobCommand, Lab,
-        evidence::{Change, Facts, Source},
+        evidence::{Change, CulpritEvidence, Source},
         model::Step,
     },
     search::{Culprit, Verified},
@@ -61,7 +61,7 @@ impl Trail {
         culprit: &Culprit,
         job: &JobCommand,
         scrubber: &Scrubber,
-        facts: &mut Facts,
+        facts: &mut CulpritEvidence,
     ) -> Result<()> {
         let mut changed_lines = Vec::new();
         for step in &self.steps {
@@ -138,7 +138,7 @@ fn change(
         .map(|path| scrubber.read(path))
         .transpose()?;
     let diff =
-        after.map(|after| diff::modules(&ir::Module::new(&before), &ir::Module::new(&after)));
+        after.map(|after| diff::modules(&ir::IrModule::new(&before), &ir::IrModule::new(&after)));
     let (diff, source_lines) = diff.map(|diff| (diff.rows, diff.source_lines)).unzip();
     let change = Change {
         action: Step::new(&culprit.module, &snapshot.action),

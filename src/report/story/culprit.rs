@@ -9,18 +9,23 @@ use crate::{
     names,
     report::{
         Report, Run,
-        evidence::{Change, Experiment, Facts, Idea, Reproducer, Shows, Source, passed},
+        evidence::{Change, CulpritEvidence, Experiment, Idea, Reproducer, Shows, Source, passed},
         file,
-        model::{Culprit, Step},
-        prose::{Block, Line, code, facts, say, shell, words},
+        model::{ReportedCulprit, Step},
+        prose::{Block, Phrase, code, facts, say, shell, words},
     },
     search::{Role, Verdict},
 };
 
-pub(super) fn chapter<'a>(report: &Report, culprit: &'a Culprit, out: &Path) -> Chapter<'a> {
+pub(super) fn chapter<'a>(
+    report: &Report,
+    culprit: &'a ReportedCulprit,
+    out: &Path,
+) -> Chapter<'a> {
     let (run, folder) = (&report.run, out.join(&culprit.folder));
     let evidence = culprit.evidence.as_ref();
-    let known = |tell: &dyn Fn(&Facts) -> Vec<Block>| evidence.map(tell).unwrap_or_default();
+    let known =
+        |tell: &dyn Fn(&CulpritEvidence) -> Vec<Block>| evidence.map(tell).unwrap_or_default();
     let reproducer = evidence.and_then(|facts| facts.reproducer.as_ref());
     let several_bugs = report.culprits.iter().any(|other| other.bug != culprit.bug);
     let number = if several_bugs {
@@ -41,9 +46,9 @@ pub(super) fn chapter<'a>(report: &Report, culprit: &'a Culprit, out: &Path) -> 
             ("Inside", transformation(culprit)),
             ("Chain", chain(culprit)),
             ("Back end", known(&|facts| back_end(&facts.back_end))),
-            ("Workaround", workaround(report, culprit, out)),
+            ("Cure plan", workaround(report, culprit, out)),
             (
-                "Stock cure",
+                "Workaround",
                 known(&|facts| cure(&facts.cures, &culprit.action)),
             ),
             (
@@ -65,7 +70,7 @@ pub(super) fn chapter<'a>(report: &Report, culprit: &'a Culprit, out: &Path) -> 
 }
 
 /// Each diff under a title that begins with the step's number in the chain.
-fn changes<'a>(culprit: &Culprit, facts: &'a Facts) -> Vec<(Line, &'a Change)> {
+fn changes<'a>(culprit: &ReportedCulprit, facts: &'a CulpritEvidence) -> Vec<(Phrase, &'a Change)> {
     let steps = facts.changes.iter().filter_map(|change| {
         let number = culprit
             .chain
@@ -98,7 +103,7 @@ fn changes<'a>(culprit: &Culprit, facts: &'a Facts) -> Vec<(Line, &'a Change)> {
 }
 
 /// Claims no more than the evidence does: an action is "the culprit" only while nothing clears it.
-pub(in crate::report) fn title(culprit: &Culprit) -> Line {
+pub(in crate::report) fn title(culprit: &ReportedCulprit) -> Phrase {
     let claim = match culprit.role {
         Role::Needed => "Also needed: ",
         Role::Exposes => "Exposed by: ",
@@ -109,14 +114,14 @@ pub(in crate::report) fn title(culprit: &Culprit) -> Line {
     words![claim, culprit.action.locate()]
 }
 
-fn blames_back_end(culprit: &Culprit) -> bool {
+fn blames_back_end(culprit: &ReportedCulprit) -> bool {
     culprit
         .evidence
         .as_ref()
-        .is_some_and(Facts::blames_back_end)
+        .is_some_and(CulpritEvidence::blames_back_end)
 }
 
-fn meaning(run: &Run, culprit: &Culprit) -> Vec<Block> {
+fn meaning(run: &Run, culprit: &ReportedCulprit) -> Vec<Block> {
     let confirmed = format!(
         "Two real builds differ by this action alone. With it {}, and without it all passes.",
         run.symptom()
@@ -156,11 +161,15 @@ fn source(source: &Source) -> Block {
         .map(|line| line.to_string().into());
     match source.changed_lines.len() {
         0 => say![place],
-        1 => say![place, "; it changed code from line ", Line::join(lines, "")],
+        1 => say![
+            place,
+            "; it changed code from line ",
+            Phrase::join(lines, "")
+        ],
         _ => say![
             place,
             "; it changed code from lines ",
-            Line::join(shortened(lines), ", ")
+            Phrase::join(shortened(lines), ", ")
         ],
     }
 }
@@ -173,17 +182,17 @@ fn symbol(action: &Step) -> Vec<Block> {
     mangled.map(|name| say![code(name)]).collect()
 }
 
-fn compiler(facts: &Facts, target: &str) -> Vec<Block> {
+fn compiler(facts: &CulpritEvidence, target: &str) -> Vec<Block> {
     let parts = [
-        facts.compiler.as_deref().map(Line::from),
+        facts.compiler.as_deref().map(Phrase::from),
         (!target.is_empty()).then(|| code(target)),
         (!facts.flags.is_empty()).then(|| code(shell(&facts.flags))),
     ];
-    let line = Line::join(parts.into_iter().flatten(), ", ");
-    Vec::from_iter((line != Line::default()).then_some(Block::Text(line)))
+    let line = Phrase::join(parts.into_iter().flatten(), ", ");
+    Vec::from_iter((line != Phrase::default()).then_some(Block::Text(line)))
 }
 
-fn transformation(culprit: &Culprit) -> Vec<Block> {
+fn transformation(culprit: &ReportedCulprit) -> Vec<Block> {
     let searched = culprit.evidence.is_some() && culprit.role == Role::Cause;
     match culprit.transformation {
         Some(number) => vec![say![
@@ -213,7 +222,7 @@ fn steps(steps: &[Step], home: &Step) -> Block {
     Block::List(steps.iter().map(|step| step.describe_from(home)).collect())
 }
 
-fn chain(culprit: &Culprit) -> Vec<Block> {
+fn chain(culprit: &ReportedCulprit) -> Vec<Block> {
     match &culprit.chain[..] {
         [] => Vec::new(),
         [only] if *only == culprit.action => vec![say!["This action is enough by itself."]],
@@ -224,7 +233,7 @@ fn chain(culprit: &Culprit) -> Vec<Block> {
     }
 }
 
-fn workaround(report: &Report, culprit: &Culprit, out: &Path) -> Vec<Block> {
+fn workaround(report: &Report, culprit: &ReportedCulprit, out: &Path) -> Vec<Block> {
     let mut blocks = match &culprit.workaround[..] {
         [] if culprit.role == Role::Cause && culprit.evidence.is_some() => {
             return vec![say!["None was found."]];
@@ -238,15 +247,15 @@ fn workaround(report: &Report, culprit: &Culprit, out: &Path) -> Vec<Block> {
     blocks
 }
 
-fn flags(experiments: &[&Experiment]) -> Line {
-    Line::join(
+fn flags(experiments: &[&Experiment]) -> Phrase {
+    Phrase::join(
         experiments.iter().map(|tried| code(shell(&tried.flags))),
         " or ",
     )
 }
 
 /// The experiments that failed as the original does, and those that proved nothing.
-fn failures(experiments: &[Experiment]) -> Vec<Line> {
+fn failures(experiments: &[Experiment]) -> Vec<Phrase> {
     let say = |verdict, words| {
         let all: Vec<_> = experiments
             .iter()
@@ -275,7 +284,7 @@ fn back_end(experiments: &[Experiment]) -> Vec<Block> {
             }
         ],
     };
-    vec![say![Line::join(
+    vec![say![Phrase::join(
         [finding].into_iter().chain(failures(experiments)),
         " "
     )]]
@@ -285,7 +294,7 @@ fn cure(experiments: &[Experiment], action: &Step) -> Vec<Block> {
     let Some(good) = passed(experiments) else {
         let failures = failures(experiments);
         return Vec::from_iter(
-            (!failures.is_empty()).then(|| say!["None was found. ", Line::join(failures, " ")]),
+            (!failures.is_empty()).then(|| say!["None was found. ", Phrase::join(failures, " ")]),
         );
     };
     vec![match &good.idea {
@@ -348,7 +357,7 @@ fn reproduce(reproducer: &Reproducer, folder: &Path) -> Vec<Block> {
             " shrinks the input with ",
             code("llvm-reduce")
         ],
-        false => Line::default(),
+        false => Phrase::default(),
     };
     vec![
         say![start, shows],

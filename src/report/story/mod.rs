@@ -11,7 +11,7 @@ use super::{
     BUILD_COMMAND, Report, Run, TEST_COMMAND,
     evidence::Change,
     model::Step,
-    prose::{Block, Fact, Line, code, facts, say, shell, words},
+    prose::{Block, Fact, Phrase, code, facts, say, shell, words},
 };
 use crate::model::{FailureKind, Phase, Unsearched};
 use crate::{
@@ -31,10 +31,10 @@ pub(super) struct Story<'a> {
 }
 
 pub(super) struct Chapter<'a> {
-    pub title: Line,
+    pub title: Phrase,
     pub facts: Vec<Fact>,
     /// The steps of the chain, each with its title.
-    pub changes: Vec<(Line, &'a Change)>,
+    pub changes: Vec<(Phrase, &'a Change)>,
     /// The reproducer's input.
     pub input: Option<&'a str>,
 }
@@ -91,7 +91,7 @@ impl Report {
 
     /// A line for each reason, with its files.
     fn unsearched(&self) -> Vec<Block> {
-        let mut reasons = Vec::<(&str, Vec<Line>)>::new();
+        let mut reasons = Vec::<(&str, Vec<Phrase>)>::new();
         for Unsearched { file, reason } in &self.run.unsearched {
             match reasons.iter_mut().find(|(known, _)| known == reason) {
                 Some((_, files)) => files.push(code(file)),
@@ -99,7 +99,7 @@ impl Report {
             }
         }
         let lines = reasons.into_iter().map(|(reason, files)| {
-            let files = Line::join(shortened(files.into_iter()), ", ");
+            let files = Phrase::join(shortened(files.into_iter()), ", ");
             words![files, ": ", reason.trim_end_matches('.'), "."]
         });
         shortened(lines).into_iter().map(Block::Text).collect()
@@ -153,7 +153,7 @@ impl Report {
         let modules = self.needs_optimisation.iter();
         let modules = shortened(modules.map(|m| module(&m.name, &m.stage, m.id)));
         vec![say![
-            Line::join(modules, ", "),
+            Phrase::join(modules, ", "),
             " could not be built or tested with every action off."
         ]]
     }
@@ -210,7 +210,7 @@ impl Run {
 }
 
 /// `case.c`, or `case.o (thin-lto)`.
-fn module(name: &str, stage: &str, id: ModuleId) -> Line {
+fn module(name: &str, stage: &str, id: ModuleId) -> Phrase {
     let name = if name.is_empty() {
         words!["module ", code(id.to_string())]
     } else {
@@ -221,7 +221,7 @@ fn module(name: &str, stage: &str, id: ModuleId) -> Line {
 
 impl Step {
     /// `instcombine #2 on main`.
-    fn describe(&self) -> Line {
+    fn describe(&self) -> Phrase {
         let instance = match self.instance {
             0 => String::new(),
             1 if matches!(self.kind, Kind::Inline | Kind::Gisel) => String::new(),
@@ -235,7 +235,7 @@ impl Step {
     }
 
     /// The same, and the module.
-    fn locate(&self) -> Line {
+    fn locate(&self) -> Phrase {
         words![
             self.describe(),
             " in ",
@@ -244,7 +244,7 @@ impl Step {
     }
 
     /// Names the module only if it is not that of `home`.
-    fn describe_from(&self, home: &Step) -> Line {
+    fn describe_from(&self, home: &Step) -> Phrase {
         match self.module_id == home.module_id {
             true => self.describe(),
             false => self.locate(),
@@ -253,7 +253,7 @@ impl Step {
 }
 
 /// The first [`LISTED`] lines, and a count of the rest.
-fn shortened(lines: impl ExactSizeIterator<Item = Line>) -> Vec<Line> {
+fn shortened(lines: impl ExactSizeIterator<Item = Phrase>) -> Vec<Phrase> {
     let rest = lines.len().saturating_sub(LISTED);
     let more = (rest > 0).then(|| format!("and {rest} more").into());
     lines.take(LISTED).chain(more).collect()

@@ -9,7 +9,7 @@ use crate::{
     report::{
         Report, Run,
         model::{Left, Step},
-        prose::{Block, Line, code, facts, say},
+        prose::{Block, Phrase, code, facts, say},
     },
     search::{Outcome, Unresolved},
 };
@@ -111,7 +111,7 @@ fn unresolved(question: Unresolved) -> &'static str {
 
 fn suspects(left: &Left) -> Vec<Block> {
     let modules = left.modules.iter().map(|m| module(&m.name, &m.stage, m.id));
-    let modules = Line::join(shortened(modules), ", ");
+    let modules = Phrase::join(shortened(modules), ", ");
     match (left.modules.is_empty(), left.actions.is_empty()) {
         (true, _) => Vec::new(),
         (false, true) => vec![say![modules]],
@@ -193,10 +193,10 @@ fn advice(run: &Run, topic: fn(&dyn Flags) -> &'static [Advice]) -> Vec<Block> {
         Advice::Command(command) => Block::command(command),
         Advice::Text(text) => {
             let part = |(index, part): (usize, &str)| match index % 2 {
-                0 => Line::from(part),
+                0 => Phrase::from(part),
                 _ => code(part),
             };
-            Block::Text(Line(
+            Block::Text(Phrase(
                 text.split('`')
                     .enumerate()
                     .flat_map(|it| part(it).0)

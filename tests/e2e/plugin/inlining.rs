@@ -101,6 +101,8 @@ fn we_replay_what_stock_llvm_remarks() {
     let options = "--replay-inlining remarks --replay-scope module --replay-fallback never-inline";
     let ran = folder.sh(&format!("shmbisect exec {options} -- clang-19 {FLAGS}"));
     assert!(!ran.stderr.contains("matched nothing"));
+    // An object that is built under a plan has a tag there.
+    folder.sh("objcopy -R .comment calls.o && objcopy -R .comment stock.o");
     folder.assert_same("calls.o", "stock.o");
 }
 

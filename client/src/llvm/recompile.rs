@@ -1,13 +1,13 @@
 //! Saving modules before their pipeline, and compiling them again later with no front end.
 //!
-//! The folder that [`RESUME`] names holds `N.saved` for each module, and `N.STAGE` with its identity
+//! The folder that [`RECOMPILE`] names holds `N.saved` for each module, and `N.STAGE` with its identity
 //! at each stage that it has yet to go through. clang reads the bitcode as its input. rustc cannot,
 //! so it compiles a stub, whose codegen unit N is replaced as it reaches the first of those stages.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io, process};
 
-use super::env::{RESUME, SAVE_BITCODE, SAVE_STAGE};
+use super::env::{RECOMPILE, SAVE_BITCODE, SAVE_STAGE};
 use super::host::{Ir, Pipeline};
 use super::identity::{self, COMPILE, THIN_LTO};
 use crate::client::say;
@@ -28,7 +28,7 @@ pub(super) fn save(module: &ModuleInfo, ir: Ir) {
     }
 }
 
-/// One place in a folder of modules to resume.
+/// One place in a folder of modules to recompile.
 pub struct Slot(PathBuf);
 
 impl Slot {
@@ -50,9 +50,9 @@ impl Slot {
         )
     }
 
-    /// The slot of the module that the compiler calls `identifier`, if this process is resuming.
+    /// The slot of the module that the compiler calls `identifier`, if this process is recompiling.
     pub(super) fn of(identifier: &str) -> Option<Self> {
-        let folder = env::get(RESUME)?;
+        let folder = env::get(RECOMPILE)?;
         let number = number(identifier).unwrap_or_else(|| give_up(identifier));
         Some(Self::new(folder.as_ref(), number))
     }
@@ -86,8 +86,8 @@ pub fn number(name: &str) -> Option<usize> {
     name.rsplit(['/', '.']).next()?.parse().ok()
 }
 
-/// The user's own command will do the job instead.
-fn give_up<T>(what: &str) -> T {
-    say(format_args!("error: cannot resume {what}"));
+/// Fails the recompile, which leaves the job to the user's own command.
+pub(super) fn give_up<T>(what: &str) -> T {
+    say(format_args!("error: cannot recompile {what}"));
     process::exit(2)
 }
