@@ -4,7 +4,7 @@
 //! the same order, up to the first one that only one of them ran.
 
 use anyhow::Result;
-use shmbisect_client::{Entry, Outcome, Record};
+use shmbisect_client::{Entry, Kind, Outcome, Record, Unit};
 
 use crate::folder::Folder;
 use crate::model::ModuleState;
@@ -29,8 +29,7 @@ fn compare(recompiled: &Record, real: &Record) -> Option<String> {
     for place in 0..recompiled.entries.len().max(real.entries.len()) {
         let [ours, theirs] = [recompiled, real].map(|record| record.entries.get(place));
         if let (Some(ours), Some(theirs)) = (ours, theirs)
-            && (recompiled.pass(ours), recompiled.unit(ours), ours.instance)
-                == (real.pass(theirs), real.unit(theirs), theirs.instance)
+            && key(recompiled, ours) == key(real, theirs)
         {
             // Under two plans outcomes may differ early: an inliner's comes before its call sites.
             match same_plan {
@@ -50,6 +49,13 @@ fn compare(recompiled: &Record, real: &Record) -> Option<String> {
     None
 }
 
+/// What names an action. A pass's alias does not: it depends on whether LLVM had registered the
+/// pass by the time that the plugin first listed them, which varies between threads.
+fn key<'r>(record: &'r Record, entry: &Entry) -> (Kind, &'r str, &'r Unit, u32) {
+    let pass = record.pass(entry);
+    (pass.kind, &pass.name, record.unit(entry), entry.instance)
+}
+
 fn describe(record: &Record, entry: Option<&Entry>) -> String {
     entry.map_or("missing".to_owned(), |entry| {
         let (pass, unit) = (&record.pass(entry).name, &record.unit(entry).name);
@@ -59,7 +65,7 @@ fn describe(record: &Record, entry: Option<&Entry>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use shmbisect_client::{Kind, Pass, Unit};
+    use shmbisect_client::Pass;
 
     use super::*;
 
