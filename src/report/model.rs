@@ -348,6 +348,18 @@ mod tests {
     }
 
     #[test]
+    fn a_report_with_only_the_first_releases_fields_loads() {
+        let json = r#"{"format": 1, "outcome": "fails-unoptimised", "culprits": [], "left": null,
+            "needs_optimisation": [], "flakiness": null, "build": "make", "test": "./app",
+            "tools": ["clang"], "symptom": {"phase": "test", "way": "exit", "modules": []},
+            "cost": {"builds": 2, "compiles": 4, "tests": 5}, "seconds": 1.0, "notes": [],
+            "trials": []}"#;
+        for text in renderings(&serde_json::from_str(json).unwrap()) {
+            assert!(text.contains("it fails without optimisation too"));
+        }
+    }
+
+    #[test]
     fn what_the_search_left_open_is_worded() {
         let finding = Finding {
             outcome: Outcome::Found,

@@ -62,8 +62,9 @@ fn a_library_resumes_from_bitcode() {
     for (profile, options, same_bytes) in [
         // Resumed at their first stage, units go through ThinLTO alone.
         ("debug = true\ncodegen-units = 4", "", false),
+        // With debug information in the program too, rustc's own output varies from run to run.
         (
-            "debug = true\ncodegen-units = 4",
+            "codegen-units = 4\n[profile.release.package.parts]\ndebug = true",
             "--skip stage=compile",
             true,
         ),

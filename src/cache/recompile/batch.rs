@@ -86,11 +86,15 @@ impl Batch {
 
     /// Says why the build must do these jobs itself.
     pub fn log_failure(&self, folder: &Folder, error: &anyhow::Error) -> std::io::Result<()> {
-        let path = folder.logs().join("resume.log");
-        let mut log = File::options().create(true).append(true).open(path)?;
         let name = &self.0[0].bitcode.saved[0].info.name;
         let others = self.0.len() - 1;
-        writeln!(log, "# Cannot resume {name} and {others} more: {error:#}")
+        let line = format!("cannot recompile {name} and {others} more: {error:#}");
+        debug!("{line}");
+        let path = folder.logs().join("resume.log");
+        writeln!(
+            File::options().create(true).append(true).open(path)?,
+            "# {line}"
+        )
     }
 
     /// Compiles in the process group of `leader`, and stores the variants.
