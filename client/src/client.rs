@@ -54,14 +54,14 @@ impl Descriptor<'_> {
 /// Where modules get their decisions. Most programs need only [`Module::open`].
 #[derive(Debug)]
 pub struct Client {
-    source: Source,
+    source: PlanSource,
     job: JobId,
     /// See [`env::MODULE`].
     module_name: Option<String>,
 }
 
 #[derive(Debug)]
-enum Source {
+enum PlanSource {
     Region(Arc<Mapping>),
     Plan(Plan),
 }
@@ -70,7 +70,7 @@ impl Client {
     /// A client that records in `region`, as part of `job`.
     pub fn new(region: &Region, job: JobId) -> Self {
         Self {
-            source: Source::Region(region.mapping.clone()),
+            source: PlanSource::Region(region.mapping.clone()),
             job,
             module_name: None,
         }
@@ -78,20 +78,20 @@ impl Client {
 
     /// A client that obeys `plan` and leaves no record. It knows its job from the environment.
     pub fn with_plan(plan: Plan) -> Result<Self, Error> {
-        Self::in_this_job(Source::Plan(plan))
+        Self::in_this_job(PlanSource::Plan(plan))
     }
 
     /// The client that the [environment](env) asks for, if any.
     pub fn from_env() -> Result<Option<Self>, Error> {
         let source = match (env::get(env::REGION), env::get(env::PLAN)) {
-            (Some(path), _) => Source::Region(Region::open(path)?.mapping),
-            (None, Some(path)) => Source::Plan(Plan::load(path)?),
+            (Some(path), _) => PlanSource::Region(Region::open(path)?.mapping),
+            (None, Some(path)) => PlanSource::Plan(Plan::load(path)?),
             (None, None) => return Ok(None),
         };
         Self::in_this_job(source).map(Some)
     }
 
-    fn in_this_job(source: Source) -> Result<Self, Error> {
+    fn in_this_job(source: PlanSource) -> Result<Self, Error> {
         let text = |name| env::get(name).map(|value| value.to_string_lossy().into_owned());
         let job = text(env::JOB).map(|job| job.trim().parse().map_err(|_| Error::Job(job)));
         Ok(Self {
@@ -134,12 +134,12 @@ impl Client {
 
     pub(crate) fn open_as(&self, info: ModuleInfo) -> Result<Module, Error> {
         match &self.source {
-            Source::Region(mapping) => {
+            PlanSource::Region(mapping) => {
                 let plan = mapping.blame(|| region::module_plan(mapping, &info));
                 let plan = plan.inspect_err(|_| layout::flag(&**mapping, Fault::Damaged))?;
                 Module::register(mapping.clone(), info, plan)
             }
-            Source::Plan(plan) => {
+            PlanSource::Plan(plan) => {
                 let plan = ModulePlan::new(plan, &info);
                 Module::register(Arc::new(scratch_region()?), info, plan)
             }

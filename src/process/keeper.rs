@@ -31,7 +31,7 @@ use nix::unistd::{Pid, getpid, setsid};
 use serde::{Deserialize, Serialize};
 
 use super::bounded_log::BoundedLog;
-use super::table::{self, Process};
+use super::table::{self, ProcessInfo};
 
 /// The keeper's `argv[0]`. The command's words follow it.
 pub(super) const NAME: &str = "shmbisect-keeper";
@@ -247,7 +247,7 @@ impl<'a> Keeper<'a> {
                     }
                 }
             } else {
-                let is_killed = |process: &&Process| {
+                let is_killed = |process: &&ProcessInfo| {
                     kill(process.id, Signal::SIGKILL) != Err(nix::Error::EPERM)
                 };
                 let killed = left.iter().filter(is_killed).count();

@@ -6,14 +6,14 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, getpid};
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Process {
+pub struct ProcessInfo {
     pub id: Pid,
     pub name: String,
     pub parent: Pid,
     pub session: Pid,
 }
 
-impl Process {
+impl ProcessInfo {
     /// Reads `/proc/ID/stat`. The name is in parentheses, and may hold spaces and parentheses.
     fn parse(stat: &str) -> Option<Self> {
         let (id, rest) = stat.split_once(" (")?;
@@ -36,10 +36,10 @@ impl Process {
 
 /// Every process. There are none if `/proc` belongs to another PID namespace, since a signal to
 /// one of its ids would reach the wrong process.
-pub fn all() -> Vec<Process> {
+pub fn all() -> Vec<ProcessInfo> {
     let read = |name: &std::ffi::OsStr| {
         let stat = fs::read(std::path::Path::new("/proc").join(name).join("stat")).ok()?;
-        Process::parse(&String::from_utf8_lossy(&stat))
+        ProcessInfo::parse(&String::from_utf8_lossy(&stat))
     };
     if read("self".as_ref()).is_none_or(|me| me.id != getpid()) {
         return Vec::new();
@@ -52,8 +52,8 @@ pub fn all() -> Vec<Process> {
 }
 
 /// The descendants of this process, parents first.
-pub fn descendants() -> Vec<Process> {
-    let (mut rest, mut found) = (all(), Vec::<Process>::new());
+pub fn descendants() -> Vec<ProcessInfo> {
+    let (mut rest, mut found) = (all(), Vec::<ProcessInfo>::new());
     found.extend(rest.extract_if(.., |process| process.parent == getpid()));
     let mut visited = 0;
     while let Some(parent) = found.get(visited).map(|process| process.id) {
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_name_may_look_like_the_fields_after_it() {
-        let process = Process::parse("12 (a) S 1 (b) R 7 8 9 0 -1").unwrap();
+        let process = ProcessInfo::parse("12 (a) S 1 (b) R 7 8 9 0 -1").unwrap();
         assert_eq!(process.name, "a) S 1 (b");
         let ids = [process.id, process.parent, process.session];
         assert_eq!(ids.map(Pid::as_raw), [12, 7, 9]);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::model::Step;
+use super::model::ReportedAction;
 use crate::search::Verdict;
 
 /// The result of [`investigate`](super::investigate). The default holds nothing.
@@ -66,7 +66,7 @@ pub struct Source {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     /// The action.
-    pub action: Step,
+    pub action: ReportedAction,
     /// A unified diff, a line at a time. `None`: the compiler died in the action.
     pub diff: Option<Vec<String>>,
     /// The diff is from stock `llc`, where every code generation pass runs, and not from the build.

@@ -90,7 +90,7 @@ pub struct Report {
 
 /// An action together with its module.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
+pub struct ReportedAction {
     pub kind: Kind,
     pub module: String,
     pub module_id: ModuleId,
@@ -105,7 +105,7 @@ pub struct Step {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct ReportedCulprit {
-    pub action: Step,
+    pub action: ReportedAction,
     pub bug: u32,
     pub role: Role,
     pub target: String,
@@ -113,8 +113,8 @@ pub(super) struct ReportedCulprit {
     pub launched: bool,
     pub transformation: Option<u32>,
     pub has_counter: bool,
-    pub chain: Vec<Step>,
-    pub workaround: Vec<Step>,
+    pub chain: Vec<ReportedAction>,
+    pub workaround: Vec<ReportedAction>,
     pub skip_cures: Option<bool>,
     pub suspect_back_end: bool,
     /// Its folder, inside the output folder.
@@ -132,7 +132,7 @@ pub(super) struct ReportedCulprit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Left {
     pub modules: Vec<ModuleInfo>,
-    pub actions: Vec<Step>,
+    pub actions: Vec<ReportedAction>,
 }
 
 impl Report {
@@ -161,7 +161,7 @@ impl Report {
             left: finding.left.as_ref().map(|range| Left {
                 modules: range.modules.clone(),
                 actions: (range.modules.first().into_iter())
-                    .flat_map(|module| range.actions.iter().map(|a| Step::new(module, a)))
+                    .flat_map(|module| range.actions.iter().map(|a| ReportedAction::new(module, a)))
                     .collect(),
             }),
             needs_optimisation: finding.needs_optimisation.clone(),
@@ -177,7 +177,7 @@ impl Report {
     }
 }
 
-impl Step {
+impl ReportedAction {
     pub fn new(module: &ModuleInfo, action: &Action) -> Self {
         Self {
             kind: action.pass.kind,
@@ -199,10 +199,10 @@ impl ReportedCulprit {
         found: &search::Culprit,
         evidence: Option<CulpritEvidence>,
     ) -> Self {
-        let steps = |verified: &Option<Verified>| -> Vec<Step> {
+        let steps = |verified: &Option<Verified>| -> Vec<ReportedAction> {
             let actions = verified.iter().flat_map(|verified| &verified.actions);
             actions
-                .map(|(module, action)| Step::new(module, action))
+                .map(|(module, action)| ReportedAction::new(module, action))
                 .collect()
         };
         let plans = plan_files(found);
@@ -213,7 +213,7 @@ impl ReportedCulprit {
             .chain(investigated)
             .collect();
         Self {
-            action: Step::new(&found.module, &found.action),
+            action: ReportedAction::new(&found.module, &found.action),
             bug: found.bug,
             role: found.role,
             target: found.module.target.clone(),

@@ -40,7 +40,7 @@ pub enum Pipeline {
 
 /// A `shmbisect-skip` attribute or annotation.
 #[repr(C)]
-pub struct Mark<'a> {
+pub struct FunctionMark<'a> {
     pub function: Text<'a>,
     pub passes: Text<'a>,
 }
@@ -56,7 +56,7 @@ pub struct Facts<'a> {
     pub target: Text<'a>,
     /// The plan in its metadata, or nothing.
     pub stamp: Text<'a>,
-    marks: *const Mark<'a>,
+    marks: *const FunctionMark<'a>,
     mark_count: usize,
     pub pipeline: Pipeline,
     /// Whether it reads virtual tables through `llvm.type.checked.load`.
@@ -64,7 +64,7 @@ pub struct Facts<'a> {
 }
 
 impl<'a> Facts<'a> {
-    pub fn marks(&self) -> &'a [Mark<'a>] {
+    pub fn marks(&self) -> &'a [FunctionMark<'a>] {
         // SAFETY: these are the data and size of a `SmallVector`, whose data is never null.
         unsafe { slice::from_raw_parts(self.marks, self.mark_count) }
     }

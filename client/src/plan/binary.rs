@@ -62,9 +62,9 @@ pub(super) fn decode(mut bytes: &[u8], only: Option<ModuleId>) -> Result<Plan, P
 
 fn take_plan(input: &mut &[u8], only: Option<ModuleId>) -> Option<Plan> {
     let (default, window, inlining) = (
-        Field::take(input)?,
-        Field::take(input)?,
-        Field::take(input)?,
+        Encodable::take(input)?,
+        Encodable::take(input)?,
+        Encodable::take(input)?,
     );
     let (directory, _) = take_list(input)?.as_chunks::<DIRECTORY_ENTRY>();
     let (general, sections) = (take_list(input)?, take_list(input)?);
@@ -118,12 +118,12 @@ fn take_array<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
 }
 
 /// A value with a byte form. `take` returns `None` for bytes that `put` cannot have written.
-trait Field: Sized {
+trait Encodable: Sized {
     fn put(&self, out: &mut Vec<u8>);
     fn take(input: &mut &[u8]) -> Option<Self>;
 }
 
-impl Field for u32 {
+impl Encodable for u32 {
     fn put(&self, out: &mut Vec<u8>) {
         out.extend(self.to_le_bytes());
     }
@@ -132,7 +132,7 @@ impl Field for u32 {
     }
 }
 
-impl Field for ModuleId {
+impl Encodable for ModuleId {
     fn put(&self, out: &mut Vec<u8>) {
         out.extend(self.0.to_le_bytes());
     }
@@ -144,7 +144,7 @@ impl Field for ModuleId {
 /// One byte: the value's position in the list, which is in the order of declaration.
 macro_rules! choice {
     ($($type:ty: $values:expr;)*) => {$(
-        impl Field for $type {
+        impl Encodable for $type {
             fn put(&self, out: &mut Vec<u8>) {
                 out.push(*self as u8);
             }
@@ -165,12 +165,12 @@ choice! {
 /// The fields, one after another.
 macro_rules! record {
     ($($type:ident { $($field:ident),* })*) => {$(
-        impl Field for $type {
+        impl Encodable for $type {
             fn put(&self, out: &mut Vec<u8>) {
                 $(self.$field.put(out);)*
             }
             fn take(input: &mut &[u8]) -> Option<Self> {
-                Some(Self { $($field: Field::take(input)?),* })
+                Some(Self { $($field: Encodable::take(input)?),* })
             }
         }
     )*};
@@ -182,7 +182,7 @@ record! {
     Window { start, stop }
 }
 
-impl<T: Field> Field for Option<T> {
+impl<T: Encodable> Encodable for Option<T> {
     fn put(&self, out: &mut Vec<u8>) {
         self.is_some().put(out);
         if let Some(value) = self {
@@ -197,7 +197,7 @@ impl<T: Field> Field for Option<T> {
     }
 }
 
-impl<A: Field, B: Field> Field for (A, B) {
+impl<A: Encodable, B: Encodable> Encodable for (A, B) {
     fn put(&self, out: &mut Vec<u8>) {
         self.0.put(out);
         self.1.put(out);
@@ -207,16 +207,16 @@ impl<A: Field, B: Field> Field for (A, B) {
     }
 }
 
-impl Field for RangeInclusive<u32> {
+impl Encodable for RangeInclusive<u32> {
     fn put(&self, out: &mut Vec<u8>) {
         (*self.start(), *self.end()).put(out);
     }
     fn take(input: &mut &[u8]) -> Option<Self> {
-        Field::take(input).map(|(start, end)| start..=end)
+        Encodable::take(input).map(|(start, end)| start..=end)
     }
 }
 
-impl Field for Pattern {
+impl Encodable for Pattern {
     fn put(&self, out: &mut Vec<u8>) {
         self.is_exact().put(out);
         put_list(self.text().as_bytes(), out);
@@ -232,7 +232,7 @@ impl Field for Pattern {
     }
 }
 
-impl Field for Replay {
+impl Encodable for Replay {
     fn put(&self, out: &mut Vec<u8>) {
         put_list(self.to_string().as_bytes(), out);
     }

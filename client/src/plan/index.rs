@@ -48,14 +48,14 @@ impl<'a> Key<'a> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Index {
+pub(super) struct RuleIndex {
     rules: Vec<Rule>,
     shapes: Vec<Shape>,
     /// Positions in `rules`, ascending.
     buckets: HashMap<u64, Vec<usize>>,
 }
 
-impl Index {
+impl RuleIndex {
     pub(super) fn new(rules: Vec<Rule>) -> Self {
         let mut shapes = Vec::new();
         let mut buckets = HashMap::<u64, Vec<usize>>::with_capacity(rules.len());

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Decision, Plan, PlanError, Rule, Window, binary, index::Index, window::WindowProgress,
+    Decision, Plan, PlanError, Rule, Window, binary, index::RuleIndex, window::WindowProgress,
 };
 use crate::{ModuleInfo, Pass, Unit, inlining::Replay};
 
@@ -11,7 +11,7 @@ use crate::{ModuleInfo, Pass, Unit, inlining::Replay};
 #[derive(Debug)]
 pub struct ModulePlan {
     default: Decision,
-    index: Index,
+    index: RuleIndex,
     window: Option<Box<WindowProgress>>,
     inlining: Option<Replay>,
     digest: u64,
@@ -51,7 +51,7 @@ impl ModulePlan {
             digest: plan.digest(),
             default: plan.default,
             inlining: plan.inlining,
-            index: Index::new(plan.rules),
+            index: RuleIndex::new(plan.rules),
             window: (plan.window != Window::default())
                 .then(|| Box::new(WindowProgress::new(plan.window))),
         }

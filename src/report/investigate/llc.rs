@@ -13,7 +13,7 @@ use crate::{
     report::{
         JobCommand,
         evidence::{Change, CulpritEvidence, Shows},
-        model::Step,
+        model::ReportedAction,
     },
     search::Culprit,
 };
@@ -69,7 +69,7 @@ pub(super) fn reproduce(
         Ran::Done { stderr, .. } => {
             if let Some((argument, rows)) = machine_change(&stderr, &culprit.action) {
                 facts.changes.push(Change {
-                    action: Step::new(&culprit.module, &culprit.action),
+                    action: ReportedAction::new(&culprit.module, &culprit.action),
                     diff: Some(rows),
                     from_llc: true,
                 });

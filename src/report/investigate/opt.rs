@@ -14,7 +14,7 @@ use shmbisect_client::{
 
 use super::{
     ir::{self, IrModule},
-    pipeline::Pipeline,
+    pipeline::PrintedPipeline,
     scrub::Scrubber,
     stock::{Draft, Ran, ScriptCheck, Stock, command},
 };
@@ -59,7 +59,7 @@ pub(super) fn reproduce(
         "",
     )?;
     let printed = printed.unwrap_or_default();
-    let pipeline = Pipeline::parse(&printed);
+    let pipeline = PrintedPipeline::parse(&printed);
 
     let last = steps.last().expect("the caller checked");
     let (before, after) = (
@@ -108,7 +108,7 @@ pub(super) fn reproduce(
 }
 
 /// Arguments for `opt`. Only the last step's spelling varies.
-fn attempts(pipeline: &Pipeline, steps: &[Snapshot]) -> Vec<Vec<String>> {
+fn attempts(pipeline: &PrintedPipeline, steps: &[Snapshot]) -> Vec<Vec<String>> {
     let mut spellings: Vec<_> = steps.iter().map(|step| pipeline.spellings(step)).collect();
     let last = spellings.pop().unwrap_or_default();
     let earlier: String = spellings

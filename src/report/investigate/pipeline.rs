@@ -9,9 +9,9 @@ use shmbisect_client::{
 };
 
 /// The passes of a printed pipeline in order, each with the adaptor directly around it.
-pub(super) struct Pipeline<'a>(Vec<(&'a str, &'a str)>);
+pub(super) struct PrintedPipeline<'a>(Vec<(&'a str, &'a str)>);
 
-impl<'a> Pipeline<'a> {
+impl<'a> PrintedPipeline<'a> {
     pub(super) fn parse(text: &'a str) -> Self {
         let (mut passes, mut adaptors) = (Vec::new(), Vec::new());
         for piece in text.trim().split_inclusive([',', '(', ')']) {
@@ -63,8 +63,9 @@ impl<'a> Pipeline<'a> {
 
 #[test]
 fn finds_each_pass_and_its_adaptor() {
-    let pipeline =
-        Pipeline::parse("ipsccp,function<eager-inv>(sroa<a;b>,loop-mssa(licm),dse),verify\n");
+    let pipeline = PrintedPipeline::parse(
+        "ipsccp,function<eager-inv>(sroa<a;b>,loop-mssa(licm),dse),verify\n",
+    );
     let expected = [
         ("ipsccp", ""),
         ("sroa<a;b>", "function<eager-inv>"),

@@ -14,7 +14,7 @@ use crate::{
     report::{
         JobCommand, Lab,
         evidence::{Change, CulpritEvidence, Source},
-        model::Step,
+        model::ReportedAction,
     },
     search::{Culprit, Verified},
 };
@@ -141,7 +141,7 @@ fn change(
         after.map(|after| diff::modules(&ir::IrModule::new(&before), &ir::IrModule::new(&after)));
     let (diff, source_lines) = diff.map(|diff| (diff.rows, diff.source_lines)).unzip();
     let change = Change {
-        action: Step::new(&culprit.module, &snapshot.action),
+        action: ReportedAction::new(&culprit.module, &snapshot.action),
         diff,
         from_llc: false,
     };

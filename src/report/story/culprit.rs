@@ -11,7 +11,7 @@ use crate::{
         Report, Run,
         evidence::{Change, CulpritEvidence, Experiment, Idea, Reproducer, Shows, Source, passed},
         file,
-        model::{ReportedCulprit, Step},
+        model::{ReportedAction, ReportedCulprit},
         prose::{Block, Phrase, code, facts, say, shell, words},
     },
     search::{Role, Verdict},
@@ -174,7 +174,7 @@ fn source(source: &Source) -> Block {
     }
 }
 
-fn symbol(action: &Step) -> Vec<Block> {
+fn symbol(action: &ReportedAction) -> Vec<Block> {
     let mangled = action
         .function
         .iter()
@@ -218,7 +218,7 @@ fn transformation(culprit: &ReportedCulprit) -> Vec<Block> {
     }
 }
 
-fn steps(steps: &[Step], home: &Step) -> Block {
+fn steps(steps: &[ReportedAction], home: &ReportedAction) -> Block {
     Block::List(steps.iter().map(|step| step.describe_from(home)).collect())
 }
 
@@ -290,7 +290,7 @@ fn back_end(experiments: &[Experiment]) -> Vec<Block> {
     )]]
 }
 
-fn cure(experiments: &[Experiment], action: &Step) -> Vec<Block> {
+fn cure(experiments: &[Experiment], action: &ReportedAction) -> Vec<Block> {
     let Some(good) = passed(experiments) else {
         let failures = failures(experiments);
         return Vec::from_iter(

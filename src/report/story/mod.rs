@@ -10,7 +10,7 @@ use shmbisect_client::{Kind, MODULE_UNIT, ModuleId};
 use super::{
     BUILD_COMMAND, Report, Run, TEST_COMMAND,
     evidence::Change,
-    model::Step,
+    model::ReportedAction,
     prose::{Block, Fact, Phrase, code, facts, say, shell, words},
 };
 use crate::model::{FailureKind, Phase, Unsearched};
@@ -219,7 +219,7 @@ fn module(name: &str, stage: &str, id: ModuleId) -> Phrase {
     words![name, stage_suffix(stage)]
 }
 
-impl Step {
+impl ReportedAction {
     /// `instcombine #2 on main`.
     fn describe(&self) -> Phrase {
         let instance = match self.instance {
@@ -244,7 +244,7 @@ impl Step {
     }
 
     /// Names the module only if it is not that of `home`.
-    fn describe_from(&self, home: &Step) -> Phrase {
+    fn describe_from(&self, home: &ReportedAction) -> Phrase {
         match self.module_id == home.module_id {
             true => self.describe(),
             false => self.locate(),

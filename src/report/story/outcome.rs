@@ -8,7 +8,7 @@ use crate::{
     names::count,
     report::{
         Report, Run,
-        model::{Left, Step},
+        model::{Left, ReportedAction},
         prose::{Block, Phrase, code, facts, say},
     },
     search::{Outcome, Unresolved},
@@ -117,7 +117,7 @@ fn suspects(left: &Left) -> Vec<Block> {
         (false, true) => vec![say![modules]],
         (false, false) => vec![
             say!["One of these actions in ", modules, ":"],
-            Block::List(left.actions.iter().map(Step::describe).collect()),
+            Block::List(left.actions.iter().map(ReportedAction::describe).collect()),
         ],
     }
 }
