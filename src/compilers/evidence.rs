@@ -2,7 +2,7 @@
 
 /// Reads and spells one compiler's options. A flag from here is only a guess until a build with it
 /// passes, so the answers need not be complete.
-pub trait Flags {
+pub trait FlagSyntax {
     /// The flags among `args` that steer optimisation and code generation, each as one word.
     fn code_flags(&self, args: &[String]) -> Vec<String>;
 

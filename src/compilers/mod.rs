@@ -15,7 +15,7 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::Result;
 
-pub use evidence::{Advice, Attribute, Flags};
+pub use evidence::{Advice, Attribute, FlagSyntax};
 pub use recompile::Recompile;
 
 use crate::attach::{Environment, Hooks};
@@ -54,7 +54,7 @@ pub trait Compiler: Sync {
     }
 
     /// How a report reads and spells this compiler's options.
-    fn flags(&self) -> &dyn Flags;
+    fn flags(&self) -> &dyn FlagSyntax;
 
     /// Whether a job's working folder is one that the build writes in.
     fn runs_in_build_folder(&self) -> bool {

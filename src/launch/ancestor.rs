@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 /// A process that is waiting for this one.
-pub struct Process(PathBuf);
+pub struct Ancestor(PathBuf);
 
-impl Process {
+impl Ancestor {
     /// The one that started this process.
     pub fn parent() -> Self {
         Self(format!("/proc/{}", nix::unistd::getppid()).into())

@@ -27,7 +27,7 @@ pub struct JobIdentity {
 
 /// One of the jobs that have the same hash.
 #[derive(Serialize, Deserialize)]
-struct Member {
+struct KnownJob {
     id: JobId,
     program: PathBuf,
     triggers: Vec<PathBuf>,
@@ -135,12 +135,12 @@ fn claim(
     file.file().lock()?;
     let mut text = String::new();
     file.read_to_string(&mut text)?;
-    let mut lists = serde_json::Deserializer::from_str(&text).into_iter::<Vec<Member>>();
+    let mut lists = serde_json::Deserializer::from_str(&text).into_iter::<Vec<KnownJob>>();
     let mut members = lists.next().and_then(Result::ok).unwrap_or_default();
 
-    let is_same = |it: &Member| it.program == job.program && it.triggers == job.triggers;
+    let is_same = |it: &KnownJob| it.program == job.program && it.triggers == job.triggers;
     // The user has changed the compiler, or the output or the folder had a temporary name.
-    let is_earlier = |it: &Member| {
+    let is_earlier = |it: &KnownJob| {
         let is_renamed = it.program == job.program && !it.triggers.iter().any(|path| path.exists());
         it.build != build && (it.triggers == job.triggers || is_renamed || has_moved)
     };
@@ -154,7 +154,7 @@ fn claim(
             JobId(files::hash(&(hash, outputs, relative(&job.program, root))))
         }
     };
-    members.push(Member {
+    members.push(KnownJob {
         id,
         program: job.program.clone(),
         triggers: job.triggers.clone(),

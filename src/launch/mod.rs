@@ -21,7 +21,7 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
 
-pub use ancestor::Process;
+pub use ancestor::Ancestor;
 pub use answers::Answer;
 pub use invocation::{Invocation, Variables, run_with, with_variables};
 pub use job::{Job, is_probe, is_stream};

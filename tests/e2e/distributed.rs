@@ -282,6 +282,30 @@ fn sccache_neither_serves_a_trial_nor_keeps_one() {
 }
 
 #[test]
+fn a_server_that_the_build_names_never_serves_a_planned_object_later() {
+    let mut project = planted("SCCACHE_SERVER_PORT=$(OWN_PORT) sccache", "", 0, "result");
+    let server = sccache_server(&mut project);
+    project.set("OWN_PORT", &server.port.to_string()).sh("make");
+    let ordinary = project.contents();
+    project.sh("shmbisect exec --clean 'make clean' --skip '*' -- make && ./app");
+    project.sh("make clean && make");
+    assert_eq!(project.contents(), ordinary);
+}
+
+#[test]
+fn sccache_is_not_sent_to_a_port_that_another_program_listens_on() {
+    let project = Project::new();
+    let port = || -> u16 {
+        let printed = project.run("shmbisect exec -- printenv SCCACHE_SERVER_PORT");
+        printed.stdout.trim().parse().unwrap()
+    };
+    let usual = port();
+    assert_eq!(port(), usual);
+    let _listener = TcpListener::bind(("127.0.0.1", usual)).unwrap();
+    assert_ne!(port(), usual);
+}
+
+#[test]
 fn sccache_is_left_out_as_cargos_wrapper() {
     let mut project = Project::new();
     let _server = sccache_server(&mut project);

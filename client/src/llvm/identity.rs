@@ -15,13 +15,13 @@ pub const THIN_LTO: &str = "thin-lto";
 pub const LTO: &str = "lto";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Tool {
+enum HostProgram {
     Linker,
     Rustc,
     Other,
 }
 
-impl Tool {
+impl HostProgram {
     fn this() -> Self {
         let program = current_exe().unwrap_or_default();
         match program.file_name().unwrap_or_default().to_string_lossy() {
@@ -44,32 +44,32 @@ pub(super) struct Identity {
 
 impl Identity {
     pub fn of(facts: &Facts) -> Self {
-        let tool = Tool::this();
+        let tool = HostProgram::this();
         let stage = stage(facts.pipeline);
         let (identifier, source) = (facts.identifier.get(), facts.source.get());
         let (name, origin) = match (tool, stage) {
             // rustc merges the others into its largest module, which varies with the plan.
-            (Tool::Rustc, LTO) => (crate_name(), String::new()),
-            (Tool::Rustc, _) => (
+            (HostProgram::Rustc, LTO) => (crate_name(), String::new()),
+            (HostProgram::Rustc, _) => (
                 names::codegen_unit(&identifier, &crate_name()),
                 identifier.into(),
             ),
-            (Tool::Linker, LTO) => {
+            (HostProgram::Linker, LTO) => {
                 let output = env::get(env::MODULE).map(|name| name.to_string_lossy().into_owned());
                 (output.unwrap_or(source.into()), String::new())
             }
-            (Tool::Linker, _) => {
+            (HostProgram::Linker, _) => {
                 let input = inputs::stable_name(&identifier, &inputs::temporary_folder());
                 (from_root(&source), from_root(&input))
             }
-            (Tool::Other, _) => (from_root(&source), String::new()),
+            (HostProgram::Other, _) => (from_root(&source), String::new()),
         };
         Self {
             name,
             stage,
             target: facts.target.get().into(),
             origin,
-            is_multithreaded: stage == THIN_LTO || (tool, stage) == (Tool::Rustc, COMPILE),
+            is_multithreaded: stage == THIN_LTO || (tool, stage) == (HostProgram::Rustc, COMPILE),
         }
     }
 
@@ -88,7 +88,7 @@ pub(super) fn stage(pipeline: Pipeline) -> &'static str {
         Pipeline::FullLink => LTO,
         Pipeline::ThinLink => THIN_LTO,
         // ThinLTO's pipeline for -O0 has no extension points.
-        Pipeline::Unknown if Tool::this() != Tool::Other => THIN_LTO,
+        Pipeline::Unknown if HostProgram::this() != HostProgram::Other => THIN_LTO,
         Pipeline::Unknown | Pipeline::PerModule => COMPILE,
     }
 }

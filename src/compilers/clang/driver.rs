@@ -12,7 +12,7 @@ use super::args::DriverArgs;
 use super::attach::{OVERRIDE, unhook};
 use crate::attach::user_value;
 use crate::files;
-use crate::launch::{Process, lossy, response};
+use crate::launch::{Ancestor, lossy, response};
 use crate::toolchain::cache;
 
 /// A command that the build gave to a driver.
@@ -41,7 +41,7 @@ impl Driver {
 
     /// The driver that started this process, if one did.
     pub fn parent() -> Result<Option<Self>> {
-        let mut process = Process::parent();
+        let mut process = Ancestor::parent();
         let is_wrapper = |program: &Path| {
             (program.file_name())
                 .is_some_and(|name| name.as_bytes().starts_with(b"clang-linker-wrapper"))
@@ -110,6 +110,7 @@ fn is_driver(program: &Path) -> Result<bool> {
     }
     let answer = cache::fact("is-clang", program, || {
         let found = memchr::memmem::find(&fs_err::read(program)?, OVERRIDE.as_bytes());
+        // These hold the variable's name only in order to hash its value.
         let is_cache = program.ends_with("sccache") || program.ends_with("ccache");
         Ok((found.is_some() && !is_cache).to_string())
     })?;

@@ -2,7 +2,7 @@
 
 use super::Clang;
 use crate::compilers::evidence::{last_value, level_named, select};
-use crate::compilers::{Advice, Attribute, Flags};
+use crate::compilers::{Advice, Attribute, FlagSyntax};
 
 /// clang's own flag for turning a pass off.
 const PASS_FLAGS: [(&str, &str); 7] = [
@@ -15,7 +15,7 @@ const PASS_FLAGS: [(&str, &str); 7] = [
     ("global-isel", "-fno-global-isel"),
 ];
 
-impl Flags for Clang {
+impl FlagSyntax for Clang {
     fn code_flags(&self, args: &[String]) -> Vec<String> {
         let separate = [
             ("--target", "--target="),

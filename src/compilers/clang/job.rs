@@ -17,7 +17,7 @@ use super::distcc::{self, Distributed, Route};
 use super::driver::Driver;
 use super::local::Local;
 use super::paused::Paused;
-use super::step::{Files, Step};
+use super::step::{Cc1Step, Files};
 use crate::compilers::llvm;
 use crate::folder::Folder;
 use crate::launch::{
@@ -116,7 +116,7 @@ impl Stopped {
     }
 
     /// `None` if it runs no pass, or is a configure step's test.
-    fn step(&self, folder: &Folder, cwd: &Path) -> Option<Step> {
+    fn step(&self, folder: &Folder, cwd: &Path) -> Option<Cc1Step> {
         let probes = |files: &Files| {
             is_probe(cwd, files.source.as_ref()) || is_probe(cwd, files.output.as_ref())
         };
@@ -126,7 +126,7 @@ impl Stopped {
             return None;
         }
         let step = match (&self.driver, self.is_child) {
-            (Some(driver), false) => Step::in_driver(folder, driver).unwrap_or_else(|_| {
+            (Some(driver), false) => Cc1Step::in_driver(folder, driver).unwrap_or_else(|_| {
                 // It cannot be asked twice, as when a response file was a pipe. The guess names the
                 // job, and nothing is stored.
                 let traits = Traits {
@@ -134,11 +134,11 @@ impl Stopped {
                     ..Traits::default()
                 };
                 let guess = guess.filter(|_| !driver.args.only_parses())?;
-                let mut step = Step::alone(guess, traits, None);
+                let mut step = Cc1Step::alone(guess, traits, None);
                 step.product.take_if(|_| !driver.args.names_output());
                 Some(step)
             }),
-            (driver, _) => Step::in_child(folder, driver.as_ref(), &lossy(&self.line)),
+            (driver, _) => Cc1Step::in_child(folder, driver.as_ref(), &lossy(&self.line)),
         };
         step.filter(|step| !probes(&step.files))
     }
@@ -176,7 +176,7 @@ impl Stopped {
         replace_with(self.ordinary().env(UNHOOKED, id))
     }
 
-    fn job(&self, step: &Step, cwd: &Path) -> Job {
+    fn job(&self, step: &Cc1Step, cwd: &Path) -> Job {
         let Files {
             source,
             output,

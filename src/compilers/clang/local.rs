@@ -14,13 +14,14 @@ use super::cc1::Recorded;
 use super::driver::with_temporaries;
 use super::job::Stopped;
 use super::paused::Paused;
-use super::step::{Step, position};
+use super::step::{Cc1Step, position};
 use crate::cache::{Inputs, ReplayCommand, inputs};
 use crate::launch::{Invocation, Variables, is_stream, lossy, run_with};
 
+/// A step that is ready to run.
 pub struct Local {
     stopped: Stopped,
-    step: Step,
+    step: Cc1Step,
     paused: Option<Paused>,
     /// The file in which the compiler lists what it included.
     includes: PathBuf,
@@ -28,7 +29,7 @@ pub struct Local {
 }
 
 impl Local {
-    pub fn new(stopped: Stopped, step: Step, paused: Paused, plugin: PathBuf) -> Self {
+    pub fn new(stopped: Stopped, step: Cc1Step, paused: Paused, plugin: PathBuf) -> Self {
         Self {
             includes: paused.includes(),
             paused: Some(paused),

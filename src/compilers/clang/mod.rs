@@ -21,7 +21,7 @@ use anyhow::Result;
 
 pub(super) use driver::{Driver, with_temporaries};
 
-use super::{Compiler, Flags, Plugin, Recompile, llvm};
+use super::{Compiler, FlagSyntax, Plugin, Recompile, llvm};
 use crate::attach::{Environment, Hooks};
 use crate::toolchain::{Check, Probe};
 
@@ -62,7 +62,7 @@ impl Compiler for Clang {
         Some(self)
     }
 
-    fn flags(&self) -> &dyn Flags {
+    fn flags(&self) -> &dyn FlagSyntax {
         self
     }
 

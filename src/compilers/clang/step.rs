@@ -18,7 +18,7 @@ use crate::launch::{Answer, is_stream, lossy};
 
 /// One `-cc1` step that runs passes.
 #[derive(Debug)]
-pub struct Step {
+pub struct Cc1Step {
     pub files: Files,
     pub traits: Traits,
     /// The user's source that it comes from. An earlier step may have made its own.
@@ -67,7 +67,7 @@ fn may_be_input(operand: &str) -> bool {
     is_stream(operand.as_ref()) || Path::new(operand).is_file()
 }
 
-impl Step {
+impl Cc1Step {
     /// The step that the driver runs in its own process. `None` if it runs no pass.
     pub fn in_driver(folder: &Folder, driver: &Driver) -> Result<Option<Self>> {
         let guess = Files::guess(driver);

@@ -1,12 +1,12 @@
 //! lld's options, for the report.
 
 use super::Linker;
-use crate::compilers::Flags;
+use crate::compilers::FlagSyntax;
 use crate::compilers::evidence::{last_value, level_named, select};
 
 const LEVEL: [&str; 2] = ["--lto-O", "-plugin-opt=O"];
 
-impl Flags for Linker {
+impl FlagSyntax for Linker {
     fn code_flags(&self, args: &[String]) -> Vec<String> {
         let starts = ["-O", "-mllvm", LEVEL[0], LEVEL[1]];
         select(args, &[("-mllvm", "-mllvm=")], &starts)

@@ -11,7 +11,7 @@ use std::process::ExitStatus;
 
 use anyhow::{Result, bail};
 
-use super::{Compiler, Flags, Plugin, llvm};
+use super::{Compiler, FlagSyntax, Plugin, llvm};
 use crate::attach::{Environment, Hooks};
 use crate::toolchain::{Check, Probe};
 
@@ -49,7 +49,7 @@ impl Compiler for Linker {
         bail!("a linker is tried through its compiler: name the clang that runs it")
     }
 
-    fn flags(&self) -> &dyn Flags {
+    fn flags(&self) -> &dyn FlagSyntax {
         self
     }
 }

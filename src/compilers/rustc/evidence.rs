@@ -2,9 +2,9 @@
 
 use super::Rustc;
 use crate::compilers::evidence::{last_value, level_named, select};
-use crate::compilers::{Advice, Attribute, Flags};
+use crate::compilers::{Advice, Attribute, FlagSyntax};
 
-impl Flags for Rustc {
+impl FlagSyntax for Rustc {
     fn code_flags(&self, args: &[String]) -> Vec<String> {
         let starts = [
             "-O",

@@ -15,7 +15,7 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::Result;
 
-use super::{Compiler, Flags, Plugin, Recompile, llvm};
+use super::{Compiler, FlagSyntax, Plugin, Recompile, llvm};
 use crate::attach::{Environment, Hooks};
 use crate::toolchain::{Check, Probe, unattached};
 
@@ -81,7 +81,7 @@ impl Compiler for Rustc {
         Some(self)
     }
 
-    fn flags(&self) -> &dyn Flags {
+    fn flags(&self) -> &dyn FlagSyntax {
         self
     }
 

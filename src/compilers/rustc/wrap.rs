@@ -14,7 +14,7 @@ use cargo_config2::{Config, ResolveOptions};
 use super::locate::{in_sysroot, preload};
 use super::{HOOK_NAME, WRAPPER, job};
 use crate::attach::Hooks;
-use crate::launch::{Process, Ticket, replace_with};
+use crate::launch::{Ancestor, Ticket, replace_with};
 use crate::toolchain::{bundle, resolve};
 
 /// The user's own `RUSTC_WRAPPER`. As for Cargo, an empty one overrides the configuration.
@@ -54,7 +54,7 @@ pub fn wrapped(args: &[OsString]) -> Result<ExitStatus> {
 fn configured_wrapper() -> Option<OsString> {
     let variables = env::vars_os().filter(|(name, _)| name != WRAPPER);
     let options = ResolveOptions::default().env(variables);
-    let config = Config::load_with_options(Process::parent().cwd().ok()?, options).ok()?;
+    let config = Config::load_with_options(Ancestor::parent().cwd().ok()?, options).ok()?;
     Some(config.build.rustc_wrapper?.into())
 }
 

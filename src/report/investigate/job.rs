@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::compilers::{self, Flags};
+use crate::compilers::{self, FlagSyntax};
 use crate::report::JobCommand;
 
 impl JobCommand {
@@ -22,7 +22,7 @@ impl JobCommand {
     }
 
     /// How its compiler's options are read and spelt.
-    pub(super) fn flags(&self) -> &'static dyn Flags {
+    pub(super) fn flags(&self) -> &'static dyn FlagSyntax {
         compilers::of(self.tool).flags()
     }
 

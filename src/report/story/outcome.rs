@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Chapter, module, shortened};
-use crate::compilers::{self, Advice, Flags};
+use crate::compilers::{self, Advice, FlagSyntax};
 use crate::{
     names::count,
     report::{
@@ -183,7 +183,7 @@ pub(super) fn sanitizers(run: &Run) -> Vec<Block> {
 }
 
 /// What each compiler of the build advises. A client that attached by itself gets the default's.
-fn advice(run: &Run, topic: fn(&dyn Flags) -> &'static [Advice]) -> Vec<Block> {
+fn advice(run: &Run, topic: fn(&dyn FlagSyntax) -> &'static [Advice]) -> Vec<Block> {
     let of = |compiler: &dyn compilers::Compiler| topic(compiler.flags());
     let mut all = Vec::from_iter(run.tools.iter().flat_map(|&tool| of(compilers::of(tool))));
     if all.is_empty() {

@@ -23,7 +23,7 @@ use super::args::DriverArgs;
 use crate::attach;
 use crate::cache::{Inputs, ReplayCommand};
 use crate::files::{self, hash_file};
-use crate::launch::{Invocation, Launch, Process, Ticket, Variables, lossy, response};
+use crate::launch::{Ancestor, Invocation, Launch, Ticket, Variables, lossy, response};
 pub use remote_job::serve;
 use remote_job::{INCLUDES, RemoteJob, RemoteResult, WORKER, preprocessed_extension};
 
@@ -37,7 +37,10 @@ pub fn stop_escape() -> Result<()> {
         && attach::distcc::has_own_hosts()
         && Ticket::current()?.is_some()
     {
-        let line = lossy(&response::expand(&Process::parent().line()?, response::gnu));
+        let line = lossy(&response::expand(
+            &Ancestor::parent().line()?,
+            response::gnu,
+        ));
         ensure!(
             DriverArgs::parse(&line).only_parses(),
             "the build sets DISTCC_HOSTS itself, so distcc must fall back on this machine before \
@@ -78,7 +81,7 @@ impl Route {
         if !attach::distcc::is_caller() || attach::distcc::shares_locks()? {
             return Ok(None);
         }
-        let distcc = Process::parent().program()?;
+        let distcc = Ancestor::parent().program()?;
         let job = &launch.job;
         let stays = |arg: &String| {
             arg.starts_with("-x") || arg == "-march=native" || arg == "-mtune=native"
