@@ -39,7 +39,7 @@ pub struct Ticket {
 pub struct Tweak {
     /// The job.
     pub job: JobId,
-    /// FlagSyntax to add to its command.
+    /// Flags to add to its command.
     pub flags: Vec<String>,
     /// A module whose IR is to be written out, and the folder for it.
     pub snapshots: Option<(ModuleId, PathBuf)>,
