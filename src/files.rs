@@ -26,7 +26,8 @@ pub fn replace_unnoticed(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     replace_then(path, bytes, mode, |file| file.set_modified(modified))
 }
 
-fn replace_then(
+/// Like [`replace`], and `finish` has the new file before it takes the old one's place.
+pub fn replace_then(
     path: &Path,
     bytes: &[u8],
     mode: u32,
@@ -43,6 +44,16 @@ fn replace_then(
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Copies a file, with its time, in one step.
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    let partial = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(to))?;
+    fs_err::copy(from, &partial)?;
+    let modified = fs_err::metadata(from)?.modified()?;
+    partial.as_file().set_modified(modified)?;
+    partial.persist(to)?;
+    Ok(())
 }
 
 /// Replaces a file with a value, as JSON.

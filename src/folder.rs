@@ -43,6 +43,40 @@ impl Folder {
         self.0.join("session")
     }
 
+    /// What was asked for, and what the tree holds.
+    pub fn state(&self) -> PathBuf {
+        self.session().join("state.json")
+    }
+
+    /// The verdicts so far.
+    pub fn trials(&self) -> PathBuf {
+        self.session().join("trials.jsonl")
+    }
+
+    /// Holds the last search's session and logs, until a new search has its first verdict.
+    pub fn previous(&self) -> Self {
+        Self(self.0.join("previous-search"))
+    }
+
+    /// The subfolders that outlive a command.
+    pub fn kept(&self) -> Vec<PathBuf> {
+        vec![
+            self.logs(),
+            self.session(),
+            self.tainted(),
+            self.previous().0,
+        ]
+    }
+
+    /// Whether the path is one of the subfolders that we write in some output folder.
+    pub fn is_own_subfolder(path: &Path) -> bool {
+        let folder = Self(path.with_file_name(""));
+        let is_culprit =
+            (path.file_name()).is_some_and(|it| it.as_encoded_bytes().starts_with(b"culprit-"));
+        (is_culprit || folder.work() == path || folder.kept().iter().any(|it| it == path))
+            && folder.lock().exists()
+    }
+
     /// What only a search in progress needs.
     pub fn work(&self) -> PathBuf {
         self.0.join("work")
@@ -54,8 +88,8 @@ impl Folder {
     }
 
     /// Where the launchers of one build leave their receipts.
-    pub fn receipts(&self, build: u64) -> PathBuf {
-        self.work().join("receipts").join(build.to_string())
+    pub fn results(&self, build: u64) -> PathBuf {
+        self.work().join("results").join(build.to_string())
     }
 
     /// The open build's plan, encoded, for jobs that cannot see its region.
@@ -65,7 +99,7 @@ impl Folder {
 
     /// The region that those jobs make, which goes when their receipts do.
     pub fn spare_region(&self, build: u64) -> PathBuf {
-        self.receipts(build).join("region")
+        self.results(build).join("region")
     }
 
     /// What is known of a job that goes to distcc's workers.
@@ -73,14 +107,24 @@ impl Folder {
         self.work().join(format!("distcc-{job}.json"))
     }
 
+    /// The stored variants of all commands.
+    pub fn store(&self) -> PathBuf {
+        self.work().join("store")
+    }
+
     /// The stored variants of one command.
-    pub fn shelf(&self, command: u64) -> PathBuf {
-        self.work().join(format!("store/{command:016x}"))
+    pub fn cache_entry(&self, command: u64) -> PathBuf {
+        self.store().join(format!("{command:016x}"))
+    }
+
+    /// The jobs' command lines.
+    pub fn commands(&self) -> PathBuf {
+        self.session().join("commands")
     }
 
     /// A job's command line.
     pub fn command(&self, job: JobId) -> PathBuf {
-        self.session().join(format!("commands/{job}.json"))
+        self.commands().join(format!("{job}.json"))
     }
 
     /// Which job last wrote to a place.
@@ -99,11 +143,7 @@ impl Folder {
 
     /// Forgets the jobs' ids and all that is stored of them.
     pub fn clear_jobs(&self) -> Result<()> {
-        for path in [
-            self.work(),
-            self.session().join("commands"),
-            self.session().join("places"),
-        ] {
+        for path in [self.work(), self.commands(), self.session().join("places")] {
             files::if_present(fs_err::remove_dir_all(path))?;
         }
         Ok(())

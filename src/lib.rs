@@ -16,5 +16,6 @@ pub mod report;
 pub mod search;
 mod session;
 mod toolchain;
+mod tree;
 
 pub use process::keep_if_asked;

@@ -79,6 +79,17 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{plural}", indicatif::HumanCount(number))
 }
 
+/// A few of the names in order, and how many more there are.
+pub fn some_of(names: impl IntoIterator<Item = String>) -> String {
+    const SHOWN: usize = 5;
+    let names = std::collections::BTreeSet::from_iter(names);
+    let list = Vec::from_iter(names.iter().take(SHOWN).map(|name| printable(name))).join(", ");
+    match names.len().saturating_sub(SHOWN) {
+        0 => list,
+        more => format!("{list} and {more} more"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

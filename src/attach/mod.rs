@@ -18,7 +18,7 @@ use crate::{compilers, folder::Folder};
 pub const SESSION: &str = "SHMBISECT_SESSION";
 
 /// What attaches a build to the session in `folder`.
-pub fn environment(folder: &Folder, region: &Path, _root: &Path) -> Result<Environment> {
+pub fn environment(folder: &Folder, region: &Path) -> Result<Environment> {
     let mut environment = Environment::default();
     environment
         .set(shmbisect_client::env::REGION, region)

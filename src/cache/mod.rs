@@ -2,12 +2,15 @@
 
 mod agreement;
 mod bitcode;
+mod in_place;
 pub mod inputs;
 pub mod recompile;
 mod replay_command;
+mod shortcuts;
 mod store;
 
 pub use bitcode::{SavedBitcode, SavedModule};
 pub use inputs::{Checked, Input, Inputs};
 pub use replay_command::ReplayCommand;
+pub use shortcuts::Shortcuts;
 pub use store::{CacheEntry, Index, Variant};

@@ -89,7 +89,7 @@ impl Index {
 
     /// Takes no lock. A damaged index is as good as none: the job compiles.
     pub fn read(folder: &Folder, command: u64) -> Self {
-        let bytes = std::fs::read(folder.shelf(command).join(INDEX)).unwrap_or_default();
+        let bytes = std::fs::read(folder.cache_entry(command).join(INDEX)).unwrap_or_default();
         postcard::from_bytes(&bytes).unwrap_or_default()
     }
 
@@ -127,7 +127,7 @@ impl CacheEntry {
 
     /// Opens the entry to add to it. Nothing may be served from it.
     pub fn open_as_it_is(folder: &Folder, command: u64) -> Result<Self> {
-        let path = folder.shelf(command);
+        let path = folder.cache_entry(command);
         fs_err::create_dir_all(&path)?;
         let lock = File::open(&path)?;
         lock.lock()?;
@@ -141,7 +141,7 @@ impl CacheEntry {
 
     /// Where a module's bitcode is kept.
     pub fn bitcode(folder: &Folder, command: u64, module: impl Display) -> PathBuf {
-        folder.shelf(command).join(bitcode_name(module))
+        folder.cache_entry(command).join(bitcode_name(module))
     }
 
     /// Copies a variant to `outputs`. False if its files are lost or damaged.

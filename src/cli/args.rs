@@ -15,7 +15,7 @@ use crate::cli::package::PackageOptions;
 use crate::cli::plan_options::PlanOptions;
 use crate::cli::stamp::StampOptions;
 use crate::folder::{DEFAULT_NAME, Folder};
-use crate::session::{Mode, Setup};
+use crate::session::{Mode, Setup, live_folder};
 use crate::toolchain::{ConfigOptions, DoctorOptions};
 
 /// A week.
@@ -93,6 +93,16 @@ pub(super) enum Command {
     Doctor(DoctorOptions),
     /// Print where the C header, the C library or a tool's plugin is
     Config(ConfigOptions),
+    /// Take a killed run's planned code out of the tree
+    #[command(hide = true)]
+    Recover,
+    /// Run a command, and list the files that its processes map
+    #[command(hide = true)]
+    Trace {
+        list: PathBuf,
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
     /// Lay out an installation, with the manual pages, completions, libraries and plugins
     #[command(hide = true)]
     Package(PackageOptions),
@@ -151,6 +161,9 @@ struct BuildOptions {
     /// Runs once first, so that the build compiles everything
     #[arg(long, value_name = "CMD")]
     clean: Option<String>,
+    /// Compile every job from its source, through the build: slower, and independent of the cache
+    #[arg(long)]
+    no_shortcuts: bool,
     #[command(flatten)]
     plan: PlanOptions,
 }
@@ -188,7 +201,9 @@ impl Cli {
             .chain(above)
             .map(|path| Folder::new(&path))
             .collect::<Result<Vec<_>>>()?;
-        let going_on = folders.iter().find(|folder| folder.ticket().exists());
+        let going_on = folders
+            .iter()
+            .find(|folder| live_folder(folder).ticket().exists());
         let used = [&here]
             .into_iter()
             .chain(&folders)
@@ -203,6 +218,7 @@ impl BuildOptions {
             mode,
             root: env::current_dir()?,
             clean: self.clean.clone(),
+            no_shortcuts: self.no_shortcuts,
             pins: self.plan.plan()?,
             ..Setup::default()
         })

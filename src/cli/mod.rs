@@ -20,7 +20,7 @@ use crate::launch::{self, Ticket};
 use crate::process::Interrupted;
 use crate::report::Report;
 use crate::search::Outcome;
-use crate::session::{self, Log, Mark, Mode, Session, Setup, State, Step};
+use crate::session::{self, Log, Mark, Mode, Session, Setup, State, Step, live_folder};
 pub use args::Cli;
 use args::{Command, Format};
 
@@ -64,7 +64,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Start(args) => {
             let setup = args.setup()?;
             return step(
-                Session::open(folder.clone())?.start_by_hand(setup)?,
+                Session::open(folder.clone(), &setup.root)?.start_by_hand(setup)?,
                 &folder,
             );
         }
@@ -74,12 +74,14 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Undo => return step(existing()?.undo()?, &folder),
         Command::Status => print(&status(&folder)?)?,
         Command::Log => {
-            State::require(&folder)?;
-            Log::load(&folder)?
+            State::read(&folder)?;
+            Log::load(&live_folder(&folder))?
                 .describe()
                 .try_for_each(|line| print(&line))?;
         }
-        Command::Reset => existing()?.reset()?,
+        Command::Reset => session::reset(folder)?,
+        Command::Recover => session::recover(&folder)?,
+        Command::Trace { list, command } => session::trace(&list, &command)?,
         Command::Env => {
             let mut session = existing()?;
             session.require_hand()?;
@@ -88,7 +90,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Exec(args) => {
             let setup = args.setup()?;
             // The session is dropped first: it has a region to clear away.
-            let status = Session::open(folder)?.exec(setup, &args.command)?;
+            let status = Session::open(folder, &setup.root)?.exec(setup, &args.command)?;
             launch::exit_as(status);
         }
         Command::Launch { command } => launch::exit_as(launch::attached(&folder, &command)?),
@@ -116,7 +118,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
 
 fn search(setup: Setup, folder: Folder) -> Result<ExitCode> {
     let out = shown(&folder);
-    let report = Session::open(folder)?.run(setup, |report| announce(report, &out))?;
+    let report = Session::open(folder, &setup.root)?.run(setup, |report| announce(report, &out))?;
     Ok(exit_code(&report))
 }
 
@@ -147,11 +149,11 @@ fn exit_code(report: &Report) -> ExitCode {
 }
 
 fn status(folder: &Folder) -> Result<String> {
-    let (state, log) = (State::require(folder)?, Log::load(folder)?);
+    let (state, log) = (State::read(folder)?, Log::load(&live_folder(folder))?);
     let trials = crate::names::count((log.next_number() - 1).into(), "trial");
     let mut text = match (state.setup.mode, state.instructions(&log)) {
         (_, Some(instructions)) => instructions,
-        (Mode::Run, _) if Ticket::of(folder)?.is_some() => {
+        (Mode::Run, _) if Ticket::of(&live_folder(folder))?.is_some() => {
             format!("A run is going on, and has finished {trials}.")
         }
         (Mode::Run, _) => format!("A run stopped after {trials}. The same command resumes it."),

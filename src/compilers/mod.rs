@@ -56,11 +56,6 @@ pub trait Compiler: Sync {
     /// How a report reads and spells this compiler's options.
     fn flags(&self) -> &dyn FlagSyntax;
 
-    /// Whether a job's working folder is one that the build writes in.
-    fn runs_in_build_folder(&self) -> bool {
-        true
-    }
-
     /// Whether a job's output is a plain object, which can be replaced without the build tool.
     fn writes_objects(&self) -> bool {
         false

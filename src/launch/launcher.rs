@@ -154,7 +154,7 @@ impl Launch {
     fn write_result(&self) -> Result<()> {
         let name = format!("{:016x}-{:016x}.json", self.result.command, self.serial);
         files::save(
-            &self.folder.receipts(self.ticket.build).join(name),
+            &self.folder.results(self.ticket.build).join(name),
             &self.result,
         )
     }
@@ -179,12 +179,19 @@ impl Launch {
         if let Some(tweak) = self.tweak() {
             let status = compiler.compile(&self.variables::<I>(None), &tweak.flags)?;
             self.result.exact = true;
+            self.result.why_run = "an experiment changes its flags".into();
             self.collect(&region, compiler)?;
             return Ok(status);
         }
         if self.ticket.use_store && self.serve(&entry, &region)? {
             return Ok(ExitStatus::default());
         }
+        self.result.why_run = String::from(match &self.job.outputs {
+            _ if !self.ticket.use_store => "--no-shortcuts leaves the store out",
+            None => "it reads or writes files that cannot all be listed, so it is never stored",
+            Some(_) if entry.index.variants.is_empty() => "its command or its inputs are new",
+            Some(_) => "the store has nothing that will do for this plan",
+        });
         let (status, variant) = self.compile(&mut entry, &region, compiler)?;
         entry.close(variant)?;
         Ok(status)

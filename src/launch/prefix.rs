@@ -23,7 +23,7 @@ pub fn attached(folder: &Folder, words: &[OsString]) -> Result<ExitStatus> {
         );
         ticket.choose_cache(folder);
         command = compilers::named(Path::new(program)).command(&attach::Hooks::create()?, program);
-        attach::environment(folder, &ticket.region, &ticket.root)?.apply(&mut command);
+        attach::environment(folder, &ticket.region)?.apply(&mut command);
     }
     super::replace_with(command.args(args))
 }

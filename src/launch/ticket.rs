@@ -76,7 +76,7 @@ impl Ticket {
 
     /// When the build began, by the clock that stamps files. Some file systems cannot say.
     pub(super) fn began(&self, folder: &Folder) -> Option<SystemTime> {
-        folder.receipts(self.build).metadata().ok()?.created().ok()
+        folder.results(self.build).metadata().ok()?.created().ok()
     }
 
     /// Ends this job once its build is over. The coordinator's signals do not reach one that runs
@@ -101,7 +101,7 @@ impl Ticket {
             return Ok(false);
         }
         self.region = folder.spare_region(self.build);
-        let lock = fs_err::File::open(folder.receipts(self.build))?;
+        let lock = fs_err::File::open(folder.results(self.build))?;
         lock.file().lock()?;
         if !self.region.exists() {
             let plan = Plan::decode(&fs_err::read(folder.plan())?)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fidelity {
-    /// It may resume from bitcode, and reuse the verdict of a trial with identical outputs.
+    /// It may recompile from bitcode, replace objects in place, and reuse the verdict of a trial with identical outputs.
     Any,
     /// The test really runs.
     Rerun,

@@ -43,6 +43,7 @@ pub struct ModuleState {
 
 /// One run of a job.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct JobResult {
     /// The job.
     pub job: JobId,
@@ -66,20 +67,20 @@ pub struct JobResult {
     pub modules: Vec<ModuleState>,
     /// Changes when its compiler does.
     pub compiler: u64,
-    /// Names its shelf in the store.
+    /// Names its entry in the store.
     pub command: u64,
     /// A hash of its outputs, where it knows them all.
     pub outputs: Option<u64>,
     /// Its outputs, if the store has them.
     pub stored: Vec<PathBuf>,
+    /// Why its real command ran, for the debug log.
+    pub why_run: String,
     /// Whether the outputs came from the store.
     pub served: bool,
     /// Whether they were made by the user's real command, and not from saved bitcode.
     pub exact: bool,
     /// A hash of the experiment that changed its command, if one did. It goes into its tags.
     pub tweak: Option<u64>,
-    /// Whether the outputs hold the command line, and so show that the job was attached.
-    pub records_command: bool,
     /// Whether it leaves part of the optimisation to the linker.
     pub defers_to_linker: bool,
     /// Whether the same inputs gave another module than last time.

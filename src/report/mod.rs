@@ -108,16 +108,14 @@ impl Report {
 }
 
 /// What a report takes up in `out`.
-pub fn paths(out: &Path) -> [std::path::PathBuf; 6] {
-    [
-        JSON,
-        MARKDOWN,
-        HTML,
-        BUILD_COMMAND,
-        TEST_COMMAND,
-        &file::folder(0),
-    ]
-    .map(|name| out.join(name))
+pub fn paths(out: &Path) -> Vec<std::path::PathBuf> {
+    let files = [JSON, MARKDOWN, HTML, BUILD_COMMAND, TEST_COMMAND].map(|name| out.join(name));
+    let folders = (0..).map(|index| out.join(file::folder(index)));
+    Vec::from_iter(
+        files
+            .into_iter()
+            .chain(folders.take_while(|it| it.exists())),
+    )
 }
 
 /// Removes the report in `out`, if there is one.

@@ -1,6 +1,5 @@
 //! The search by hand. Each command replays the search up to the first trial that has no verdict.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::plan::Plan;
 
 use super::judge::Seen;
-use super::tree::Effort;
-use super::trial::Question;
+use super::trial::log_name;
+use super::workspace::{BuildOptions, Request};
 use super::{Log, Mode, Session, Setup, State};
-use crate::model::FailureKind;
-use crate::model::Fidelity;
+use crate::model::{FailureKind, Fidelity};
 use crate::report::{self, Report};
 use crate::search::{Event, Task};
+use crate::tree::{Author, BuildFailure};
 
 /// A person's verdict.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,9 +38,13 @@ pub enum Step {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pending {
     pub plan: Plan,
-    care: Fidelity,
+    #[serde(alias = "care")]
+    fidelity: Fidelity,
     task: Task,
     trials_left: Option<u32>,
+    /// Whether a verdict on it has been refused.
+    #[serde(default)]
+    was_refused: bool,
 }
 
 /// Unwinds the search at the trial that a person must judge.
@@ -71,48 +74,53 @@ impl State {
 impl Session {
     /// Begins a search by hand.
     pub fn start_by_hand(&mut self, setup: Setup) -> Result<Step> {
-        self.start_search(setup)?;
-        // A first build that fails has begun nothing, and must not stand in the next one's way.
-        self.advance().or_else(|error| self.reset().and(Err(error)))
+        self.check_setup(&setup)?;
+        match self.start_search(setup).and_then(|()| self.advance()) {
+            Ok(step) if self.log.lines().is_empty() => self.commit_start().map(|()| step),
+            Ok(step) => Ok(step),
+            // A first build that fails has begun nothing, and must not stand in the next one's way.
+            Err(error) => {
+                self.workspace.reset(&mut self.progress)?;
+                self.cancel_start().and(Err(error))
+            }
+        }
     }
 
     /// Gives the waiting trial its verdict, and goes on to the next.
     pub fn mark(&mut self, mark: Mark) -> Result<Step> {
         self.require_hand()?;
-        let Some(Pending {
-            plan, care, task, ..
-        }) = self
-            .state
-            .pending
-            .clone()
-            .filter(|_| self.state.open.is_some())
-        else {
+        let state = &self.workspace.state;
+        let Some((pending, open)) = state.pending.clone().zip(state.open.clone()) else {
             // The last command was killed before it opened a trial, or the search is over.
             self.progress
                 .say("No trial was waiting for a verdict, so this one was not taken.");
             return self.advance();
         };
-        let question = Question {
-            plan: &plan,
-            care,
+        let request = Request {
+            plan: &pending.plan,
+            fidelity: pending.fidelity,
             tweak: None,
         };
-        let collected = self.collect(self.state.setup.build.is_some())?;
-        let blamed = collected.blame(FailureKind::Exit);
+        let author = match self.setup().build {
+            Some(_) => Author::Test,
+            None => Author::Build,
+        };
+        let activity = self.workspace.take_in(author, Some(open.began))?;
+        let blamed = BuildFailure::blame(FailureKind::Exit, &activity.failed);
         let seen = match mark {
             Mark::Skip => Seen::CannotTell,
-            Mark::Bad if blamed.way == FailureKind::Signal => Seen::BuildFailed(blamed),
+            Mark::Bad if blamed.kind == FailureKind::Signal => Seen::BuildFailed(blamed),
             _ => {
-                self.require_redone(question)?;
+                self.require_built(self.strictest(request), pending.was_refused)?;
                 Seen::Tested(
                     (mark == Mark::Bad).then_some(FailureKind::Exit),
                     Duration::ZERO,
                 )
             }
         };
-        if self.sources_held(&self.trial_log())? {
-            self.progress.notify(Event::Task(task));
-            self.conclude(question, seen, None)?;
+        if self.sources_held(&log_name(self.log.next_number()))? {
+            self.progress.notify(Event::Task(pending.task));
+            self.conclude(request, seen, None)?;
         }
         self.advance()
     }
@@ -120,81 +128,82 @@ impl Session {
     /// Takes back the latest verdict that a person gave.
     pub fn undo(&mut self) -> Result<Step> {
         self.require_hand()?;
-        let last = self
-            .log
-            .lines()
-            .iter()
-            .rposition(|line| line.marked)
-            .context("there is no verdict to undo")?;
-        self.log.truncate(last)?;
-        report::remove(self.folder.path())?;
+        let last = self.log.lines().iter().rposition(|line| line.marked);
+        let folder = &self.workspace.folder;
+        self.log
+            .truncate(folder, last.context("there is no verdict to undo")?)?;
+        report::remove(folder.path())?;
         self.advance()
     }
 
     /// Fails unless a search by hand is going on.
     pub fn require_hand(&self) -> Result<()> {
         ensure!(
-            self.state.setup.mode == Mode::Hand,
+            self.setup().mode == Mode::Hand,
             "no search by hand is going on; begin one with `shmbisect start`"
         );
         Ok(())
     }
 
-    /// Refuses a verdict on a tree that does not obey the trial's plan.
-    fn require_redone(&mut self, question: Question) -> Result<()> {
+    /// Refuses a verdict on a tree that does not hold the trial's code, and has it built again.
+    fn require_built(&mut self, request: Request, was_refused: bool) -> Result<()> {
         self.require_attached()?;
-        let missing = self.awaited(true);
-        // A job that leaves no output, and does not run when all is linked anew, only tested the compiler.
-        let only_probes = self
+        let Err(stale) = self
+            .workspace
             .state
-            .open
-            .as_ref()
-            .is_some_and(|open| open.effort > Effort::Outputs && !open.moved_outputs);
-        if missing.is_empty() || self.log.lines().is_empty() || (only_probes && self.relinked()) {
-            self.try_harder(Effort::Clean, &missing);
+            .tree
+            .verify_by_hand(request.goal(), was_refused)
+        else {
             return Ok(());
-        }
-        let names = self.state.tree.names(&missing);
-        self.open_build(question.order(), &missing, Effort::Products)?;
+        };
+        let names = self.workspace.describe(&stale);
+        (self.workspace.state.pending.iter_mut()).for_each(|pending| pending.was_refused = true);
+        self.open_for_person(request)?;
         bail!(
             "the verdict was not taken: this trial's plan has not reached {names}.\n\
              Build again, in a shell where `eval \"$(shmbisect env)\"` has run. If that is not enough, clean first."
         )
     }
 
+    /// Moves the stale files aside, for a build that a person will run.
+    fn open_for_person(&mut self, request: Request) -> Result<()> {
+        let mut rebuild = self.new_rebuild(request);
+        (self.workspace).begin_round(&mut rebuild, request, &BuildOptions::default())
+    }
+
     fn advance(&mut self) -> Result<Step> {
-        self.state.pending = None;
-        self.abandon_build()?;
+        self.workspace.state.pending = None;
+        self.workspace.abandon_build()?;
+        self.workspace.remove_untagged(&self.progress)?;
         let step = match self.search() {
             Ok(report) => Step::Done(Box::new(report)),
-            Err(error) if error.is::<Waiting>() => {
-                Step::Waiting(self.state.instructions(&self.log).unwrap_or_default())
-            }
+            Err(error) if error.is::<Waiting>() => Step::Waiting(
+                self.workspace
+                    .state
+                    .instructions(&self.log)
+                    .unwrap_or_default(),
+            ),
             Err(error) => return Err(error),
         };
         self.progress.idle();
-        self.state.save(&self.folder)?;
+        self.workspace.save()?;
         Ok(step)
     }
 
     /// Opens a trial, builds it if the build is known, and waits unless that settles it.
-    pub(super) fn observe_by_hand(&mut self, question: Question, log: &Path) -> Result<Seen> {
-        if self.state.setup.build.is_none() {
-            let stale = self.stale(question.order());
-            self.resume(question.order(), &stale)?;
-            self.open_build(
-                question.order(),
-                &stale,
-                self.state.tree.effort(&stale).min(Effort::Products),
-            )?;
-        } else if let Some(seen) = self.build_for(question, Effort::Outputs, log)? {
+    pub(super) fn observe_by_hand(&mut self, request: Request, log: &str) -> Result<Seen> {
+        let built = self.strictest(request);
+        if self.setup().build.is_none() {
+            self.open_for_person(built)?;
+        } else if let Err(seen) = self.build_for(&mut self.new_rebuild(built), built, log)? {
             return Ok(seen);
         }
-        self.state.pending = Some(Pending {
-            plan: question.plan.clone(),
-            care: question.care,
+        self.workspace.state.pending = Some(Pending {
+            plan: request.plan.clone(),
+            fidelity: request.fidelity,
             task: self.progress.task().unwrap_or(Task::Confirm),
             trials_left: self.progress.trials_left(),
+            was_refused: false,
         });
         bail!(Waiting)
     }

@@ -5,16 +5,19 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use shmbisect_client::{JobId, ModuleId, plan::Plan};
 
-use super::open_build::Order;
-use super::tree::Effort;
-use super::trial::Question;
+use super::workspace::Request;
 use super::{Mode, Session, limits};
-use crate::launch::Tweak;
+use crate::files;
+use crate::launch::{Job, Tweak};
 use crate::model::Fidelity;
 use crate::report::{JobCommand, Lab};
 use crate::search::Verdict;
 
 impl Session {
+    fn command(&self, job: JobId) -> Option<Job> {
+        files::load(&self.workspace.folder.command(job)).ok()?
+    }
+
     /// The log is asked and not the tree, from which an experiment's flags may take a module.
     fn job_of(&self, module: ModuleId) -> Result<JobId> {
         let found = (self.log.lines().iter().flat_map(|line| &line.modules))
@@ -38,9 +41,10 @@ impl Lab for Session {
     }
 
     fn all_commands(&self) -> Vec<Vec<String>> {
-        let setup = &self.state.setup;
+        let setup = self.setup();
         let own = [&setup.build, &setup.test].into_iter().flatten();
-        let jobs = (self.state.tree.jobs.keys()).filter_map(|&job| self.command(job));
+        let jobs = self.workspace.state.tree.jobs();
+        let jobs = jobs.filter_map(|job| self.command(job.result.job));
         (own.filter_map(|line| shlex::split(line)))
             .chain(jobs.map(|job| job.args))
             .collect()
@@ -48,7 +52,7 @@ impl Lab for Session {
 
     fn try_flags(&mut self, plan: &Plan, module: ModuleId, flags: &[String]) -> Result<Verdict> {
         // Nobody is asked to test by hand for what is only a hint.
-        if self.state.setup.mode == Mode::Hand {
+        if self.setup().mode == Mode::Hand {
             return Ok(Verdict::Untestable);
         }
         let tweak = Tweak {
@@ -58,9 +62,9 @@ impl Lab for Session {
         };
         for _ in 0..self.progress.runs_to_trust_a_pass() {
             let verdict = self
-                .ask(Question {
+                .ask(Request {
                     plan,
-                    care: Fidelity::Confirm,
+                    fidelity: Fidelity::Confirm,
                     tweak: Some(&tweak),
                 })?
                 .verdict;
@@ -72,35 +76,31 @@ impl Lab for Session {
     }
 
     fn snapshots(&mut self, plan: &Plan, module: ModuleId) -> Result<PathBuf> {
-        let folder = self
-            .folder
-            .work()
-            .join(format!("snapshots-{}", self.state.builds));
+        let (work, builds) = (self.workspace.folder.work(), self.workspace.state.builds);
+        let folder = work.join(format!("snapshots-{builds}"));
         fs_err::create_dir_all(&folder)?;
         let tweak = Tweak {
             job: self.job_of(module)?,
             flags: Vec::new(),
             snapshots: Some((module, folder.clone())),
         };
-        let log = self.folder.logs().join("snapshots.log");
+        let request = Request {
+            plan,
+            fidelity: Fidelity::Any,
+            tweak: Some(&tweak),
+        };
+        let log = "snapshots.log";
         self.progress.activity("Saving the IR around each action");
-        self.build(
-            Order {
-                plan,
-                fidelity: Fidelity::Any,
-                tweak: Some(&tweak),
-            },
-            Effort::Outputs,
-            &log,
-        )?;
-        if self.state.setup.test.is_some() && self.awaited(true).contains(&tweak.job) {
-            self.run_test(
-                limits::test(&self.state.setup, &self.log).unwrap_or(limits::UNKNOWN),
-                &log,
-            )?;
-            self.collect(true)?;
+        let built = self.build(request, log)?;
+        let in_test = (self.workspace.state.tree.job(tweak.job)).is_some_and(|job| job.in_test);
+        if let Some(proof) = built
+            .ok()
+            .filter(|_| in_test && self.setup().test.is_some())
+        {
+            let limit = limits::test(self.setup(), &self.log).unwrap_or(limits::UNKNOWN);
+            self.workspace.test(&proof, limit, log)?;
         }
-        self.close_build()?;
+        self.workspace.close_build()?;
         Ok(folder)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io::Write;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -19,7 +18,7 @@ pub type Modules = BTreeMap<ModuleId, ModuleState>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Line {
     pub trial: Trial,
-    /// A hash of all that was asked for: the plan, the care and any tweak.
+    /// A hash of all that was asked for: the plan, the fidelity and any tweak.
     pub question: u64,
     /// What it was for. `None`: gathering evidence for the report.
     pub task: Option<Task>,
@@ -27,7 +26,7 @@ pub struct Line {
     pub marked: bool,
     /// The job that the build failed at.
     pub failed_job: Option<JobId>,
-    /// See [`super::tree::Tree::fingerprint`].
+    /// See [`crate::tree::Tree::fingerprint`].
     pub fingerprint: Option<u64>,
     pub seconds: f64,
     /// How long the test ran, or was let run.
@@ -41,8 +40,8 @@ pub struct Line {
 }
 
 /// The trials of a search.
+#[derive(Default)]
 pub struct Log {
-    path: PathBuf,
     lines: Vec<Line>,
     /// For each question, the lines that the replay has not used yet.
     unused: HashMap<u64, VecDeque<usize>>,
@@ -53,18 +52,17 @@ pub struct Log {
 impl Log {
     /// Reads a folder's log. A last line that a kill cut short does not count.
     pub fn load(folder: &Folder) -> Result<Self> {
-        let path = folder.session().join("trials.jsonl");
+        let path = folder.trials();
         let bytes = files::if_present(fs_err::read(&path))?.unwrap_or_default();
         let whole = bytes
             .split_inclusive(|&byte| byte == b'\n')
             .filter(|line| line.ends_with(b"\n"));
         let lines = whole.map(serde_json::from_slice).collect::<Result<_, _>>();
-        let lines = lines.with_context(|| format!("{} is damaged", path.display()))?;
+        let lines = lines
+            .with_context(|| format!("{} is damaged; run `shmbisect reset`", path.display()))?;
         Ok(Self {
-            path,
             lines,
-            unused: HashMap::new(),
-            folded: Default::default(),
+            ..Self::default()
         })
     }
 
@@ -85,7 +83,7 @@ impl Log {
     }
 
     /// Keeps the first `count` lines, and lets the next search replay them.
-    pub(super) fn truncate(&mut self, count: usize) -> Result<()> {
+    pub(super) fn truncate(&mut self, folder: &Folder, count: usize) -> Result<()> {
         self.lines.truncate(count);
         self.folded = Default::default();
         self.unused.clear();
@@ -98,14 +96,14 @@ impl Log {
             bytes.extend(encode(line)?);
         }
         if bytes.is_empty() {
-            return files::if_present(fs_err::remove_file(&self.path)).map(drop);
+            return files::if_present(fs_err::remove_file(&folder.trials())).map(drop);
         }
-        files::replace_durably(&self.path, &bytes)
+        files::replace_durably(&folder.trials(), &bytes)
     }
 
     /// Lets the next search replay all lines.
-    pub(super) fn rewind(&mut self) -> Result<()> {
-        self.truncate(self.lines.len())
+    pub(super) fn rewind(&mut self, folder: &Folder) -> Result<()> {
+        self.truncate(folder, self.lines.len())
     }
 
     /// The next answer to `question` that an earlier command got.
@@ -115,7 +113,12 @@ impl Log {
     }
 
     /// Adds a line, filling in how `modules` differ from the last line's.
-    pub(super) fn append(&mut self, mut line: Line, modules: &Modules) -> Result<()> {
+    pub(super) fn append(
+        &mut self,
+        folder: &Folder,
+        mut line: Line,
+        modules: &Modules,
+    ) -> Result<()> {
         let before = self.modules(self.lines.len());
         line.gone = before
             .keys()
@@ -130,7 +133,7 @@ impl Log {
         let mut file = fs_err::OpenOptions::new()
             .create(true)
             .append(true)
-            .open(&self.path)?;
+            .open(&folder.trials())?;
         file.write_all(&encode(&line)?)?;
         file.sync_data()?;
         self.lines.push(line);
@@ -164,16 +167,29 @@ impl Log {
         Some((line.trial.failure.as_ref()?, line))
     }
 
+    /// Whether two trials of the same code disagree.
+    pub(super) fn is_flaky(&self) -> bool {
+        let mut verdicts = HashMap::new();
+        let testable = self
+            .lines
+            .iter()
+            .filter(|line| line.trial.verdict != Verdict::Untestable);
+        testable.into_iter().any(|line| {
+            let code = line.fingerprint.unwrap_or(line.question);
+            *verdicts.entry(code).or_insert(line.trial.verdict) != line.trial.verdict
+        })
+    }
+
     /// An earlier trial of just the same outputs, unless such trials disagree.
-    pub(super) fn twin(&self, fingerprint: u64) -> Option<&Trial> {
-        let mut twins = self
+    pub(super) fn same_code(&self, fingerprint: u64) -> Option<&Trial> {
+        let mut trials = self
             .lines
             .iter()
             .filter(|line| line.fingerprint == Some(fingerprint))
             .map(|line| &line.trial);
-        twins
+        trials
             .next()
-            .filter(|first| twins.all(|other| other.verdict == first.verdict))
+            .filter(|first| trials.all(|other| other.verdict == first.verdict))
     }
 }
 

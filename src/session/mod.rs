@@ -3,152 +3,117 @@
 //! All that a session knows is on disk before it is acted on. A search is resumed, or taken a step
 //! further by hand, by replaying it from the start against the log of its trials.
 
-mod ahead;
-mod aside;
-mod build;
-mod commands;
+mod debug_log;
+mod disk;
 mod exec;
 mod hand;
 mod judge;
 mod lab;
 mod limits;
-mod lock;
 mod log;
-mod open_build;
-mod products;
-mod restore;
+mod migrate;
 mod run;
 mod sources;
+mod start;
 mod state;
-mod swap;
-mod tree;
 mod trial;
+mod unsearched;
+mod watch;
+mod watchdog;
+mod workspace;
 
-use std::fs::File;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use shmbisect_client::{Record, plan::Plan, region::Place};
+use anyhow::Result;
+use shmbisect_client::{Record, plan::Plan};
 
+pub use disk::backup::live_folder;
 pub use hand::{Mark, Step};
 pub use log::Log;
 pub use state::{Mode, Setup, State};
+pub use watch::trace;
+pub use watchdog::recover;
 
-use crate::cache::recompile::Recompiler;
-use crate::folder::Folder;
-use crate::process::Supervisor;
-use crate::progress::Progress;
-use crate::{attach, files, report};
+use crate::{attach, folder::Folder, progress::Progress};
 use sources::Sources;
+use workspace::Workspace;
 
-/// An output folder, held by this process.
+/// A search, or an `exec`, in a workspace.
 pub struct Session {
-    folder: Folder,
-    lock: File,
-    state: State,
+    workspace: Workspace,
     log: Log,
     sources: Sources,
     /// The plans that the search may ask for next.
     expected: Vec<Arc<Plan>>,
-    /// Made when first needed. It uses the place, so it is dropped before that.
-    resumer: Option<Recompiler>,
-    /// Claimed when first needed.
-    place: Option<Place>,
-    supervisor: Supervisor,
+    /// Whether this process has seen what the test runs.
+    has_watched: bool,
+    /// The time limit for a first test that may be slow or hung.
+    first_limit: Option<Duration>,
     progress: Progress,
 }
 
 impl Session {
-    /// Takes the folder, and picks up after a command that was killed in it.
-    pub fn open(folder: Folder) -> Result<Self> {
-        let mut session = Self {
-            lock: lock::take(&folder)?,
-            state: State::load(&folder)?.unwrap_or_default(),
-            log: Log::load(&folder)?,
-            sources: Sources::load(&folder)?,
+    /// Takes the folder, for a command that begins a build in `root`.
+    pub fn open(out: Folder, root: &Path) -> Result<Self> {
+        let load = |folder: &Folder| Ok(State::load(folder)?.unwrap_or_default());
+        Self::new(Workspace::open(out, Some(root), load)?)
+    }
+
+    /// Takes a folder that has a session.
+    pub fn open_existing(out: Folder) -> Result<Self> {
+        State::read(&out)?;
+        Self::new(Workspace::open(out, None, State::require)?)
+    }
+
+    fn new(workspace: Workspace) -> Result<Self> {
+        // Only a search that is going on needs what an earlier command learnt.
+        let (log, sources) = match workspace.state.setup.mode {
+            Mode::Run | Mode::Hand => (
+                Log::load(&workspace.folder)?,
+                Sources::load(&workspace.folder)?,
+            ),
+            Mode::Idle | Mode::Exec => Default::default(),
+        };
+        Ok(Self {
+            workspace,
+            log,
+            sources,
             expected: Vec::new(),
-            resumer: None,
-            place: None,
-            supervisor: Supervisor::new()?,
+            has_watched: false,
+            first_limit: None,
             progress: Progress::new(),
-            folder,
-        };
-        session.state.tree.built = false;
-        session.replace_lost_region()?;
-        if session.state.setup.mode != Mode::Hand {
-            session.abandon_build()?;
-        }
-        Ok(session)
-    }
-
-    /// Like [`Self::open`], for commands that make no sense in a new folder.
-    pub fn open_existing(folder: Folder) -> Result<Self> {
-        State::require(&folder)?;
-        Self::open(folder)
-    }
-
-    fn require_no_hand_search(&self) -> Result<()> {
-        ensure!(
-            self.state.setup.mode != Mode::Hand,
-            "a search by hand is going on in {}; end it with `shmbisect reset`, or choose another --out",
-            self.folder.path().display()
-        );
-        Ok(())
-    }
-
-    /// Forgets the last search, but not what the tree holds, and runs the clean command.
-    fn start(&mut self, setup: Setup) -> Result<()> {
-        // What a search found stays for `exec`, which is often given one of its plans.
-        let new_search = setup.mode != Mode::Exec;
-        self.state.restart(setup);
-        if new_search {
-            self.log.truncate(0)?;
-            files::if_present(fs_err::remove_dir_all(self.folder.logs()))?;
-            report::remove(self.folder.path())?;
-        }
-        self.resumer = None;
-        self.folder.clear_jobs()?;
-        self.clean()?;
-        // `git clean` and its like may have taken the folder too.
-        if !self.folder.lock().exists() {
-            self.lock = lock::take(&self.folder)?;
-        }
-        self.folder.create()?;
-        self.sources = Sources::default();
-        self.sources.save(&self.folder)?;
-        self.state.started = files::now();
-        self.state.save(&self.folder)
-    }
-
-    /// Where this session's regions go.
-    fn region(&mut self) -> Result<PathBuf> {
-        let place = match self.place.take() {
-            Some(place) => place,
-            None => Place::claim(&self.folder.path().to_string_lossy())?,
-        };
-        if self.state.setup.mode == Mode::Hand {
-            place.keep_while(&self.folder.ticket())?;
-        }
-        Ok(self.place.insert(place).path().to_owned())
+        })
     }
 
     /// What attaches a build to this session.
     pub fn environment(&mut self) -> Result<attach::Environment> {
-        let region = self.region()?;
-        attach::environment(&self.folder, &region, &self.state.setup.root)
+        self.workspace.environment()
+    }
+
+    fn setup(&self) -> &Setup {
+        &self.workspace.state.setup
     }
 }
 
-/// The record of every module in the tree, by name. It takes no lock.
-pub fn records(folder: &Folder) -> Result<impl Iterator<Item = Result<Arc<Record>>> + use<>> {
-    let mut state = State::require(folder)?;
-    if let Some(open) = &state.open {
-        for receipt in open.receipts(folder)? {
-            state.tree.accept(receipt, false);
-        }
+/// Restores the tree, and ends the search. Tags say what to remove, so no damaged file stops it.
+pub fn reset(out: Folder) -> Result<()> {
+    let root = std::env::current_dir()?;
+    let load = |folder: &Folder| State::require_or_salvage(folder, &root);
+    if !live_folder(&out).state().exists() {
+        State::read(&out)?;
     }
-    Ok(load_records(folder.clone(), state.tree.records()))
+    Workspace::open(out, None, load)?.reset(&mut Progress::new())
+}
+
+/// The record of every module in the tree, by name. It takes no lock.
+pub fn records(out: &Folder) -> Result<impl Iterator<Item = Result<Arc<Record>>> + use<>> {
+    let (mut state, folder) = (State::read(out)?, live_folder(out));
+    if let Some(open) = &state.open {
+        state.tree.accept_all(open.results(&folder)?, false);
+    }
+    Ok(load_records(folder, state.tree.records()))
 }
 
 fn load_records(folder: Folder, hashes: Vec<u64>) -> impl Iterator<Item = Result<Arc<Record>>> {

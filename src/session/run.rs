@@ -1,18 +1,29 @@
 //! `run`: the whole search, from the first build to the report.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use shmbisect_client::{ModuleId, Record, plan::Plan};
 
+use super::judge::judge;
+use super::log::Line;
 use super::sources::Changed;
-use super::trial::Question;
-use super::{Mode, Session, Setup, tree};
+use super::trial::log_name;
+use super::watchdog::Watchdog;
+use super::workspace::{FolderMoved, Request};
+use super::{Mode, Session, Setup, state, unsearched};
 use crate::model::Fidelity;
 use crate::process::Interrupted;
-use crate::progress;
 use crate::report::{self, Evidence, Report, TrialLine};
-use crate::search::{self, Event, ModuleSummary, Options, Runner, Trial};
+use crate::search::{
+    self, Event, Finding, ModuleSummary, Options, Outcome, Runner, Trial, Verdict,
+};
+use crate::{progress, tree};
+
+/// A flaky test that fails 30% of the time misses this often in a row less than once in 100.
+const FLAKY_RECHECKS: u32 = 14;
 
 impl Session {
     /// Searches, or resumes the same search, and restores the tree. `announce` gets the report
@@ -22,27 +33,19 @@ impl Session {
         setup: Setup,
         announce: impl FnOnce(&Report) -> Result<()>,
     ) -> Result<Report> {
-        let trials = self.log.lines().len();
-        if setup.continues(&self.state.setup) && trials > 0 && self.sources.changed().is_empty() {
-            self.progress.say(&format!(
-                "Resuming after trial {trials}. To start again, run `shmbisect reset` first."
-            ));
-            self.state.setup = setup;
-            self.folder.create()?;
-        } else {
-            if self.state.setup.mode == Mode::Run && trials > 0 {
-                self.progress.say("The commands or the sources differ from the unfinished search's. Starting again.");
-            }
-            self.start_search(setup)?;
-        }
-        let report = self.search();
+        self.check_setup(&setup)?;
+        let _watchdog = Watchdog::start(self.workspace.out())?;
+        let report = self.begin(setup).and_then(|()| self.search());
         self.progress.idle();
-        let announced = report.as_ref().map_or(Ok(()), announce);
-        let restored = match &report {
-            Err(error) if !error.is::<Changed>() => self.restore(),
-            _ => self.reset(),
+        let announced = match &report {
+            Ok(report) => self.workspace.publish().and_then(|()| announce(report)),
+            Err(_) => Ok(()),
         };
-        match (restored, &report) {
+        let restored = match &report {
+            Err(error) if !error.is::<Changed>() => self.workspace.restore(&mut self.progress),
+            _ => self.workspace.reset(&mut self.progress),
+        };
+        match (restored.and_then(|()| self.cancel_start()), &report) {
             (Ok(()), Err(error)) if error.is::<Interrupted>() => {
                 self.progress
                     .say("The tree is restored. The same command resumes the search.");
@@ -55,31 +58,148 @@ impl Session {
         announced.and(report)
     }
 
-    /// Begins a search whose first build redoes every job that this folder knows of.
-    pub(super) fn start_search(&mut self, setup: Setup) -> Result<()> {
-        self.require_no_hand_search()?;
-        // Jobs that the new build does not run are forgotten, so they must hold nothing of a plan.
-        // The old build command is not run for this: it may be the very thing that was wrong.
-        self.state.setup.build = None;
-        self.restore()?;
-        self.state.tree.forget();
-        self.start(setup)
+    /// Resumes the unfinished search if its verdicts still hold, or else begins a new one.
+    fn begin(&mut self, setup: Setup) -> Result<()> {
+        let trials = self.log.lines().len();
+        if setup.continues(self.setup()) && trials > 0 && self.sources.changed().is_empty() {
+            self.workspace.state.setup = setup.clone();
+            self.workspace.state.environment = state::environment();
+            self.workspace.folder.create()?;
+            self.workspace.remove_planned(&self.progress)?;
+            self.progress.activity("Checking the last verdicts");
+            if self.last_verdicts_hold()? {
+                self.progress.say(&format!(
+                    "Resuming after trial {trials}. To start again, run `shmbisect reset` first."
+                ));
+                return Ok(());
+            }
+            self.progress.say(
+                "The build or the test has changed since the unfinished search. Starting again.",
+            );
+            self.workspace.restore(&mut self.progress)?;
+        } else if self.setup().mode == Mode::Run && trials > 0 {
+            self.progress.say(
+                "The commands or the sources differ from the unfinished search's. Starting again.",
+            );
+        }
+        self.has_watched = false;
+        self.start_search(setup)
     }
 
-    /// Replays the log, searches on from its end, and writes the report.
-    pub(super) fn search(&mut self) -> Result<Report> {
-        let setup = self.state.setup.clone();
-        self.log.rewind()?;
-        let options = Options {
-            quick: setup.quick,
-            by_hand: setup.mode == Mode::Hand,
-            pins: setup.pins,
+    /// Runs the last bad and the last good trial again. A makefile or a test script can be edited
+    /// with no change to any file that a compiler reads.
+    fn last_verdicts_hold(&mut self) -> Result<bool> {
+        let commands = |session: &Self| {
+            let jobs = session.workspace.state.tree.jobs().map(|job| &job.result);
+            let steady = jobs.filter(|job| !job.unsteady && !job.modules.is_empty());
+            BTreeMap::from_iter(steady.map(|job| (job.job, job.command)))
         };
-        let finding = search::search(self, &options)?;
-        let (mut evidence, mut notes) = (Evidence::default(), self.state.tree.notes());
+        let before = commands(self);
+        self.workspace.state.tree.distrust_jobs();
+        let runs = if self.log.is_flaky() {
+            FLAKY_RECHECKS
+        } else {
+            1
+        };
+        for verdict in [Verdict::Bad, Verdict::Good] {
+            let is_it = |line: &&Line| line.trial.verdict == verdict && line.task.is_some();
+            let Some(line) = self.log.lines().iter().rfind(is_it) else {
+                continue;
+            };
+            let Ok(plan) = self.plan_of(line) else {
+                return Ok(false);
+            };
+            if !self.gives(&plan, verdict, runs)? {
+                return Ok(false);
+            }
+        }
+        // A job whose flags changed keeps its id, and becomes unsteady.
+        let after = commands(self);
+        Ok(before.keys().all(|job| after.contains_key(job)))
+    }
+
+    /// Whether one of so many runs of `plan` gets the verdict. None of them is logged.
+    fn gives(&mut self, plan: &Plan, verdict: Verdict, mut runs: u32) -> Result<bool> {
+        let request = self.strictest(Request {
+            fidelity: Fidelity::Rerun,
+            ..Request::strict(plan)
+        });
+        while runs > 0 {
+            let seen = match self.observe(request, "resume.log") {
+                Err(error) if error.is::<FolderMoved>() => continue,
+                seen => seen?,
+            };
+            if judge(&seen, false, &self.workspace.state.tree, &self.log).verdict == verdict {
+                return Ok(true);
+            }
+            runs -= 1;
+        }
+        Ok(false)
+    }
+
+    fn plan_of(&self, line: &Line) -> Result<Plan> {
+        let log = self
+            .workspace
+            .folder
+            .logs()
+            .join(log_name(line.trial.number));
+        Ok(Plan::load(log.with_extension("plan"))?)
+    }
+
+    /// Replays the log, and searches on from its end.
+    fn find(&mut self) -> Result<Finding> {
+        let options = Options {
+            quick: self.setup().quick,
+            by_hand: self.setup().mode == Mode::Hand,
+            pins: self.setup().pins.clone(),
+        };
+        loop {
+            self.log.rewind(&self.workspace.folder)?;
+            let finding = search::search(self, &options)?;
+            if finding.outcome != Outcome::FailsUnoptimised || self.ran_nothing_stale()? {
+                return Ok(finding);
+            }
+            self.progress
+                .say("The test ran a stale program that it had not run at first. Searching again.");
+            self.log.truncate(&self.workspace.folder, 1)?;
+        }
+    }
+
+    /// Watches the test fail with the least optimised. With the bug gone, it may get as far as a
+    /// program that it did not run at first, and that no trial has brought up to date.
+    fn ran_nothing_stale(&mut self) -> Result<bool> {
+        let bad = self
+            .log
+            .lines()
+            .iter()
+            .filter(|line| line.trial.verdict == Verdict::Bad);
+        let least = bad.min_by_key(|line| line.actions_on);
+        let Some(line) = least.filter(|_| self.has_watched) else {
+            return Ok(true);
+        };
+        let (plan, took) = (
+            self.plan_of(line)?,
+            Duration::from_secs_f64(line.test_seconds),
+        );
+        let request = Request::strict(&plan);
+        match self.build(request, "watch.log")? {
+            Ok(proof) => self.watch(&proof, request, took),
+            Err(_) => Ok(true),
+        }
+    }
+
+    /// Searches, and writes the report.
+    pub(super) fn search(&mut self) -> Result<Report> {
+        let finding = self.find()?;
+        self.expected.clear();
+        let setup = self.setup().clone();
+        self.workspace.close_build()?;
+        let needs_all = finding.outcome == Outcome::FailsUnoptimised;
+        let unsearched = unsearched::find(&mut self.workspace, needs_all);
+        let (mut evidence, mut notes) = (Evidence::default(), self.notes());
         if !setup.quick && setup.build.is_some() {
             self.progress.leave_search();
-            let out = self.folder.path().to_owned();
+            let out = self.workspace.folder.path().to_owned();
             match report::investigate(self, &finding, &out) {
                 Ok(found) => evidence = found,
                 Err(error) if error.is::<Interrupted>() || error.is::<Changed>() => {
@@ -89,7 +209,7 @@ impl Session {
                 Err(error) => notes.push(format!("No IR or reproducer was gathered: {error:#}.")),
             }
         }
-        let lines = self.log.lines();
+        let (lines, state) = (self.log.lines(), &self.workspace.state);
         let trials = lines.iter().map(|line| TrialLine {
             number: line.trial.number,
             phase: progress::title(line.task),
@@ -98,40 +218,49 @@ impl Session {
             modules_on: line.modules_on.into(),
             actions_on: line.actions_on,
         });
+        let compiles = state.tree.jobs().filter(|job| job.has_modules());
         let run = report::Run {
             build: setup.build.unwrap_or_default(),
             test: setup.test,
-            tools: self
-                .state
-                .tree
-                .jobs
-                .values()
-                .filter_map(|job| job.receipt.tool)
-                .collect(),
+            tools: compiles.filter_map(|job| job.result.tool).collect(),
             symptom: self.log.symptom().map(|(failure, _)| failure.clone()),
-            cost: self.state.cost,
+            cost: state.cost,
             seconds: lines.iter().map(|line| line.seconds).sum(),
             trials: trials.collect(),
             notes,
-            unsearched: Vec::new(),
+            unsearched,
         };
         let report = Report::new(&finding, evidence, run);
-        report.write(self.folder.path())?;
+        report.write(self.workspace.folder.path())?;
         Ok(report)
+    }
+
+    /// What the user should know of the jobs, whatever the search finds.
+    fn notes(&self) -> Vec<String> {
+        let tree = &self.workspace.state.tree;
+        let unsteady = tree.jobs().filter(|job| job.result.unsteady);
+        let names = tree.names(&unsteady.map(|job| job.result.job).collect());
+        Vec::from_iter((!names.is_empty()).then(|| {
+            format!("These differ from one compile to the next, in their flags or their code, so the answer may not repeat: {names}.")
+        }))
     }
 }
 
 impl Runner for Session {
-    fn trial(&mut self, plan: &Plan, care: Fidelity) -> Result<Trial> {
-        self.ask(Question {
+    fn trial(&mut self, plan: &Plan, fidelity: Fidelity) -> Result<Trial> {
+        self.ask(Request {
             plan,
-            care,
+            fidelity,
             tweak: None,
         })
     }
 
     fn expect(&mut self, plans: Vec<Plan>) {
         self.expected = plans.into_iter().map(Arc::new).collect();
+    }
+
+    fn explain(&mut self, trial: &Trial) -> String {
+        self.tail(&log_name(trial.number))
     }
 
     fn modules(&mut self, trial: &Trial) -> Result<Vec<ModuleSummary>> {
@@ -153,14 +282,10 @@ impl Runner for Session {
             .get(&module)
             .with_context(|| format!("trial {} has no module {module}", trial.number))?
             .record;
+        let folder = &self.workspace.folder;
         // The replay after a power cut will read it again.
-        fs_err::File::open(self.folder.record(hash))?.sync_data()?;
-        Ok(Arc::new(self.folder.load_record(hash)?))
-    }
-
-    fn explain(&mut self, trial: &Trial) -> String {
-        let name = format!("trial-{:03}.log", trial.number);
-        super::commands::tail(&self.folder.logs().join(name))
+        fs_err::File::open(folder.record(hash))?.sync_data()?;
+        Ok(Arc::new(folder.load_record(hash)?))
     }
 
     fn notify(&mut self, event: Event) {

@@ -5,14 +5,13 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::JobId;
 
-use super::tree::Tree;
 use crate::cache::{Index, Input};
 use crate::model::JobEnd;
-use crate::{files, folder::Folder};
+use crate::{files, folder::Folder, tree::Tree};
 
 /// What the jobs read when the search began.
 #[derive(Default, Serialize, Deserialize)]
@@ -33,7 +32,8 @@ fn path(folder: &Folder) -> PathBuf {
 
 impl Sources {
     pub fn load(folder: &Folder) -> Result<Self> {
-        Ok(files::load(&path(folder))?.unwrap_or_default())
+        let sources = files::load(&path(folder)).context("cannot resume; run `shmbisect reset`")?;
+        Ok(sources.unwrap_or_default())
     }
 
     pub fn save(&self, folder: &Folder) -> Result<()> {
@@ -44,9 +44,8 @@ impl Sources {
     pub fn learn(&mut self, tree: &Tree, folder: &Folder, started: SystemTime) -> Result<()> {
         let mut commands = BTreeSet::new();
         for job in tree
-            .jobs
-            .values()
-            .map(|job| &job.receipt)
+            .jobs()
+            .map(|job| &job.result)
             .filter(|job| job.end != JobEnd::Running)
         {
             let compiler = *self.compilers.entry(job.job).or_insert_with(|| {

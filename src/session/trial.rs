@@ -1,76 +1,81 @@
 //! One trial: build, test, and make sure that what was seen can be believed.
 
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use shmbisect_client::plan::Plan;
+use tracing::debug;
 
-use super::commands::tail;
-use super::judge::Seen;
-use super::open_build::Order;
+use super::judge::{Seen, judge};
+use super::log::{Line, Modules};
 use super::sources::Changed;
-use super::tree::Effort;
-use super::{Mode, Session, limits};
-use crate::launch::Tweak;
-use crate::model::Fidelity;
-use crate::model::{FailureKind, Phase};
-use crate::search::Trial;
-use crate::{files, progress};
+use super::workspace::{BuildOptions, FolderMoved, Request, TestRun, tail};
+use super::{Mode, Session, limits, unsearched};
+use crate::cli::{inlining, plan_options};
+use crate::model::{FailureKind, Fidelity, Phase};
+use crate::progress;
+use crate::search::{Trial, Verdict};
+use crate::tree::{AfterTest, BuildFailure, Proof, Rebuild, Stale};
 
 /// What a test exits with when it cannot tell.
 const CANNOT_TELL: i32 = 125;
 
-/// What the search, or the report, wants to know.
-#[derive(Clone, Copy)]
-pub struct Question<'a> {
-    pub plan: &'a Plan,
-    pub care: Fidelity,
-    pub tweak: Option<&'a Tweak>,
-}
-
-impl<'a> Question<'a> {
-    pub fn order(self) -> Order<'a> {
-        Order {
-            plan: self.plan,
-            fidelity: self.care,
-            tweak: self.tweak,
-        }
-    }
-
-    pub fn hash(self) -> u64 {
-        files::hash(&(self.plan.digest(), self.care, self.tweak))
-    }
+/// The name of a trial's log.
+pub fn log_name(number: u32) -> String {
+    format!("trial-{number:03}.log")
 }
 
 impl Session {
     /// Answers from the log, or else with a trial.
-    pub(super) fn ask(&mut self, question: Question) -> Result<Trial> {
-        self.supervisor.check()?;
-        if let Some(trial) = self.log.replay(question.hash()) {
+    pub(super) fn ask(&mut self, request: Request) -> Result<Trial> {
+        self.workspace.supervisor.check()?;
+        if let Some(trial) = self.log.replay(request.hash()) {
             return Ok(trial);
         }
         let started = Instant::now();
-        let log = self.begin_trial(question)?;
         loop {
-            let seen = match self.state.setup.mode {
-                Mode::Hand => self.observe_by_hand(question, &log)?,
-                _ => self.observe(question, &log)?,
+            let log = self.begin_trial(request)?;
+            let seen = match self.setup().mode {
+                Mode::Hand => self.observe_by_hand(request, &log),
+                _ => self.observe(self.strictest(request), &log),
             };
-            if self.sources_held(&log)? {
-                return self.conclude(question, seen, Some(started.elapsed()));
+            match seen {
+                Err(error) if error.is::<FolderMoved>() && self.log.lines().is_empty() => {
+                    self.workspace.clean()?;
+                }
+                Err(error) if error.is::<FolderMoved>() => {}
+                Err(error) => return Err(error),
+                Ok(seen) if self.sources_held(&log)? => {
+                    return self.conclude(request, seen, Some(started.elapsed()));
+                }
+                Ok(_) => {}
             }
         }
     }
 
+    /// What is built for `request`, given `--no-shortcuts`.
+    pub(super) fn strictest<'a>(&self, mut request: Request<'a>) -> Request<'a> {
+        if self.setup().no_shortcuts {
+            request.fidelity = Fidelity::Strict;
+        }
+        request
+    }
+
     /// Saves the plan, and starts the trial's log with a command that repeats it.
-    fn begin_trial(&mut self, question: Question) -> Result<PathBuf> {
+    fn begin_trial(&mut self, request: Request) -> Result<String> {
         let number = self.log.next_number();
         self.progress.begin_trial(number);
-        let log = self.trial_log();
-        let plan = log.with_extension("plan");
-        question.plan.save(&plan)?;
-        let build = self.state.setup.build.as_deref().unwrap_or("BUILD");
+        let (name, title) = (log_name(number), progress::title(self.progress.task()));
+        debug!("trial {number}: {title}");
+        let log = self.workspace.folder.logs().join(&name);
+        request.plan.save(log.with_extension("plan"))?;
+        let plan = self
+            .workspace
+            .out()
+            .logs()
+            .join(&name)
+            .with_extension("plan");
+        let build = self.setup().build.as_deref().unwrap_or("BUILD");
         let words = [
             "shmbisect",
             "exec",
@@ -81,114 +86,172 @@ impl Session {
             "-c",
             build,
         ];
-        let title = progress::title(self.progress.task());
-        fs_err::write(
-            &log,
-            format!("# Trial {number}: {title}\n# {}\n", shlex::try_join(words)?),
-        )?;
-        Ok(log)
+        let repeat = shlex::try_join(words)?;
+        fs_err::write(log, format!("# Trial {number}: {title}\n# {repeat}\n"))?;
+        Ok(name)
     }
 
-    pub(super) fn trial_log(&self) -> PathBuf {
-        self.folder
-            .logs()
-            .join(format!("trial-{:03}.log", self.log.next_number()))
-    }
-
-    fn observe(&mut self, question: Question, log: &Path) -> Result<Seen> {
-        let mut effort = Effort::Outputs;
+    /// Builds and tests, until what was seen is proven to be the request's doing.
+    pub(super) fn observe(&mut self, request: Request, log: &str) -> Result<Seen> {
+        let mut rebuild = self.new_rebuild(request);
         loop {
-            if let Some(seen) = self.build_for(question, effort, log)? {
-                return Ok(seen);
+            let proof = match self.build_for(&mut rebuild, request, log)? {
+                Ok(proof) => proof,
+                Err(seen) => return Ok(seen),
+            };
+            let Some(run) = self.test(&proof, log)? else {
+                continue;
+            };
+            let is_first = self.log.lines().is_empty();
+            if is_first && matches!(run.ending.code(), Some(126 | 127)) {
+                let tail = self.tail(log);
+                bail!("the test command was not found, or cannot be run; check --test:\n{tail}");
             }
-            let seen = self.test(question, log)?;
-            // A test may compile too, and its jobs are checked like the build's.
-            let all_ended_well = self.collect(true)?.unfinished.is_empty();
-            let missing = self.awaited(true);
-            let tried = self.state.open.as_ref().map_or(effort, |open| open.effort);
-            match (all_ended_well && !missing.is_empty())
-                .then(|| self.try_harder(tried, &missing))
-                .flatten()
-            {
-                Some(more) => effort = more,
-                None => return Ok(seen),
+            let (tree, passed) = (&mut self.workspace.state.tree, run.ending.way().is_none());
+            match rebuild.after_test(tree, passed, &run.failed) {
+                AfterTest::Proven => {}
+                AfterTest::Again => continue,
+                AfterTest::Untestable => return Ok(Seen::CannotTell),
+                AfterTest::Stop(files) => {
+                    return Err(self.workspace.stale_error(&Stale {
+                        files,
+                        ..Stale::default()
+                    }));
+                }
             }
+            if !self.has_watched && !self.watch(&proof, request, run.took)? {
+                continue;
+            }
+            return Ok(match run.ending.code() {
+                // Once the test has run, 126 and 127 are more likely a miscompiled program's doing.
+                Some(CANNOT_TELL..=127) => Seen::CannotTell,
+                _ => Seen::Tested(run.ending.way(), run.took),
+            });
         }
+    }
+
+    /// Sees what the test runs, which `took` so long. False if some of that was stale.
+    pub(super) fn watch(
+        &mut self,
+        proof: &Proof,
+        request: Request,
+        took: Duration,
+    ) -> Result<bool> {
+        self.require_attached()?;
+        self.workspace.state.watched = self.workspace.watch_test(proof, limits::watch(took))?;
+        self.has_watched = true;
+        Ok(self.workspace.state.tree.verify(request.goal()).is_ok())
+    }
+
+    /// Whether a failing build is what the search is about.
+    fn build_is_test(&self) -> bool {
+        let symptom = self.log.symptom();
+        symptom.is_some_and(|(symptom, _)| symptom.phase == Phase::Build)
+            || (self.setup().test.is_none() && self.setup().mode == Mode::Run)
     }
 
     /// Builds, and gives what was seen if that settles the trial with no test.
     pub(super) fn build_for(
         &mut self,
-        question: Question,
-        effort: Effort,
-        log: &Path,
-    ) -> Result<Option<Seen>> {
-        let about_build = self
-            .log
-            .symptom()
-            .is_some_and(|(symptom, _)| symptom.phase == Phase::Build)
-            || (self.state.setup.test.is_none() && self.state.setup.mode == Mode::Run);
-        // Where the build is the test, it must run even if nothing is stale.
-        self.state.tree.built &= !about_build;
-        if let Some(failure) = self.build(question.order(), effort, log)? {
-            return Ok(Some(Seen::BuildFailed(failure)));
+        rebuild: &mut Rebuild,
+        request: Request,
+        log: &str,
+    ) -> Result<Result<Proof, Seen>> {
+        let mut built = self.build_with(rebuild, request, log)?;
+        // The first failure becomes the symptom, so a mishap must not pass for it. sccache, for
+        // one, can fail when two jobs start its server at once.
+        let is_mishap =
+            |failure: &BuildFailure| failure.kind == FailureKind::Exit && failure.job.is_none();
+        if self.log.lines().is_empty()
+            && self.setup().test.is_some()
+            && built.as_ref().is_err_and(is_mishap)
+        {
+            built = self.build(request, log)?;
         }
-        if about_build {
-            return Ok(Some(Seen::Tested(None, Duration::ZERO)));
-        }
-        let fingerprint = self
-            .state
-            .tree
+        let tree = &self.workspace.state.tree;
+        let fingerprint = tree
             .fingerprint()
-            .filter(|_| question.care == Fidelity::Any);
-        Ok(fingerprint
-            .and_then(|fingerprint| self.log.twin(fingerprint))
-            .cloned()
-            .map(Seen::Twin))
+            .filter(|_| request.fidelity == Fidelity::Any);
+        Ok(
+            match (built, fingerprint.and_then(|code| self.log.same_code(code))) {
+                (Err(failure), _) => Err(Seen::BuildFailed(failure)),
+                _ if self.build_is_test() => Err(Seen::Tested(None, Duration::ZERO)),
+                (_, Some(earlier)) => Err(Seen::SameAs(earlier.clone())),
+                (Ok(proof), None) => Ok(proof),
+            },
+        )
     }
 
-    fn test(&mut self, question: Question, log: &Path) -> Result<Seen> {
-        let limit = limits::test(&self.state.setup, &self.log);
-        let (mut ending, mut took) = self.run_test(limit.unwrap_or(limits::FIRST_TEST), log)?;
-        if limit.is_none() && ending.way() == Some(FailureKind::Hang) {
-            let limit = self.time_unoptimised(log)?;
-            if let Some(failure) = self.build(question.order(), Effort::Outputs, log)? {
-                return Ok(Seen::BuildFailed(failure));
-            }
-            (ending, took) = self.run_test(limit, log)?;
+    pub(super) fn new_rebuild<'a>(&self, request: Request<'a>) -> Rebuild<'a> {
+        self.workspace.rebuild(request, self.build_is_test())
+    }
+
+    /// Builds until the tree meets `request`, or the build fails.
+    pub(super) fn build(
+        &mut self,
+        request: Request,
+        log: &str,
+    ) -> Result<Result<Proof, BuildFailure>> {
+        let request = self.strictest(request);
+        self.build_with(&mut self.new_rebuild(request), request, log)
+    }
+
+    fn build_with(
+        &mut self,
+        rebuild: &mut Rebuild,
+        request: Request,
+        log: &str,
+    ) -> Result<Result<Proof, BuildFailure>> {
+        let symptom = self
+            .log
+            .symptom()
+            .map(|(symptom, _)| (symptom.phase, symptom.way));
+        let options = BuildOptions {
+            log,
+            limit: limits::build(self.setup(), &self.log),
+            may_hang: symptom == Some((Phase::Build, FailureKind::Hang)),
+            // A command of a search by hand ends before its trial is tested.
+            expected: if self.setup().mode == Mode::Run {
+                &self.expected
+            } else {
+                &[]
+            },
+            read: self.sources.names(),
+        };
+        self.workspace.build(rebuild, request, &options)
+    }
+
+    /// `None` if the tree had to be changed to find the time limit, and must be built again.
+    fn test(&mut self, proof: &Proof, log: &str) -> Result<Option<TestRun>> {
+        let limit = limits::test(self.setup(), &self.log).or(self.first_limit);
+        let run = self
+            .workspace
+            .test(proof, limit.unwrap_or(limits::FIRST_TEST), log)?;
+        if limit.is_none() && run.ending.way() == Some(FailureKind::Hang) {
+            self.first_limit = Some(self.time_unoptimised(log)?);
+            return Ok(None);
         }
-        Ok(match ending.code() {
-            Some(126 | 127) if self.log.lines().is_empty() => {
-                bail!(
-                    "the test command was not found, or cannot be run; check --test:\n{}",
-                    tail(log)
-                )
-            }
-            // Once the test has run, these are more likely the work of a miscompiled program.
-            Some(CANNOT_TELL..=127) => Seen::CannotTell,
-            _ => Seen::Tested(ending.way(), took),
-        })
+        Ok(Some(run))
     }
 
     /// The limit past which the first test has hung, rather than being slow.
-    fn time_unoptimised(&mut self, log: &Path) -> Result<Duration> {
-        self.collect(true)?;
+    fn time_unoptimised(&mut self, log: &str) -> Result<Duration> {
         self.require_attached()?;
-        self.find_products();
         self.progress.say("The test is still running. Timing it unoptimised, to tell slow from hung (--timeout saves this).");
-        if self
-            .build(Order::exactly(&Plan::off()), Effort::Outputs, log)?
-            .is_some()
-        {
+        let off = Plan::off();
+        let request = Request {
+            fidelity: Fidelity::Rerun,
+            ..Request::strict(&off)
+        };
+        let Ok(proof) = self.build(request, log)? else {
             return Ok(limits::UNKNOWN);
-        }
-        let (ending, took) = self.run_test(limits::UNKNOWN, log)?;
-        self.collect(true)?;
-        match ending.way() {
-            None => Ok(limits::hang(took.as_secs_f64())),
+        };
+        let run = self.workspace.test(&proof, limits::UNKNOWN, log)?;
+        match run.ending.way() {
+            None => Ok(limits::hang(run.took.as_secs_f64())),
             Some(FailureKind::Hang) => bail!(
                 "the test did not end in {} seconds even unoptimised; if it needs longer, pass --timeout",
-                took.as_secs()
+                run.took.as_secs()
             ),
             Some(_) => Ok(limits::UNKNOWN),
         }
@@ -196,25 +259,143 @@ impl Session {
 
     /// Fails if a source has been edited. False if files only seemed to be, and the trial is to be
     /// done again: a file that comes back when the original plan does is generated.
-    pub(super) fn sources_held(&mut self, log: &Path) -> Result<bool> {
+    pub(super) fn sources_held(&mut self, log: &str) -> Result<bool> {
+        let state = &self.workspace.state;
         self.sources
-            .learn(&self.state.tree, &self.folder, self.state.started)?;
+            .learn(&state.tree, &self.workspace.folder, state.started)?;
         let suspects = self.sources.changed();
         if suspects.is_empty() {
             return Ok(true);
         }
-        if self.state.setup.build.is_some() {
-            self.build(
-                Order::exactly(&self.state.setup.pins.clone()),
-                Effort::Outputs,
-                log,
-            )?;
+        if self.setup().build.is_some() {
+            let pins = self.setup().pins.clone();
+            drop(self.build(Request::strict(&pins), log)?);
         }
         if let Some(edited) = self.sources.changed().first() {
             bail!(Changed(edited.display().to_string()));
         }
         suspects.iter().for_each(|file| self.sources.excuse(file));
-        self.sources.save(&self.folder)?;
+        self.sources.save(&self.workspace.folder)?;
         Ok(false)
+    }
+
+    /// Judges what was seen, and logs the trial. It took no known time if a person judged it.
+    pub(super) fn conclude(
+        &mut self,
+        request: Request,
+        seen: Seen,
+        took: Option<Duration>,
+    ) -> Result<Trial> {
+        let failure = match seen {
+            Seen::BuildFailed(failure) => Some(failure),
+            _ => None,
+        };
+        let is_first = self.log.lines().is_empty();
+        if is_first {
+            self.check_first(failure)?;
+            self.commit_start()?;
+        }
+        let state = &mut self.workspace.state;
+        let trial = judge(
+            &seen,
+            *request.plan == state.setup.pins,
+            &state.tree,
+            &self.log,
+        );
+        if self.log.symptom().is_none() && trial.verdict == Verdict::Bad {
+            state.build_crashes = (trial.failure.as_ref()).is_some_and(|it| !it.modules.is_empty());
+        }
+        let modules = Modules::from_iter(state.tree.modules().map(|it| (it.info.id, it.clone())));
+        let seconds = took.unwrap_or_default().as_secs_f64();
+        let test_took = match seen {
+            Seen::Tested(_, took) => Some(took),
+            _ => None,
+        };
+        let line = Line {
+            question: request.hash(),
+            task: self.progress.task(),
+            marked: took.is_none(),
+            failed_job: failure.and_then(|failure| failure.job),
+            fingerprint: test_took.and(trial.outputs),
+            seconds,
+            test_seconds: test_took.unwrap_or_default().as_secs_f64(),
+            modules_on: modules
+                .values()
+                .filter(|module| module.ran > 0)
+                .count()
+                .try_into()?,
+            actions_on: modules.values().map(|module| u64::from(module.ran)).sum(),
+            modules: Vec::new(),
+            gone: Vec::new(),
+            trial: trial.clone(),
+        };
+        self.workspace.close_build()?;
+        self.log.append(&self.workspace.folder, line, &modules)?;
+        self.progress.end_trial(&trial, seconds);
+        if is_first {
+            let unsearched = unsearched::find(&mut self.workspace, false);
+            unsearched::describe(&unsearched).for_each(|line| self.progress.say(&line));
+        }
+        Ok(trial)
+    }
+
+    /// Turns what makes the first trial useless into an error that names the next step.
+    fn check_first(&self, failure: Option<BuildFailure>) -> Result<()> {
+        let tree = &self.workspace.state.tree;
+        if let Some(failure) = failure {
+            // A link with no LTO optimises nothing, but may fail for what a compile did.
+            let job = failure.job.and_then(|job| tree.job(job));
+            let job = job.filter(|job| job.has_modules() || job.result.link_inputs.is_none());
+            ensure!(
+                job.map_or(tree.modules().next().is_some(), |job| job.has_modules()),
+                "the build fails before anything is optimised; mend it, or check --build:\n{}",
+                self.tail(&log_name(self.log.next_number()))
+            );
+        }
+        self.require_attached()?;
+        self.check_plan(&self.setup().pins)
+    }
+
+    /// The last lines of the log of this name.
+    pub(super) fn tail(&self, log: &str) -> String {
+        tail(&self.workspace.folder.logs().join(log))
+    }
+
+    pub(super) fn require_attached(&self) -> Result<()> {
+        ensure!(
+            self.workspace.state.tree.modules().next().is_some(),
+            self.nothing_attached()
+        );
+        Ok(())
+    }
+
+    pub(super) fn nothing_attached(&self) -> String {
+        let first = match self.setup().mode {
+            Mode::Hand => Some(
+                "the shell is not attached, or the tree was up to date: run `eval \"$(shmbisect env)\"`, clean, and build",
+            ),
+            _ => (self.setup().clean.is_none())
+                .then_some("the tree was up to date: add --clean 'make clean', or the like"),
+        };
+        let others = [
+            "the compiler is not clang or rustc (gcc, say): build with CC=clang",
+            "the build clears its environment: put `shmbisect launch` before the compiler",
+        ];
+        let causes = Vec::from_iter(first.into_iter().chain(others)).join(", or\n  - ");
+        format!("no compiler attached. Either\n  - {causes}")
+    }
+
+    /// Fails if the user's plan names something that the build does not have.
+    pub(super) fn check_plan(&self, plan: &Plan) -> Result<()> {
+        if *plan == Plan::default() {
+            return Ok(());
+        }
+        let hashes = self.workspace.state.tree.records();
+        let records = super::load_records(self.workspace.folder.clone(), hashes);
+        let records = records.collect::<Result<Vec<_>>>()?;
+        if let Some(warning) = inlining::unmatched(plan, &records) {
+            self.progress.say(&warning);
+        }
+        plan_options::check(plan, &records)
     }
 }

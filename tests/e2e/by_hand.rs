@@ -62,7 +62,7 @@ fn a_search_with_a_forgotten_build_and_a_wrong_mark() {
 
     // The shell is still attached after the reset, and builds as usual.
     project.sh(&format!(
-        "cp app app.mine && {ATTACH} && shmbisect reset && test ! -e app && rm app.mine && make"
+        "cp app app.mine && {ATTACH} && shmbisect reset && test ! -e app && test -e shmbisect.out/tainted/app.mine && make"
     ));
     assert_eq!(project.contents(), ordinary);
 }

@@ -111,7 +111,8 @@ fn an_option_with_a_separate_value_does_not_swallow_the_next() {
     project.makefile("clang-19", &format!("{} --std c11 -O2", flag.trim()));
     project.bisect("--quick").exits(0);
     assert_eq!(project.culprit(), PLANTED);
-    assert!(!project.path("shmbisect.out/logs/resume.log").exists());
+    let log = project.read("shmbisect.out/logs/debug.log");
+    assert!(log.contains("is recompiled from bitcode") && !log.contains("cannot recompile"));
 }
 
 #[test]

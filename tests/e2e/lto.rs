@@ -65,6 +65,7 @@ fn a_linker_that_cannot_load_the_plugin_is_named_as_a_gap() {
     project.makefile("clang-22", "-O2 -flto -fuse-ld=gold -Qunused-arguments");
     project
         .bisect("--quick")
-        .says("were not covered")
+        .exits(1)
+        .says("its link-time optimisation was not searched")
         .says("-fuse-ld=lld");
 }

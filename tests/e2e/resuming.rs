@@ -76,57 +76,63 @@ fn kills_at_random_moments_repeat_no_trial() {
     }
     project.sh(run);
     assert_eq!(project.culprit(), PLANTED);
-    assert_eq!(trials(&project).len(), undisturbed);
+    // A kill loses the saved environments, and a trial with no shortcut needs no second proof.
+    assert!(trials(&project).starts_with(&finished) && trials(&project).len() <= undisturbed);
     assert_eq!(project.contents(), ordinary);
 }
 
-#[test]
-fn reset_restores_the_tree_after_a_kill_in_a_build() {
-    let project = Project::planted(2, "result");
-    project.write("notes.txt", "mine").sh("make");
-    let ordinary = project.contents();
-    // The third build has outputs aside.
-    let build = "echo >> ../builds; test $(wc -l < ../builds) = 3 && { kill -9 $COORDINATOR; sleep 600; }; make";
-    project.run(&format!(
-        "COORDINATOR=$$ exec shmbisect run --clean 'make clean' --build '{build}' --test ./app"
-    ));
-    assert_ne!(project.contents(), ordinary);
-    // Its children go by themselves.
-    wait_for(|| {
-        project
-            .sh("shmbisect status")
-            .stdout
-            .contains("stopped after")
-    });
-    project.sh("shmbisect reset");
-    assert_eq!(project.contents(), ordinary);
+/// Interrupts a search in its fifth test, and gives the command that resumes it.
+fn interrupted(project: &Project) -> &'static str {
+    let run = "shmbisect run --quick --clean 'make clean' --build make --test 'sh test.sh'";
+    let test =
+        "echo >> ../runs; test $(wc -l < ../runs) = 5 && { touch ../waiting; sleep 600; }; ./app";
+    let mut child = spawn(project.write("test.sh", test), run);
+    wait_for(|| project.path("../waiting").exists());
+    kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGTERM).unwrap();
+    child.wait().unwrap();
+    run
 }
 
 #[test]
-fn reset_undoes_exec() {
-    let project = Project::planted(1, "result");
-    project.sh("make");
-    let ordinary = project.contents();
+fn old_verdicts_are_dropped_when_the_test_script_changes() {
+    let mut project = Project::planted(2, "result");
+    project.plant(19, "victim,other", "result");
+    let main = "int victim(int), other(void);\n\
+                int main(int count, char **words) { return count > 1 ? other() : victim(20) != 42; }\n";
     project
-        .sh("shmbisect exec --clean 'make clean' --skip pass=planted -- make")
-        .says("shmbisect reset");
-    project.sh("./app && shmbisect reset");
-    assert_eq!(project.contents(), ordinary);
+        .write("main.c", main)
+        .write("other.c", "int other(void) { return 0; }\n");
+    let run = interrupted(&project);
+    project
+        .write("test.sh", "./app other")
+        .sh(run)
+        .says("Starting again");
+    assert_eq!(project.culprit(), ["other.c", "other", "planted"]);
+}
 
-    // A command that is no build tool is not run again, so what it made is taken out instead.
-    project.sh("rm -r shmbisect.out && make clean").says("rm");
-    project.write("build.sh", "make\n");
-    let sources = project.contents();
-    project.sh("shmbisect exec --skip pass=planted -- sh build.sh && shmbisect reset");
-    assert_eq!(project.contents(), sources);
+#[test]
+fn old_verdicts_are_dropped_when_the_makefile_changes() {
+    for (flags, outcome) in [
+        ("CFLAGS = -O2", "never-fails"),
+        ("CFLAGS += -fPIC", "found"),
+    ] {
+        let project = Project::planted(2, "result");
+        let run = interrupted(&project);
+        project.write(
+            "Makefile",
+            &format!("{}{flags}\n", project.read("Makefile")),
+        );
+        project.run(run).says("Starting again");
+        assert_eq!(project.report()["outcome"], outcome);
+    }
 }
 
 #[test]
 fn a_session_of_a_later_format_is_refused() {
     let project = Project::new();
-    project.write("shmbisect.out/session/state.json", r#"{"format": 2}"#);
+    project.write("shmbisect.out/session/state.json", r#"{"format": 3}"#);
     project
         .run("shmbisect status")
         .exits(2)
-        .says("has format 2");
+        .says("has format 3");
 }

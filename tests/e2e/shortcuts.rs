@@ -4,6 +4,10 @@ use crate::support::Project;
 
 const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
 
+/// The trials in which the build itself runs a job that can be replaced in place: the first, and
+/// the first of those that take no shortcut.
+const FIRST_AND_STRICT: usize = 2;
+
 /// Searches a project with enough files to swap, and gives the log of the build that restored it.
 fn search(project: &Project, build: &str) -> String {
     project.sh(build);
@@ -26,7 +30,10 @@ fn search(project: &Project, build: &str) -> String {
 #[test]
 fn objects_are_swapped_behind_makes_back() {
     let project = Project::planted(18, "result");
-    assert!(!search(&project, "make -j8").contains("filler0.c"));
+    // Restoring takes no shortcut, so the build runs every job again.
+    let restoring = search(&project, "make -j8");
+    assert!(restoring.contains("victim.c"));
+    assert_eq!(trials_with(&project, "filler0.c"), FIRST_AND_STRICT);
     project.sh("make").says("up to date");
 }
 
@@ -53,7 +60,7 @@ fn ninja_project(rule: &str, parts: &str, more: &str) -> Project {
     let ninja = format!(
         "rule cc\n command = clang-19 -O2 {flag} -MD -MF $out.d -c $in -o $out\n depfile = $out.d\n deps = gcc\n\
          rule ar\n command = ar rcs $out $in\nrule ld\n command = ld -r $in -o $out\n\
-         rule copy\n command = cp $in $out\nrule link\n command = clang-19 $in -o $out\n{compiles}\
+         rule size\n command = size $in > $out\nrule copy\n command = cp $in $out\nrule link\n command = clang-19 $in -o $out\n{compiles}\
          build main.o: cc main.c\nbuild {parts}: {rule} {}.o\nbuild app: link main.o {parts}\n{more}",
         names.join(".o ")
     );
@@ -64,11 +71,10 @@ fn ninja_project(rule: &str, parts: &str, more: &str) -> Project {
 #[test]
 fn objects_are_swapped_behind_ninjas_back_and_inside_its_libraries() {
     let project = ninja_project("ar", "parts.a", "");
-    let restoring = search(&project, "ninja -v");
-    assert!(!restoring.contains("filler0.c") && restoring.contains("ar rcs"));
-    assert_eq!(trials_with(&project, "filler0.c"), 1);
-    // The first build, and the two sides of the culprit.
-    assert_eq!(trials_with(&project, "ar rcs"), 3);
+    assert!(search(&project, "ninja -v").contains("ar rcs"));
+    assert_eq!(trials_with(&project, "filler0.c"), FIRST_AND_STRICT);
+    // The first build, and the two sides of the culprit: alone, and in the whole build.
+    assert_eq!(trials_with(&project, "ar rcs"), 5);
     project.sh("ninja").says("no work to do");
 }
 
@@ -83,14 +89,15 @@ fn a_program_is_linked_again_when_its_link_is_a_job() {
         .replace(".o victim.o\n", ".o\n");
     project.write("build.ninja", &ninja);
     search(&project, "ninja -v");
-    assert_eq!(trials_with(&project, "filler0.c"), 1);
+    assert_eq!(trials_with(&project, "filler0.c"), FIRST_AND_STRICT);
 }
 
 #[test]
 fn ninja_says_which_late_files_depend_on_objects() {
     for (rule, parts, more, swapped) in [
         ("ar", "parts.a", "build late.h: copy main.c || app\n", true),
-        ("ld", "parts.o", "", false),
+        ("ld", "parts.o", "", true),
+        ("ar", "parts.a", "build size.txt: size filler0.o\n", false),
         (
             "ar",
             "parts.a",
@@ -101,7 +108,7 @@ fn ninja_says_which_late_files_depend_on_objects() {
         let project = ninja_project(rule, parts, more);
         search(&project, "ninja -v");
         assert_eq!(
-            trials_with(&project, "filler0.c") == 1,
+            trials_with(&project, "filler0.c") == FIRST_AND_STRICT,
             swapped,
             "{rule} {more}"
         );
@@ -115,10 +122,7 @@ fn a_library_of_altered_objects_is_left_to_the_build() {
     let ninja = project.read("build.ninja");
     project.write("build.ninja", &ninja.replace("ar rcs $out $in", stripping));
     search(&project, "ninja -v");
-    assert_eq!(
-        trials_with(&project, "ar rcs"),
-        trials_with(&project, "-o app")
-    );
+    assert!(trials_with(&project, "ar rcs") > 10);
 }
 
 #[test]
@@ -143,15 +147,18 @@ fn an_object_that_another_job_compiles_is_not_swapped() {
 #[test]
 fn objects_that_something_else_depends_on_are_not_swapped() {
     let project = Project::planted(18, "result");
-    let partial_link =
-        "app: all.o\n\t$(CC) all.o -o $@\nall.o: $(OBJECTS)\n\tld -r $(OBJECTS) -o $@\nunused:";
+    let packed = "app: all.tar\n\tmkdir -p in && tar -C in -xf all.tar && cd in && $(CC) $(OBJECTS) -o ../$@ && rm *.o\n\
+                  all.tar: $(OBJECTS)\n\ttar --mtime=@0 -cf $@ $(OBJECTS)\nunused:";
     project.write(
         "Makefile",
-        &project.read("Makefile").replace("app:", partial_link),
+        &project.read("Makefile").replace("app:", packed),
     );
     search(&project, "make -j8");
-    // The first build, the one that switches it off, and the one that switches it on again.
-    assert!(trials_with(&project, "filler0.c") >= 3);
+    assert!(
+        !project
+            .read("shmbisect.out/logs/debug.log")
+            .contains("is replaced in place")
+    );
 }
 
 #[test]
@@ -199,7 +206,7 @@ fn a_job_that_cannot_be_resumed_is_compiled_by_the_build() {
     assert!(trials_with(&project, "parsed") > 3);
     assert!(
         project
-            .read("shmbisect.out/logs/resume.log")
+            .read("shmbisect.out/logs/debug.log")
             .contains("lost or damaged")
     );
 }

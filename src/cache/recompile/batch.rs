@@ -1,8 +1,6 @@
 //! One run of a compiler on saved modules, from its folder of inputs to the store.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Write;
 use std::os::unix::{fs::symlink, process::CommandExt};
 use std::path::Path;
 use std::process::Stdio;
@@ -85,16 +83,9 @@ impl Batch {
     }
 
     /// Says why the build must do these jobs itself.
-    pub fn log_failure(&self, folder: &Folder, error: &anyhow::Error) -> std::io::Result<()> {
-        let name = &self.0[0].bitcode.saved[0].info.name;
-        let others = self.0.len() - 1;
-        let line = format!("cannot recompile {name} and {others} more: {error:#}");
-        debug!("{line}");
-        let path = folder.logs().join("resume.log");
-        writeln!(
-            File::options().create(true).append(true).open(path)?,
-            "# {line}"
-        )
+    pub fn log_failure(&self, error: &anyhow::Error) {
+        let (name, others) = (&self.0[0].bitcode.saved[0].info.name, self.0.len() - 1);
+        debug!("cannot recompile {name} and {others} more: {error:#}");
     }
 
     /// Compiles in the process group of `leader`, and stores the variants.

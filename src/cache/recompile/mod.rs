@@ -123,6 +123,13 @@ impl Recompiler {
         Ok(())
     }
 
+    /// Ends all compiles, and waits until they have gone.
+    pub fn stop(&self) {
+        let mut queue = self.0.queue.lock();
+        queue.cancel();
+        (self.0.progress).wait_while(&mut queue, |queue| queue.threads > 0);
+    }
+
     /// How many jobs' compiles have begun since the last call, needed or not.
     pub fn take_compiles(&self) -> u64 {
         std::mem::take(&mut self.0.queue.lock().compiles)
@@ -131,9 +138,7 @@ impl Recompiler {
 
 impl Drop for Recompiler {
     fn drop(&mut self) {
-        let mut queue = self.0.queue.lock();
-        queue.cancel();
-        (self.0.progress).wait_while(&mut queue, |queue| queue.threads > 0);
+        self.stop();
     }
 }
 
@@ -192,7 +197,7 @@ impl Shared {
                 if queue.running.remove(&number).is_some() {
                     queue.settle(&batch, made.is_ok());
                     if let Err(error) = made {
-                        let _ = batch.log_failure(&shared.folder, &error);
+                        batch.log_failure(&error);
                     }
                 }
                 queue.threads -= 1;

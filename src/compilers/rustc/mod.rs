@@ -84,9 +84,4 @@ impl Compiler for Rustc {
     fn flags(&self) -> &dyn FlagSyntax {
         self
     }
-
-    fn runs_in_build_folder(&self) -> bool {
-        // It runs where a crate's sources are, which may be Cargo's cache.
-        false
-    }
 }

@@ -8,10 +8,13 @@ use serde_json::Value;
 
 /// A folder with a space in its path, as users have.
 pub struct Project {
-    _folder: tempfile::TempDir,
+    folder: tempfile::TempDir,
     root: PathBuf,
     variables: BTreeMap<String, String>,
 }
+
+/// A hash of each file, by its path.
+pub type Contents = BTreeMap<PathBuf, u64>;
 
 /// A command that has ended.
 pub struct Ran {
@@ -57,13 +60,22 @@ impl Ran {
     }
 }
 
+impl Drop for Project {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.folder.disable_cleanup(true);
+            eprintln!("the project is kept in {}", self.root.display());
+        }
+    }
+}
+
 impl Project {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap().join("my project");
         std::fs::create_dir(&root).unwrap();
         Self {
-            _folder: folder,
+            folder,
             root,
             variables: BTreeMap::new(),
         }
@@ -196,7 +208,7 @@ impl Project {
     }
 
     /// A hash of every file outside the output folder.
-    pub fn contents(&self) -> BTreeMap<PathBuf, u64> {
+    pub fn contents(&self) -> Contents {
         let entries = walkdir::WalkDir::new(&self.root).into_iter();
         let files = entries
             .filter_entry(|entry| entry.file_name() != "shmbisect.out")

@@ -1,0 +1,10 @@
+//! The file operations behind the tree's model, and those that keep the output folder safe.
+
+pub mod aside;
+pub mod backup;
+pub mod content;
+pub mod lock;
+pub mod markers;
+pub mod roots;
+pub mod scan;
+pub mod symbols;

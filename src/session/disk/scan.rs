@@ -1,0 +1,108 @@
+//! Finds the code files that have changed, and reads them for the tree's model.
+//!
+//! Times only decide which files are worth reading. They are inode change times, which no tool can
+//! set, and which have the kernel's full resolution.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::content::{self, Owners};
+use super::markers::is_backdated;
+use super::roots::Roots;
+use super::symbols::{self, JobFunctions, Symbols};
+use crate::folder::Folder;
+use crate::tree::{Author, Sighting, Tree};
+
+/// Changes whenever a file is written.
+type Version = (u64, u64, SystemTime);
+
+/// When the file was last written, moved or linked.
+pub fn changed_at(found: &Metadata) -> SystemTime {
+    let seconds = found.ctime().try_into().unwrap_or(0);
+    SystemTime::UNIX_EPOCH + Duration::new(seconds, found.ctime_nsec().try_into().unwrap_or(0))
+}
+
+/// Remembers what it has read, so that each version of a file is read once.
+#[derive(Default)]
+pub struct Scanner {
+    read: HashMap<PathBuf, Version>,
+    pub functions: JobFunctions,
+}
+
+impl Scanner {
+    /// The changes among the files that the tree knows of, and the `written` ones. A build or a test
+    /// wrote those.
+    pub fn changes(
+        &mut self,
+        tree: &Tree,
+        written: &[PathBuf],
+        author: Author,
+        (owners, folder): (&Owners, &Folder),
+    ) -> Vec<Sighting> {
+        let known = BTreeSet::from_iter(tree.paths());
+        let look = |path: &&PathBuf| self.look(path, owners, true);
+        let mut sightings = Vec::from_iter(known.iter().filter_map(look));
+        sightings.extend(self.among(written, owners));
+        for sighting in &mut sightings {
+            // Symbols are slow to read, so they are the last evidence to be tried.
+            let (path, content) = (&sighting.path, sighting.content.as_ref());
+            let is_in_doubt = content.is_some_and(|content| {
+                let is_replaced = author == Author::Unknown && !tree.holds(path, content);
+                content.tags.is_empty() && (is_replaced || !known.contains(path))
+            });
+            sighting.has_job_symbols = is_in_doubt && self.has_job_symbols(path, tree, folder);
+        }
+        sightings
+    }
+
+    /// The code files among `paths` that have not been read as they are now.
+    pub fn among(&mut self, paths: &[PathBuf], owners: &Owners) -> Vec<Sighting> {
+        let sightings = paths
+            .iter()
+            .filter_map(|path| self.look(path, owners, false));
+        sightings.filter(|it| it.content.is_some()).collect()
+    }
+
+    /// Whether the file defines functions that the jobs compiled.
+    pub fn has_job_symbols(&mut self, path: &Path, tree: &Tree, folder: &Folder) -> bool {
+        let functions = self.functions.update(tree, folder);
+        let bytes = std::fs::read(path).unwrap_or_default();
+        let mut objects = symbols::objects(&bytes).into_iter().filter_map(Symbols::of);
+        objects.any(|symbols| functions.made(&symbols))
+    }
+
+    /// Makes the next look at these files read them.
+    pub fn forget(&mut self, paths: &[PathBuf]) {
+        let paths = HashSet::<_>::from_iter(paths);
+        self.read.retain(|path, _| !paths.contains(path));
+    }
+
+    fn look(&mut self, path: &Path, owners: &Owners, is_code: bool) -> Option<Sighting> {
+        let sighting = |content| Sighting {
+            path: path.to_owned(),
+            content,
+            has_job_symbols: false,
+        };
+        // What stands in for a file that is aside is not that file.
+        let found = path.symlink_metadata().ok();
+        let Some(found) = found.filter(|found| found.is_file() && !is_backdated(found)) else {
+            self.read.remove(path);
+            return Some(sighting(None));
+        };
+        let version = (found.ino(), found.len(), changed_at(&found));
+        (self.read.insert(path.to_owned(), version) != Some(version))
+            .then(|| sighting(content::read(path, owners, is_code)))
+    }
+}
+
+/// The files below `roots` that have changed since `since`.
+pub fn written(roots: &Roots, since: SystemTime) -> Vec<PathBuf> {
+    let is_new = |entry: &walkdir::DirEntry| {
+        (entry.metadata()).is_ok_and(|found| changed_at(&found) >= since)
+    };
+    let entries = roots.files().filter(is_new);
+    entries.map(walkdir::DirEntry::into_path).collect()
+}

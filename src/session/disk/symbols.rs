@@ -1,0 +1,99 @@
+//! Symbol tables, which say whose code a file holds where it has no tag and is no plain copy.
+
+use std::collections::HashSet;
+
+use object::read::archive::ArchiveFile;
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+use shmbisect_client::ModuleId;
+
+use super::content::COMMENT;
+use crate::{folder::Folder, tree::Tree};
+
+/// What one object or program defines.
+#[derive(Default)]
+pub struct Symbols {
+    /// Its global functions, less the weak ones, which any object may have a copy of.
+    pub exported: Vec<String>,
+    /// Its other functions.
+    pub others: Vec<String>,
+    /// The source files that it names.
+    pub sources: Vec<String>,
+    /// What its compilers and its linker call themselves.
+    pub producers: String,
+    /// Whether it has more than a dynamic symbol table.
+    pub is_complete: bool,
+}
+
+impl Symbols {
+    /// `None` for a format that is not understood, such as bitcode.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        let file = object::File::parse(bytes).ok()?;
+        let comment = file.section_by_name(COMMENT);
+        let comment = comment.and_then(|section| section.data().ok());
+        let mut symbols = Self {
+            producers: String::from_utf8_lossy(comment.unwrap_or_default()).into_owned(),
+            is_complete: file.symbols().next().is_some(),
+            ..Self::default()
+        };
+        let table = match symbols.is_complete {
+            true => file.symbols(),
+            false => file.dynamic_symbols(),
+        };
+        for symbol in table {
+            let list = match symbol.kind() {
+                SymbolKind::File => &mut symbols.sources,
+                SymbolKind::Text if symbol.is_undefined() => continue,
+                SymbolKind::Text if symbol.is_global() && !symbol.is_weak() => {
+                    &mut symbols.exported
+                }
+                SymbolKind::Text => &mut symbols.others,
+                _ => continue,
+            };
+            list.extend(symbol.name().map(String::from));
+        }
+        Some(symbols)
+    }
+}
+
+/// An archive's members, or else the file itself.
+pub fn objects(bytes: &[u8]) -> Vec<&[u8]> {
+    match ArchiveFile::parse(bytes) {
+        Ok(archive) => (archive.members().flatten())
+            .filter_map(|member| member.data(bytes).ok())
+            .collect(),
+        Err(_) => vec![bytes],
+    }
+}
+
+/// The names of the functions that the jobs compiled.
+#[derive(Default)]
+pub struct JobFunctions {
+    names: HashSet<String>,
+    modules: HashSet<ModuleId>,
+}
+
+impl JobFunctions {
+    /// Reads the records of the modules that are new. One that is damaged only gives no evidence,
+    /// since the tree must be restored all the same.
+    pub fn update(&mut self, tree: &Tree, folder: &Folder) -> &Self {
+        for module in tree.modules().filter(|it| self.modules.insert(it.info.id)) {
+            let units = folder.load_record(module.record).unwrap_or_default().units;
+            self.names
+                .extend(units.into_iter().filter_map(|unit| unit.function));
+        }
+        self
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    /// Whether the jobs made the code that has these symbols. One name may match by chance, so
+    /// most must, unless it is an executable, to which the system's libraries add their own.
+    pub fn made(&self, symbols: &Symbols) -> bool {
+        let (mains, names): (Vec<_>, Vec<_>) =
+            symbols.exported.iter().partition(|name| *name == "main");
+        let ours = names.iter().filter(|name| self.contains(name)).count();
+        ours > if mains.is_empty() { names.len() / 2 } else { 0 }
+    }
+}

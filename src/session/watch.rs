@@ -1,0 +1,108 @@
+//! Finds out which programs and libraries a test runs, by tracing one run of it.
+//!
+//! Tracing can change what a test does: a debugger or LeakSanitizer needs ptrace for itself, and a
+//! setuid program loses its privileges. So the traced run gives no verdict. If it shows nothing,
+//! every file that holds the jobs' code is taken to be tested.
+
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, atomic::AtomicBool};
+
+use anyhow::{Context, Result};
+use nix::libc;
+use nix::sys::ptrace::{self, Options};
+use nix::unistd::Pid;
+
+use crate::files;
+
+/// The files that one process had mapped.
+pub type Mapped = BTreeSet<PathBuf>;
+
+/// The command that runs `line` and lists what it runs in `list`.
+pub fn command(line: &str, list: &Path) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command
+        .arg("trace")
+        .arg(list)
+        .args(["--", "sh", "-c", line]);
+    Ok(command)
+}
+
+/// What [`trace`] wrote. The tracer may have been killed in the middle of its last line.
+pub fn read(list: &Path) -> Result<Vec<Mapped>> {
+    let text = files::if_present(fs_err::read_to_string(list))?.unwrap_or_default();
+    let lines = text
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok());
+    Ok(lines.collect())
+}
+
+/// Runs `words`, and appends a line to `list` for each distinct set of files that a process maps.
+pub fn trace(list: &Path, words: &[OsString]) -> Result<()> {
+    let (program, args) = words.split_first().context("no command was given")?;
+    let mut list = fs_err::File::create(list)?;
+    // A test that hangs is sent SIGTERM, and what it had mapped is read as it exits.
+    signal_hook::flag::register(libc::SIGTERM, Arc::new(AtomicBool::new(false)))?;
+    let mut command = Command::new(program);
+    // SAFETY: `traceme` is one system call, which is safe between fork and exec.
+    unsafe { command.args(args).pre_exec(|| Ok(ptrace::traceme()?)) };
+    let first = command
+        .spawn()
+        .context("cannot trace the test")?
+        .id()
+        .cast_signed();
+
+    let options = Options::PTRACE_O_TRACEFORK
+        | Options::PTRACE_O_TRACEVFORK
+        | Options::PTRACE_O_TRACECLONE
+        | Options::PTRACE_O_TRACEEXEC
+        | Options::PTRACE_O_TRACEEXIT;
+    let (mut alive, mut listed) = (HashSet::new(), HashSet::new());
+    let mut note = |pid| -> Result<()> {
+        let mapped = mapped(pid);
+        if listed.insert(mapped.clone()) {
+            list.write_all((serde_json::to_string(&mapped)? + "\n").as_bytes())?;
+        }
+        Ok(())
+    };
+    // nix cannot name real-time signals, which threads use, so these two calls are libc's.
+    loop {
+        let mut status = 0;
+        // SAFETY: `status` is a valid place for the result.
+        let pid = unsafe { libc::waitpid(-1, &mut status, libc::__WALL) };
+        if pid < 0 || (pid == first && !libc::WIFSTOPPED(status)) {
+            // A server that the test started is still running.
+            return alive.into_iter().try_for_each(note);
+        }
+        if !libc::WIFSTOPPED(status) {
+            alive.remove(&pid);
+            continue;
+        }
+        let signal = match status >> 16 {
+            // The first stop of a process is ptrace's own doing.
+            _ if alive.insert(pid) => {
+                let _ = ptrace::setoptions(Pid::from_raw(pid), options);
+                0
+            }
+            0 => libc::WSTOPSIG(status),
+            libc::PTRACE_EVENT_EXEC | libc::PTRACE_EVENT_EXIT => note(pid).map(|()| 0)?,
+            _ => 0,
+        };
+        // SAFETY: this request reads no memory. It fails only if the process has been killed.
+        unsafe { libc::ptrace(libc::PTRACE_CONT, pid, 0_usize, signal as usize) };
+    }
+}
+
+/// Any mapping counts, since an emulator does not map its guest's code as executable.
+fn mapped(pid: i32) -> Mapped {
+    let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let paths = maps.split(|&byte| byte == b'\n').filter_map(|line| {
+        let path = &line[line.iter().position(|&byte| byte == b'/')?..];
+        Some(PathBuf::from(str::from_utf8(path).ok()?))
+    });
+    paths.collect()
+}

@@ -1,0 +1,123 @@
+//! Runs the user's commands, and keeps the output folder from being lost to them.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::Workspace;
+use crate::process::{self, Ending};
+use crate::session::{debug_log, disk::lock};
+use crate::tree::Author;
+
+/// A command removed the output folder, and with it the results of its jobs. The session has moved
+/// out of its reach, so the trial can be run again.
+#[derive(Debug, thiserror::Error)]
+#[error("the command removed the output folder; give an --out that it does not reach")]
+pub struct FolderMoved;
+
+impl Workspace {
+    /// Runs the clean command, if there is one.
+    pub fn clean(&mut self) -> Result<()> {
+        let Some(line) = self.state.setup.clean.clone() else {
+            return Ok(());
+        };
+        self.is_built = false;
+        if let Some(shortcuts) = &self.shortcuts {
+            shortcuts.stop();
+        }
+        // Elsewhere than in the folder, which the command may remove.
+        let log = tempfile::NamedTempFile::new()?;
+        self.back_up(true)?;
+        let ending = self.run(&mut process::shell(&line), log.path(), |_| false);
+        if !self.has_moved() && self.backup.misses_any(&self.out) {
+            if !self.out.lock().exists() {
+                self.lock = lock::take_own_folder(&self.out)?;
+            }
+            self.backup.put_back(&self.out)?;
+            self.folder.create()?;
+        }
+        self.look(Author::Unknown, &[]);
+        if ending?.way().is_some() {
+            bail!("the clean command `{line}` failed:\n{}", tail(log.path()));
+        }
+        Ok(())
+    }
+
+    /// Runs a build or a test, attached. `line` is what the log of this name calls it.
+    pub(super) fn run_attached(
+        &mut self,
+        (line, mut command): (&str, Command),
+        log: &str,
+        overdue: impl Fn(Duration) -> bool,
+    ) -> Result<Ending> {
+        let log = self.folder.logs().join(log);
+        let mut file = fs_err::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(&log)?;
+        writeln!(file, "$ {line}")?;
+        self.environment()?.apply(&mut command);
+        let ending =
+            self.guarding_folder(|workspace| workspace.run(&mut command, &log, overdue))?;
+        match ending {
+            Ending::Status(status) => writeln!(file, "[{status}]")?,
+            Ending::Hang => writeln!(file, "[timed out]")?,
+        }
+        Ok(ending)
+    }
+
+    /// Does work that may remove the output folder. If it does, the error is [`FolderMoved`].
+    pub fn guarding_folder<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.back_up(false)?;
+        let result = work(self);
+        if self.has_moved() || (self.out.lock().exists() && self.out.state().exists()) {
+            return result;
+        }
+        self.shortcuts = None;
+        self.folder = self.backup.folder().clone();
+        self.lock = lock::take_own_folder(&self.folder)?;
+        self.folder.create()?;
+        debug_log::write_to(&self.folder);
+        self.abandon_build()?;
+        result.and(Err(FolderMoved.into()))
+    }
+
+    fn has_moved(&self) -> bool {
+        self.folder.path() != self.out.path()
+    }
+
+    fn back_up(&mut self, for_clean: bool) -> Result<()> {
+        match self.has_moved() {
+            true => Ok(()),
+            false => self.backup.update(&self.out, for_clean),
+        }
+    }
+
+    fn run(
+        &self,
+        command: &mut Command,
+        log: &Path,
+        overdue: impl Fn(Duration) -> bool,
+    ) -> Result<Ending> {
+        command.current_dir(&self.state.setup.root);
+        self.supervisor.run(command, log, &self.lock, overdue)
+    }
+}
+
+/// The last lines of a log, indented, for an error message.
+pub fn tail(log: &Path) -> String {
+    const LINES: usize = 12;
+    let bytes = std::fs::read(log).unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes);
+    let shown = text
+        .lines()
+        .rev()
+        .take_while(|line| !line.starts_with("# shmbisect exec"))
+        .take(LINES);
+    let mut lines: Vec<_> = shown.map(|line| format!("  | {line}")).collect();
+    lines.reverse();
+    lines.join("\n")
+}

@@ -1,0 +1,123 @@
+//! Runs the test, which takes a proof that the tree holds the trial's code.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use tracing::debug;
+
+use super::Workspace;
+use crate::files;
+use crate::process::{self, Ending};
+use crate::session::disk::{roots, scan};
+use crate::session::watch::{self, Mapped};
+use crate::tree::{Author, FailedJob, FileKind, Proof, Sighting};
+
+/// One run of the test.
+pub struct TestRun {
+    pub ending: Ending,
+    pub took: Duration,
+    /// The jobs that it ran and that did not end well.
+    pub failed: Vec<FailedJob>,
+}
+
+impl Workspace {
+    fn test_line(&mut self) -> Result<String> {
+        self.state.cost.tests += 1;
+        self.state
+            .setup
+            .test
+            .clone()
+            .context("there is no test command")
+    }
+
+    /// Runs the test, and tells the model what that compiled and wrote.
+    pub fn test(&mut self, _: &Proof, limit: Duration, log: &str) -> Result<TestRun> {
+        let line = self.test_line()?;
+        let began = (self.test_builds != Some(false)).then(files::next_tick);
+        let started = Instant::now();
+        let ending = self.run_attached((&line, process::shell(&line)), log, |age| age > limit)?;
+        let took = started.elapsed().min(limit);
+        let activity = self.take_in(Author::Test, began)?;
+        if !activity.written.iter().all(|path| is_test_log(path)) {
+            self.test_builds = Some(true);
+        } else if ending.way().is_none() {
+            self.test_builds.get_or_insert(false);
+        }
+        Ok(TestRun {
+            ending,
+            took,
+            failed: activity.failed,
+        })
+    }
+
+    /// Runs the test again, only to see what it runs, and tells the model. Gives the programs and
+    /// libraries of each process, less the system's.
+    pub fn watch_test(&mut self, _: &Proof, limit: Duration) -> Result<Vec<Mapped>> {
+        let (line, list) = (self.test_line()?, self.folder.work().join("mapped.jsonl"));
+        let began = files::now();
+        self.run_attached((&line, watch::command(&line, &list)?), "watch.log", |age| {
+            age > limit
+        })?;
+        self.take_in(
+            Author::Test,
+            (self.test_builds == Some(true)).then_some(began),
+        )?;
+
+        let mut processes = watch::read(&list)?;
+        let is_ours = |path: &PathBuf| {
+            self.state.tree.knows(path) || !roots::is_system(path) || self.is_new(path)
+        };
+        let paths = Mapped::from_iter(processes.iter().flatten().cloned());
+        let paths = Vec::from_iter(paths.into_iter().filter(is_ours));
+        self.scanner.forget(&paths);
+        let mut sightings = self.scanner.among(&paths, &self.state.owners);
+        sightings.retain(|it| (it.content.as_ref()).is_some_and(|it| it.kind == FileKind::Program));
+        let programs = Mapped::from_iter(sightings.iter().map(|it| it.path.clone()));
+        processes
+            .iter_mut()
+            .for_each(|mapped| mapped.retain(|path| programs.contains(path)));
+        debug!("the test ran {programs:?}");
+
+        self.admit_tested(sightings)?;
+        self.state.tree.note_tested(programs);
+        Ok(processes)
+    }
+
+    /// Tells the model of the programs that the build made, wherever the test found them.
+    fn admit_tested(&mut self, mut sightings: Vec<Sighting>) -> Result<()> {
+        let tree = &self.state.tree;
+        let mut has_ours = sightings.iter().any(|it| tree.knows(&it.path));
+        sightings.retain(|it| !tree.knows(&it.path));
+        let new = Vec::from_iter(sightings.iter().map(|it| self.is_new(&it.path)));
+        for (sighting, _) in sightings.iter_mut().zip(&new).filter(|(_, new)| **new) {
+            sighting.has_job_symbols =
+                self.scanner
+                    .has_job_symbols(&sighting.path, tree, &self.folder);
+            has_ours |= sighting.has_job_symbols;
+        }
+        // A stripped program shows nothing. If the build wrote it and the test runs no other of
+        // the build's, it is the program under test.
+        for (sighting, new) in sightings.iter_mut().zip(new) {
+            sighting.has_job_symbols |= new && !has_ours;
+        }
+        self.state.tree.see(sightings, Author::Unknown);
+        Ok(())
+    }
+
+    /// Whether the file was written since the search began.
+    pub fn is_new(&self, path: &Path) -> bool {
+        (path.metadata()).is_ok_and(|found| scan::changed_at(&found) >= self.state.started)
+    }
+}
+
+/// What automake's tests and CTest write, or a crash leaves.
+fn is_test_log(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_core = |pid: &str| pid.parse::<u32>().is_ok();
+    name.ends_with(".log")
+        || name.ends_with(".trs")
+        || path.with_file_name("").ends_with("Testing/Temporary")
+        || name == "core"
+        || name.strip_prefix("core.").is_some_and(is_core)
+}

@@ -1,0 +1,190 @@
+//! Tests the tree's model against a build tool that misbehaves.
+//!
+//! Each seed draws a project, the faults of its build, a sequence of plans, and a step at which the
+//! coordinator is killed. The fake disk knows what code each file really holds, so every proof can
+//! be checked, and so can what is left at the end.
+
+mod build_tool;
+mod coordinator;
+mod project;
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use shmbisect_client::plan::{Decision, Plan, Rule};
+
+use build_tool::Disk;
+use coordinator::{Coordinator, Killed, Outcome};
+use project::{Faults, Project};
+
+use super::JobState;
+
+const SEEDS: u64 = 3000;
+const TRIALS: usize = 8;
+
+/// Each module is on, off, or has one of a few passes skipped.
+fn plan(project: &Project, rng: &mut Rng) -> Plan {
+    let mut plan = Plan::default();
+    for module in project.modules() {
+        let off = Rule::module(Decision::Skip, module.id);
+        plan.rules.extend(match rng.u32(..6) {
+            0 | 1 => Some(off),
+            2 => Some(Rule {
+                instances: Some(1..=rng.u32(1..3)),
+                ..off
+            }),
+            _ => None,
+        });
+    }
+    plan
+}
+
+/// How many trials ended in each way.
+#[derive(Debug, Default)]
+struct Tally {
+    tested: u32,
+    failed: u32,
+    stopped: u32,
+    unreachable: u32,
+    builds: u32,
+}
+
+/// Runs trials until one is stopped, and checks each test against the truth.
+fn search(coordinator: &mut Coordinator, rng: &mut Rng, tally: &mut Tally) -> Result<(), Killed> {
+    let project = coordinator.project;
+    for trial in 0..TRIALS {
+        let plan = match trial {
+            0 => Plan::default(),
+            _ => plan(project, rng),
+        };
+        match coordinator.trial(&plan)? {
+            Outcome::Tested(ran) => {
+                tally.tested += 1;
+                let mut wanted = BTreeMap::new();
+                for job in project.tested_jobs() {
+                    let known = coordinator.tree.job(project::id(job));
+                    // Such a job is reported as not searched, and must be ordinary.
+                    let is_ordinary = known.is_none_or(|job| job.state == JobState::Unreachable);
+                    tally.unreachable += u32::from(is_ordinary);
+                    wanted.insert(job, project.variant(job, &plan).filter(|_| !is_ordinary));
+                }
+                assert_eq!(ran, Some(wanted), "trial {trial} tested stale code");
+            }
+            Outcome::Failed { is_proven } => {
+                tally.failed += 1;
+                assert!(
+                    !is_proven || project.breaks(&plan),
+                    "trial {trial} blamed its plan"
+                );
+            }
+            Outcome::Stopped => {
+                tally.stopped += 1;
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Searches under `faults`, with a kill at the given step, and checks what the user is left with.
+fn check(seed: u64, faults: Faults, kill_at: Option<u32>, tally: &mut Tally) -> u32 {
+    let mut rng = Rng::with_seed(seed);
+    let project = Project::draw(&mut rng, faults);
+    let _context = Context(seed, kill_at, &project);
+    let mut disk = Disk::new(&project, rng.fork());
+    let users = disk.users_files();
+    let mut coordinator = Coordinator::new(&project, &mut disk, kill_at);
+    let ended = search(&mut coordinator, &mut rng, tally).and_then(|()| coordinator.restore());
+    if ended.is_err() {
+        coordinator.recover();
+        // A resumed search must be as right as one that was not killed.
+        if rng.bool() {
+            search(&mut coordinator, &mut rng, tally).unwrap();
+            coordinator.restore().unwrap();
+        }
+    }
+    let steps = coordinator.steps;
+    tally.builds += coordinator.builds;
+
+    assert_eq!(disk.users_files(), users, "a file of the user's was lost");
+    assert!(!disk.has_planned_code(), "planned code was left");
+    // A stamp that outlives its product is the one thing that only a clean can mend.
+    if project.has_stamps() {
+        disk.clean();
+    }
+    assert!(disk.build(None).failure.is_none(), "the next build fails");
+    let ordinary = project.tested_jobs().map(|job| (job, None)).collect();
+    assert_eq!(
+        disk.run_test(),
+        Some(ordinary),
+        "the next build is not ordinary"
+    );
+    steps
+}
+
+/// Says which case an assertion failed in.
+struct Context<'p>(u64, Option<u32>, &'p Project);
+
+impl Drop for Context<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("seed {}, killed at {:?}: {:#?}", self.0, self.1, self.2);
+        }
+    }
+}
+
+fn tally(faults: impl Fn(&mut Rng) -> Faults) -> Tally {
+    let mut tally = Tally::default();
+    for seed in 0..SEEDS {
+        check(seed, faults(&mut Rng::with_seed(!seed)), None, &mut tally);
+    }
+    tally
+}
+
+#[test]
+fn a_sound_build_takes_one_build_for_each_trial() {
+    let tally = tally(|_| Faults::default());
+    assert_eq!((tally.stopped, tally.failed, tally.unreachable), (0, 0, 0));
+    assert!(tally.builds <= tally.tested + SEEDS as u32, "{tally:?}");
+}
+
+#[test]
+fn no_fault_but_a_stamp_stops_a_search_or_needs_a_clean() {
+    let tally = tally(|rng| Faults {
+        stamps: false,
+        can_clean: false,
+        ..Faults::draw(rng)
+    });
+    assert_eq!((tally.stopped, tally.unreachable), (0, 0), "{tally:?}");
+    assert!(tally.failed > 0, "{tally:?}");
+}
+
+#[test]
+fn with_a_clean_command_nothing_stops_a_search() {
+    let tally = tally(|rng| Faults {
+        can_clean: true,
+        ..Faults::draw(rng)
+    });
+    assert_eq!((tally.stopped, tally.unreachable), (0, 0), "{tally:?}");
+}
+
+#[test]
+fn without_one_a_stamp_stops_it_or_leaves_jobs_unsearched() {
+    let tally = tally(|rng| Faults {
+        stamps: true,
+        can_clean: false,
+        ..Faults::draw(rng)
+    });
+    assert!(tally.stopped > 0 && tally.unreachable > 0, "{tally:?}");
+}
+
+#[test]
+fn a_kill_at_any_step_loses_nothing() {
+    let mut tally = Tally::default();
+    for seed in 0..SEEDS / 30 {
+        let faults = Faults::draw(&mut Rng::with_seed(!seed));
+        for step in 0..check(seed, faults, None, &mut tally) {
+            check(seed, faults, Some(step), &mut tally);
+        }
+    }
+}
