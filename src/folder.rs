@@ -87,7 +87,7 @@ impl Folder {
         self.work().join("ticket.json")
     }
 
-    /// Where the launchers of one build leave their receipts.
+    /// Where the launchers of one build leave their results.
     pub fn results(&self, build: u64) -> PathBuf {
         self.work().join("results").join(build.to_string())
     }
@@ -97,7 +97,7 @@ impl Folder {
         self.work().join("plan")
     }
 
-    /// The region that those jobs make, which goes when their receipts do.
+    /// The region that those jobs make, which goes when their results do.
     pub fn spare_region(&self, build: u64) -> PathBuf {
         self.results(build).join("region")
     }
