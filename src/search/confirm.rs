@@ -71,8 +71,10 @@ impl Search<'_> {
                 .iter()
                 .any(|plan| self.judge.needs_strict_run(plan));
         if verdict == Verdict::Bad {
-            // If a strict run is still to come, it is the last of these.
-            verdict = self.judge.confirm(&bad_plan, runs - u32::from(!proven))?;
+            // If strict runs are still to come, they are the rest of these.
+            verdict = self
+                .judge
+                .confirm(&bad_plan, if proven { runs } else { 1 })?;
         }
         if verdict != Verdict::Bad {
             // The search of this module may have begun from a plan that failed by chance.
@@ -119,7 +121,7 @@ impl Search<'_> {
             let module = confirmed.culprit.module.id;
             let good = self.in_whole_build(module, &confirmed.good);
             let bad = self.in_whole_build(module, &confirmed.bad);
-            if !self.sides_hold(&good, &bad, 1)? {
+            if !self.sides_hold(&good, &bad, BAD_RUNS - 1)? {
                 unproven.push(&confirmed.culprit);
             }
         }

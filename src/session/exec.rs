@@ -61,7 +61,9 @@ impl Session {
 
         let status = status.with_context(|| format!("cannot run {}", program.display()))?;
         let tree = &workspace.state.tree;
-        let compiled = |id: &_| tree.job(*id).is_some_and(|job| job.has_modules());
+        // A link with no LTO is attached, but no plan can reach it.
+        let compiled =
+            |id: &_| request.is_ordinary() || tree.job(*id).is_some_and(|job| job.has_modules());
         let has_jobs = tree.modules().next().is_some();
         let attached = activity?.ran.iter().any(compiled) || (is_build && has_jobs);
         if attached && workspace.state.is_tainted() {

@@ -55,8 +55,18 @@ pub struct Sighting {
     pub path: PathBuf,
     /// `None` if it is gone, or holds no code.
     pub content: Option<Content>,
-    /// Whether this search's build has written to its path, and it defines functions that the jobs compiled.
-    pub has_job_symbols: bool,
+    pub symbols: SymbolMatch,
+}
+
+/// What a file's symbols say, if this search's build has written to its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SymbolMatch {
+    /// It defines functions that the jobs compiled.
+    Jobs,
+    /// It does not, or its symbols were not read.
+    Other,
+    /// It has no symbol table.
+    Absent,
 }
 
 /// Who wrote the files of some sightings.
@@ -64,8 +74,6 @@ pub struct Sighting {
 pub enum Author {
     /// The build, or a shortcut in its place.
     Build,
-    /// The build, after the clean command.
-    CleanBuild,
     Test,
     /// Somebody else, between our commands.
     Unknown,
@@ -131,7 +139,10 @@ impl Tree {
     /// Every path that has held the jobs' code, or that a job names as its output.
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         let outputs = self.jobs.values().flat_map(|job| job.outputs());
-        self.files.keys().chain(outputs)
+        self.files
+            .keys()
+            .chain(self.unidentified.keys())
+            .chain(outputs)
     }
 
     /// Whether the file is known to hold some job's code, or to have done so.
@@ -179,18 +190,30 @@ impl Tree {
         let (ours, unproven): (Vec<_>, Vec<_>) = (sightings.into_iter())
             .partition(|sighting| expected.recognises(sighting) || sighting.content.is_none());
         for sighting in ours {
+            self.unidentified.remove(&sighting.path);
             written.extend(self.take(sighting.path, sighting.content, author, &planned));
         }
         let programs = self.files.values().map(|file| &file.content);
         let programs = programs.filter(|content| content.kind == FileKind::Program);
         let mut codes = HashSet::<_>::from_iter(programs.map(|content| content.code));
         codes.extend(self.originals.keys());
-        for Sighting { path, content, .. } in unproven {
+        for Sighting {
+            path,
+            content,
+            symbols,
+        } in unproven
+        {
             let known = self.files.get(&path).map(|file| file.content.hash);
             let is_ours = content.as_ref().is_some_and(|content| {
                 codes.contains(&content.code)
                     || known.is_some_and(|hash| hash == content.hash || author != Author::Unknown)
             });
+            let is_program = content
+                .as_ref()
+                .is_some_and(|it| it.kind == FileKind::Program);
+            if author == Author::Build && is_program && !is_ours && symbols == SymbolMatch::Absent {
+                self.unidentified.insert(path.clone(), self.round);
+            }
             match is_ours {
                 true => written.extend(self.take(path, content, author, &planned)),
                 false => others.push(path),
@@ -201,7 +224,7 @@ impl Tree {
             self.files.remove(&path);
             self.tested.remove(&path);
         }
-        self.trace_copies(&written, author);
+        self.trace_copies(&written);
 
         match author {
             Author::Unknown => self.doubt_jobs_of(&written),
@@ -250,10 +273,11 @@ impl Tree {
         }
         file.made_in = self.round;
         file.in_test = in_test && (is_new || file.in_test || file.remaking == Remaking::Forgotten);
+        // A clean removes stamps too, so what is made after one shows nothing of the build.
+        let is_incremental = !self.was_cleaned && (was_aside || (self.is_complete && is_new));
         file.remaking = match (author, file.remaking) {
-            (Author::Build, _) if was_aside || (self.is_complete && !was_present) => {
-                Remaking::Incremental
-            }
+            (_, Remaking::NeedsClean) => Remaking::NeedsClean,
+            (Author::Build, _) if is_incremental => Remaking::Incremental,
             (_, Remaking::Unused | Remaking::Forgotten) => Remaking::Unknown,
             (_, known) => known,
         };
@@ -261,7 +285,7 @@ impl Tree {
     }
 
     /// Finds the originals of new programs. A stripped copy is planned just if its original is.
-    fn trace_copies(&mut self, written: &Paths, author: Author) {
+    fn trace_copies(&mut self, written: &Paths) {
         let linked = HashSet::<_>::from_iter(self.jobs.values().flat_map(|job| job.outputs()));
         let mut programs = Vec::from_iter(self.files());
         programs.retain(|(_, file)| file.is_program());
@@ -279,7 +303,7 @@ impl Tree {
                 copies.push((copy.clone(), original, first.clone()));
             }
         }
-        if author == Author::CleanBuild {
+        if self.was_cleaned {
             self.originals.clear();
         }
         for (copy, original, first) in copies {

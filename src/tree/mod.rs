@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{JobId, plan::Plan};
 
-pub use file::{Author, Content, FileKind, Sighting, TreeFile};
+pub use file::{Author, Content, FileKind, Sighting, SymbolMatch, TreeFile};
 pub use job::{CLIENTS, FailedJob, JobState, TreeJob, order};
 pub use rebuild::{AfterBuild, AfterTest, BuildFailure, Policy, Rebuild};
 pub use verify::{Proof, Stale};
@@ -53,11 +53,16 @@ pub struct Tree {
     files: BTreeMap<PathBuf, TreeFile>,
     /// For the code of each program that has been copied, the file that had it first.
     originals: BTreeMap<u64, PathBuf>,
+    /// The programs that the build wrote and that show nothing of whose code they hold, each with
+    /// the round that it was last written in. They are never moved.
+    unidentified: BTreeMap<PathBuf, Round>,
     /// Those of `files` that the test was seen to run. Empty if that is not known.
     tested: Paths,
     round: Round,
     /// Whether a build has run to its end, so that later ones make only what is missing.
     is_complete: bool,
+    /// Whether the clean command has run since the last such build.
+    was_cleaned: bool,
 }
 
 impl Tree {
@@ -66,6 +71,7 @@ impl Tree {
         self.jobs.values_mut().for_each(TreeJob::forget);
         self.files.values_mut().for_each(TreeFile::forget);
         self.tested.clear();
+        self.unidentified.clear();
         self.is_complete = false;
     }
 }

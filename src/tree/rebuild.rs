@@ -114,6 +114,7 @@ impl<'a> Rebuild<'a> {
             && (stale.iter().any(|id| tree.jobs[id].needs_clean)
                 || tree.stale_files().iter().any(file_needs_clean)
                 || tree.missing_files(false).iter().any(file_needs_clean));
+        tree.was_cleaned |= self.cleans;
         stale
     }
 
@@ -157,7 +158,7 @@ impl<'a> Rebuild<'a> {
         failed
             .iter()
             .for_each(|job| drop(tree.jobs.remove(&job.id)));
-        tree.is_complete = true;
+        (tree.is_complete, tree.was_cleaned) = (true, false);
         if tree.drop_forgotten(false) {
             self.cleans = false;
             return AfterBuild::Again;
@@ -350,7 +351,8 @@ impl Tree {
         let mut missing = self.missing_files(false);
         let was_linked = (self.files()).any(|(_, it)| it.is_program() && it.made_in == self.round);
         missing.retain(|path| !was_linked && self.files[path].is_program());
-        let files = self.stale_files();
+        let mut files = self.stale_files();
+        files.extend(self.stale_unidentified());
         if jobs.is_empty() && files.is_empty() && missing.is_empty() {
             let of_build = probes.into_iter().filter(|id| !self.jobs[id].in_test);
             self.give_up(&of_build.collect());

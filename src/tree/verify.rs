@@ -1,12 +1,12 @@
 //! Decides which files are stale, and gives the proof that a test needs when none is.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use shmbisect_client::ModuleId;
 
 use super::file::{Presence, Remaking};
-use super::{FileKind, Goal, Jobs, Paths, Round, Sighting, Tree, TreeFile, TreeJob};
+use super::{FileKind, Goal, Jobs, Paths, Round, Sighting, SymbolMatch, Tree, TreeFile, TreeJob};
 
 /// Shows that every file which the test can run holds the planned code. Only [`Tree::verify`]
 /// makes one.
@@ -85,7 +85,7 @@ impl<'t> Expected<'t> {
         let is_output = |hash| self.current.contains(hash) || self.ordinary.contains(hash);
         sighting.content.as_ref().is_some_and(|content| {
             !content.tags.is_empty()
-                || sighting.has_job_symbols
+                || sighting.symbols == SymbolMatch::Jobs
                 || self.outputs.contains_key(&*sighting.path)
                 || content.objects().iter().any(is_output)
         })
@@ -177,11 +177,28 @@ impl Tree {
         missing.map(|(path, _)| path.clone()).collect()
     }
 
+    /// If no program is known to hold the jobs' code, any that the build wrote may be the one that
+    /// is tested. So each must have been written since a job last changed.
+    pub(super) fn stale_unidentified(&self) -> impl Iterator<Item = PathBuf> {
+        let has_program = self.files.values().any(TreeFile::is_program);
+        let changed_in = self
+            .jobs()
+            .filter(|job| !job.in_test)
+            .map(|job| job.changed_in)
+            .max();
+        let stale = move |&(_, &round): &(_, &Round)| !has_program && Some(round) < changed_in;
+        self.unidentified
+            .iter()
+            .filter(stale)
+            .map(|(path, _)| path.clone())
+    }
+
     /// Whether a test may run now. What the test itself compiles is checked after it.
     pub fn verify(&self, goal: Goal) -> Result<Proof, Stale> {
         let mut jobs = self.stale_jobs(goal);
         jobs.retain(|id| !self.jobs[id].in_test);
-        let (files, missing) = (self.stale_files(), self.missing_files(false));
+        let (mut files, missing) = (self.stale_files(), self.missing_files(false));
+        files.extend(self.stale_unidentified());
         match jobs.is_empty() && files.is_empty() && missing.is_empty() {
             true => Ok(Proof(())),
             false => Err(Stale {

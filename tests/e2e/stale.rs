@@ -224,9 +224,9 @@ fn a_crash_search_does_not_count_a_job_that_was_not_reached() {
 }
 
 #[test]
-fn webassembly_and_windows_programs_are_relinked() {
+fn webassembly_and_windows_libraries_are_relinked() {
     for (target, link) in [
-        ("wasm32", "wasm-ld-19 --no-entry --export-all $| -o $@"),
+        ("wasm32", "wasm-ld-19 --no-entry --export=victim $| -o $@"),
         (
             "x86_64-windows-msvc",
             "lld-link-19 /dll /noentry /export:victim $| /out:$@",
@@ -235,12 +235,20 @@ fn webassembly_and_windows_programs_are_relinked() {
         let project = with_rules(&format!(
             "CFLAGS += --target={target}\napp: | victim.o ; {link}"
         ));
-        let plain = "make -s && mv app ordinary && rm victim.o && shmbisect exec -- make -s";
-        project.sh(&format!(
-            "{plain} && shmbisect exec --skip '*' -- make -s && grep -q shmbisect-plan- app"
-        ));
-        project.sh("shmbisect reset && test ! -e app && test -e ordinary");
+        project.sh("shmbisect exec -- make && shmbisect exec --skip '*' -- make && grep -q shmbisect-plan- app");
+        project.sh("shmbisect reset && test ! -e app");
     }
+}
+
+#[test]
+fn a_program_that_shows_nothing_must_be_seen_to_be_relinked() {
+    let project = with_rules(
+        "CFLAGS += --target=x86_64-windows-msvc\napp: | victim.o ; lld-link-19 /subsystem:console /entry:victim $| /out:$@",
+    );
+    let run = "shmbisect run --quick --build make --test 'llvm-objdump-19 -d app | grep -q push'";
+    project.run(run).exits(2).says("this trial's code into app");
+    project.sh(&format!("{run} --clean 'rm -f app victim.o'"));
+    assert_eq!(project.culprit()[0], "victim.c");
 }
 
 #[test]

@@ -36,9 +36,9 @@ fn a_culprit_is_proved_in_the_whole_build_for_one_more_trial() {
         assert_eq!(strict_trials(&mut without), [0; 0]);
 
         let all = project.modules.len();
-        assert_eq!(strict_trials(&mut with), [all, all]);
-        let last = with.trials[with.trials.len() - 2..].to_vec();
-        for ((plan, fidelity), ran) in last.into_iter().zip([false, true]) {
+        assert_eq!(strict_trials(&mut with), [all, all, all]);
+        let last = with.trials[with.trials.len() - 3..].to_vec();
+        for ((plan, fidelity), ran) in last.into_iter().zip([false, true, true]) {
             assert_eq!(
                 (fidelity, with.build(&plan).ran(bug[0])),
                 (Fidelity::Strict, ran)
@@ -56,7 +56,7 @@ fn the_culprits_of_one_bug_are_proved_together_at_the_end() {
         assert_eq!(simulator.search(&options(QUICK)).culprits.len(), 2);
         let is_strict = |(_, fidelity): &(_, Fidelity)| *fidelity == Fidelity::Strict;
         let first = simulator.trials.iter().position(is_strict);
-        assert_eq!(first, Some(simulator.trials.len() - 4));
+        assert_eq!(first, Some(simulator.trials.len() - 6));
     });
 }
 
@@ -192,5 +192,5 @@ fn a_flaky_test_and_an_unfaithful_shortcut_together_blame_nothing_else() {
         }
     });
     println!("flaky and unfaithful: {right} right and {wrong} wrong of {seeds}");
-    assert!(right * 100 >= seeds * 80 && wrong * 100 <= seeds * 2);
+    assert!(right * 100 >= seeds * 80 && wrong * 100 <= seeds);
 }

@@ -14,7 +14,7 @@ use super::markers::is_backdated;
 use super::roots::Roots;
 use super::symbols::{self, JobFunctions, Symbols};
 use crate::folder::Folder;
-use crate::tree::{Author, Sighting, Tree};
+use crate::tree::{Author, Sighting, SymbolMatch, Tree};
 
 /// Changes whenever a file is written.
 type Version = (u64, u64, SystemTime);
@@ -43,6 +43,7 @@ impl Scanner {
         (owners, folder): (&Owners, &Folder),
     ) -> Vec<Sighting> {
         let known = BTreeSet::from_iter(tree.paths());
+        let outputs = HashSet::<_>::from_iter(tree.known_jobs().flat_map(|job| job.outputs()));
         let look = |path: &&PathBuf| self.look(path, owners, true);
         let mut sightings = Vec::from_iter(known.iter().filter_map(look));
         sightings.extend(self.among(written, owners));
@@ -51,9 +52,12 @@ impl Scanner {
             let (path, content) = (&sighting.path, sighting.content.as_ref());
             let is_in_doubt = content.is_some_and(|content| {
                 let is_replaced = author == Author::Unknown && !tree.holds(path, content);
-                content.tags.is_empty() && (is_replaced || !known.contains(path))
+                content.tags.is_empty()
+                    && (is_replaced || !(tree.knows(path) || outputs.contains(path)))
             });
-            sighting.has_job_symbols = is_in_doubt && self.has_job_symbols(path, tree, folder);
+            if is_in_doubt {
+                sighting.symbols = self.match_symbols(path, tree, folder);
+            }
         }
         sightings
     }
@@ -66,12 +70,16 @@ impl Scanner {
         sightings.filter(|it| it.content.is_some()).collect()
     }
 
-    /// Whether the file defines functions that the jobs compiled.
-    pub fn has_job_symbols(&mut self, path: &Path, tree: &Tree, folder: &Folder) -> bool {
+    /// Compares the functions that the file defines with those that the jobs compiled.
+    pub fn match_symbols(&mut self, path: &Path, tree: &Tree, folder: &Folder) -> SymbolMatch {
         let functions = self.functions.update(tree, folder);
         let bytes = std::fs::read(path).unwrap_or_default();
-        let mut objects = symbols::objects(&bytes).into_iter().filter_map(Symbols::of);
-        objects.any(|symbols| functions.made(&symbols))
+        let objects = symbols::objects(&bytes).into_iter().filter_map(Symbols::of);
+        match &Vec::from_iter(objects)[..] {
+            objects if objects.iter().any(|it| functions.made(it)) => SymbolMatch::Jobs,
+            objects if objects.iter().any(|it| it.is_complete) => SymbolMatch::Other,
+            _ => SymbolMatch::Absent,
+        }
     }
 
     /// Makes the next look at these files read them.
@@ -84,7 +92,7 @@ impl Scanner {
         let sighting = |content| Sighting {
             path: path.to_owned(),
             content,
-            has_job_symbols: false,
+            symbols: SymbolMatch::Other,
         };
         // What stands in for a file that is aside is not that file.
         let found = path.symlink_metadata().ok();

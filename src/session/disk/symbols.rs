@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use object::read::archive::ArchiveFile;
-use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{BinaryFormat, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use shmbisect_client::ModuleId;
 
 use super::content::COMMENT;
@@ -50,6 +50,14 @@ impl Symbols {
                 _ => continue,
             };
             list.extend(symbol.name().map(String::from));
+        }
+        // A Windows library has only its exports.
+        if file.format() == BinaryFormat::Pe {
+            let exports = file.exports().unwrap_or_default();
+            let names = exports
+                .iter()
+                .filter_map(|it| str::from_utf8(it.name()).ok());
+            symbols.exported.extend(names.map(String::from));
         }
         Some(symbols)
     }

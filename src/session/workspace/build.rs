@@ -51,7 +51,7 @@ impl<'a> Request<'a> {
         files::hash(&(self.plan.digest(), self.fidelity, self.tweak))
     }
 
-    pub(super) fn is_ordinary(self) -> bool {
+    pub fn is_ordinary(self) -> bool {
         *self.plan == Plan::default() && self.tweak.is_none()
     }
 }
@@ -97,11 +97,7 @@ impl Workspace {
             if rebuild.needs_build(&self.state.tree) {
                 let began = self.state.open.as_ref().map(|open| open.began);
                 ended = self.run_build(options)?.way();
-                let author = match rebuild.cleans() {
-                    true => Author::CleanBuild,
-                    false => Author::Build,
-                };
-                let activity = self.take_in(author, began)?;
+                let activity = self.take_in(Author::Build, began)?;
                 self.is_built = ended.is_none();
                 if !self.state.setup.no_shortcuts {
                     self.shortcuts()?;

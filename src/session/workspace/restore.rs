@@ -12,7 +12,7 @@ use crate::process::Interrupted;
 use crate::progress::Progress;
 use crate::session::disk::{aside, markers, roots::Roots, scan};
 use crate::session::{Mode, state};
-use crate::tree::{Author, Paths};
+use crate::tree::{Author, Paths, SymbolMatch};
 use crate::{files, names};
 
 impl Workspace {
@@ -42,7 +42,7 @@ impl Workspace {
             && state.setup.build.is_some()
             && !state.build_crashes
             && state.environment == state::environment();
-        if may_build && (state.planned_since.is_some() || state.awaits_build) {
+        if may_build && (state.is_tainted() || state.awaits_build) {
             progress.activity("Restoring the tree");
             self.remove_untagged(progress)?;
             let built = self.build_ordinary();
@@ -141,7 +141,8 @@ impl Workspace {
         for (path, is_output) in self.state.untagged.clone() {
             let tree = &self.state.tree;
             if files::is_regular(&path)
-                && (is_output || self.scanner.has_job_symbols(&path, tree, &self.folder))
+                && (is_output
+                    || self.scanner.match_symbols(&path, tree, &self.folder) == SymbolMatch::Jobs)
             {
                 planned.insert(path);
             }

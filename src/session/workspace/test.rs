@@ -11,7 +11,7 @@ use crate::files;
 use crate::process::{self, Ending};
 use crate::session::disk::{roots, scan};
 use crate::session::watch::{self, Mapped};
-use crate::tree::{Author, FailedJob, FileKind, Proof, Sighting};
+use crate::tree::{Author, FailedJob, FileKind, Proof, Sighting, SymbolMatch};
 
 /// One run of the test.
 pub struct TestRun {
@@ -89,17 +89,21 @@ impl Workspace {
         let tree = &self.state.tree;
         let mut has_ours = sightings.iter().any(|it| tree.knows(&it.path));
         sightings.retain(|it| !tree.knows(&it.path));
-        let new = Vec::from_iter(sightings.iter().map(|it| self.is_new(&it.path)));
-        for (sighting, _) in sightings.iter_mut().zip(&new).filter(|(_, new)| **new) {
-            sighting.has_job_symbols =
-                self.scanner
-                    .has_job_symbols(&sighting.path, tree, &self.folder);
-            has_ours |= sighting.has_job_symbols;
+        for sighting in &mut sightings {
+            if self.is_new(&sighting.path) {
+                sighting.symbols = self
+                    .scanner
+                    .match_symbols(&sighting.path, tree, &self.folder);
+            }
+            has_ours |= sighting.symbols == SymbolMatch::Jobs;
         }
         // A stripped program shows nothing. If the build wrote it and the test runs no other of
         // the build's, it is the program under test.
-        for (sighting, new) in sightings.iter_mut().zip(new) {
-            sighting.has_job_symbols |= new && !has_ours;
+        for sighting in sightings
+            .iter_mut()
+            .filter(|it| it.symbols == SymbolMatch::Absent && !has_ours)
+        {
+            sighting.symbols = SymbolMatch::Jobs;
         }
         self.state.tree.see(sightings, Author::Unknown);
         Ok(())

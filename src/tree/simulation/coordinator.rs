@@ -8,7 +8,7 @@ use shmbisect_client::plan::Plan;
 use super::build_tool::{Code, Disk, File};
 use super::project::Project;
 use crate::model::{Fidelity, JobResult};
-use crate::tree::{AfterBuild, Author, Goal, Paths, Policy, Rebuild, Sighting, Tree};
+use crate::tree::{AfterBuild, Author, Goal, Paths, Policy, Rebuild, Sighting, SymbolMatch, Tree};
 
 #[derive(Debug)]
 pub struct Killed;
@@ -82,12 +82,16 @@ impl<'a, 'p> Coordinator<'a, 'p> {
                 Some(file) => self.read.insert(path.clone(), file.changed),
                 None => self.read.remove(&path),
             };
-            let has_symbols = |file: &File| !file.is_stripped && !file.code.is_empty();
+            let symbols = match file {
+                Some(file) if file.is_stripped => SymbolMatch::Absent,
+                Some(file) if !file.code.is_empty() => SymbolMatch::Jobs,
+                _ => SymbolMatch::Other,
+            };
             file.is_none_or(|file| before != Some(file.changed))
                 .then(|| Sighting {
                     path,
                     content: file.map(File::content),
-                    has_job_symbols: file.is_some_and(has_symbols),
+                    symbols,
                 })
         };
         let sightings = paths.into_iter().filter_map(look).collect();
@@ -158,12 +162,7 @@ impl<'a, 'p> Coordinator<'a, 'p> {
                 (self.results, ended, self.disk.steps_left) = (built.results, built.failure, None);
                 killed.map_or(Ok(()), |_| Err(Killed))?;
                 failed = self.take_results()?;
-                let author = if rebuild.cleans() {
-                    Author::CleanBuild
-                } else {
-                    Author::Build
-                };
-                self.scan(self.walk(began), author);
+                self.scan(self.walk(began), Author::Build);
                 (self.is_built, self.builds) = (ended.is_none(), self.builds + 1);
             }
             match rebuild.after_build(&mut self.tree, ended, &failed) {

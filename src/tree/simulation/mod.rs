@@ -181,9 +181,15 @@ fn without_one_a_stamp_stops_it_or_leaves_jobs_unsearched() {
 #[test]
 fn a_kill_at_any_step_loses_nothing() {
     let mut tally = Tally::default();
-    for seed in 0..SEEDS / 30 {
-        let faults = Faults::draw(&mut Rng::with_seed(!seed));
-        for step in 0..check(seed, faults, None, &mut tally) {
+    for seed in 0..SEEDS {
+        let mut rng = Rng::with_seed(!seed);
+        let (faults, one) = (Faults::draw(&mut rng), rng.u32(..200));
+        // A search has a few hundred steps, so only the first seeds try them all.
+        let steps = match seed {
+            0..20 => 0..check(seed, faults, None, &mut tally),
+            _ => one..one + 1,
+        };
+        for step in steps {
             check(seed, faults, Some(step), &mut tally);
         }
     }
