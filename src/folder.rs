@@ -70,11 +70,14 @@ impl Folder {
 
     /// Whether the path is one of the subfolders that we write in some output folder.
     pub fn is_own_subfolder(path: &Path) -> bool {
-        let folder = Self(path.with_file_name(""));
-        let is_culprit =
-            (path.file_name()).is_some_and(|it| it.as_encoded_bytes().starts_with(b"culprit-"));
-        (is_culprit || folder.work() == path || folder.kept().iter().any(|it| it == path))
-            && folder.lock().exists()
+        let (folder, name) = (
+            Self(PathBuf::new()),
+            Path::new(path.file_name().unwrap_or_default()),
+        );
+        let is_ours = name.as_os_str().as_encoded_bytes().starts_with(b"culprit-")
+            || name == folder.work()
+            || folder.kept().iter().any(|it| it == name);
+        is_ours && path.with_file_name(folder.lock()).exists()
     }
 
     /// What only a search in progress needs.

@@ -95,9 +95,7 @@ impl Shortcuts {
             running = running.saturating_add_signed(change);
             self.parallelism = self.parallelism.max(running);
         }
-        if passed {
-            self.in_place.learn_from_build(tree, ran, written);
-        }
+        self.in_place.learn_from_build(tree, ran, written, passed);
     }
 
     /// Ends the compiles that are going on, so that nothing writes to the store.

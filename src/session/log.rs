@@ -96,7 +96,7 @@ impl Log {
             bytes.extend(encode(line)?);
         }
         if bytes.is_empty() {
-            return files::if_present(fs_err::remove_file(&folder.trials())).map(drop);
+            return files::if_present(fs_err::remove_file(folder.trials())).map(drop);
         }
         files::replace_durably(&folder.trials(), &bytes)
     }
@@ -133,7 +133,7 @@ impl Log {
         let mut file = fs_err::OpenOptions::new()
             .create(true)
             .append(true)
-            .open(&folder.trials())?;
+            .open(folder.trials())?;
         file.write_all(&encode(&line)?)?;
         file.sync_data()?;
         self.lines.push(line);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use super::watch::Mapped;
 use super::workspace::OpenBuild;
 use super::{live_folder, migrate};
 use crate::model::Cost;
+use crate::search::Failure;
 use crate::tree::{Paths, Tree};
 use crate::{files, folder::Folder};
 
@@ -120,8 +121,10 @@ pub struct State {
     pub(super) untagged: BTreeMap<PathBuf, bool>,
     /// Whether planned files were removed, and no build has made them again.
     pub(super) awaits_build: bool,
-    /// Whether the ordinary build crashes or hangs in a compiler.
-    pub(super) build_crashes: bool,
+    /// How the ordinary build fails, if that is the symptom.
+    pub(super) build_failure: Option<Failure>,
+    /// How long a build may go with no job starting or ending.
+    pub(super) build_limit: Option<Duration>,
 }
 
 impl Default for State {
@@ -144,7 +147,8 @@ impl Default for State {
             planned_since: None,
             untagged: BTreeMap::new(),
             awaits_build: false,
-            build_crashes: false,
+            build_failure: None,
+            build_limit: None,
         }
     }
 }
@@ -240,6 +244,11 @@ impl State {
         self.planned_since.is_some() || !self.untagged.is_empty()
     }
 
+    /// Whether the ordinary build crashes or hangs in a compiler.
+    pub(super) fn compiler_dies(&self) -> bool {
+        (self.build_failure.as_ref()).is_some_and(|failure| !failure.modules.is_empty())
+    }
+
     pub(super) fn save(&self, folder: &Folder) -> Result<()> {
         fs_err::create_dir_all(folder.session())?;
         files::save_durably(&folder.state(), self)
@@ -249,6 +258,11 @@ impl State {
         self.setup = setup;
         self.environment = environment();
         (self.cost, self.watched) = Default::default();
-        (self.pending, self.awaits_build, self.build_crashes) = (None, false, false);
+        (
+            self.pending,
+            self.awaits_build,
+            self.build_failure,
+            self.build_limit,
+        ) = Default::default();
     }
 }

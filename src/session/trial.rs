@@ -303,7 +303,7 @@ impl Session {
             &self.log,
         );
         if self.log.symptom().is_none() && trial.verdict == Verdict::Bad {
-            state.build_crashes = (trial.failure.as_ref()).is_some_and(|it| !it.modules.is_empty());
+            state.build_failure = trial.failure.clone().filter(|it| it.phase == Phase::Build);
         }
         let modules = Modules::from_iter(state.tree.modules().map(|it| (it.info.id, it.clone())));
         let seconds = took.unwrap_or_default().as_secs_f64();
@@ -331,6 +331,7 @@ impl Session {
         };
         self.workspace.close_build()?;
         self.log.append(&self.workspace.folder, line, &modules)?;
+        self.workspace.state.build_limit = limits::build(self.setup(), &self.log);
         self.progress.end_trial(&trial, seconds);
         if is_first {
             let unsearched = unsearched::find(&mut self.workspace, false);

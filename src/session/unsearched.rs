@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Workspace;
-use super::disk::content;
 use super::disk::roots::Roots;
 use super::disk::symbols::{self, JobFunctions, Symbols};
+use super::disk::{content, walk};
 use crate::model::{JobResult, Unsearched};
 use crate::names;
 use crate::tree::{JobState, Tree, TreeFile};
@@ -52,7 +53,7 @@ pub fn find(workspace: &mut Workspace, must_be_whole: bool) -> Vec<Unsearched> {
     };
     survey.jobs();
     // A compiler that dies has no program.
-    if !workspace.state.build_crashes {
+    if !workspace.state.compiler_dies() {
         survey.programs();
     }
     let root = &workspace.state.setup.root;
@@ -272,7 +273,7 @@ impl<'a> Survey<'a> {
             .jobs()
             .filter_map(|job| Path::new(&job.result.name).file_name());
         explained.extend(names.map(|name| name.to_string_lossy().into_owned()));
-        let files = self.roots.files().map(walkdir::DirEntry::into_path);
+        let files = walk::written(&self.roots, SystemTime::UNIX_EPOCH).into_iter();
         for path in Vec::from_iter(files.filter(|path| has_extension(path, &LINKER_INPUTS))) {
             let bytes = std::fs::read(&path).unwrap_or_default();
             let objects = symbols::objects(&bytes).into_iter().filter(|_| {

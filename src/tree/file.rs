@@ -114,6 +114,8 @@ pub struct TreeFile {
     pub is_planned: bool,
     /// Whether the test makes it, and the build does not.
     pub in_test: bool,
+    /// Whether a shortcut wrote it, and the build has not made it since.
+    pub(super) is_rewritten: bool,
     pub(super) presence: Presence,
     pub(super) remaking: Remaking,
     /// When it was last made from files that were all current. Zero if that is not known.
@@ -163,6 +165,11 @@ impl Tree {
     /// The files that the test was seen to run, of those that hold the jobs' code.
     pub fn tested(&self) -> &Paths {
         &self.tested
+    }
+
+    /// Notes libraries that a shortcut has rewritten.
+    pub fn note_rewritten(&mut self, paths: &Paths) {
+        self.change(paths, |file| file.is_rewritten = true);
     }
 
     /// Notes files that the test ran.
@@ -266,6 +273,7 @@ impl Tree {
             return None;
         }
         let was_aside = std::mem::take(&mut file.presence) == Presence::Aside;
+        file.is_rewritten &= was_present;
         file.is_planned = !file.content.tags.is_empty() || may_be_planned;
         if author == Author::Unknown {
             file.made_in = 0;

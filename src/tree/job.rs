@@ -193,6 +193,7 @@ impl Tree {
     /// Begins a round, in which the jobs that do not meet `goal` are to run again.
     pub fn begin_round(&mut self, goal: Goal) -> Jobs {
         self.next_round();
+        self.is_strict = goal.fidelity == Fidelity::Strict;
         let programs = self.files().filter(|(_, file)| file.is_program());
         let tags = programs.flat_map(|(_, file)| &file.content.tags);
         let reached = HashSet::from_iter(tags.map(|&(module, _)| module));
@@ -244,9 +245,13 @@ impl Tree {
         failed.into_values().collect()
     }
 
-    /// Takes in the result of a job whose object a shortcut has replaced.
-    pub fn accept_replaced(&mut self, result: JobResult) {
-        self.accept(result, false).state = JobState::ReplacedInPlace;
+    /// Takes in the result of a job whose object a shortcut has replaced. If that only `undoes`
+    /// earlier ones, the object is the one that the build made.
+    pub fn accept_replaced(&mut self, result: JobResult, undoes: bool) {
+        let job = self.accept(result, false);
+        if !undoes {
+            job.state = JobState::ReplacedInPlace;
+        }
     }
 
     fn accept(&mut self, mut result: JobResult, in_test: bool) -> &mut TreeJob {
@@ -319,7 +324,7 @@ impl Tree {
         let mut jobs = self.jobs().filter(|job| job.has_modules());
         jobs.any(|job| {
             job.state == JobState::ReplacedInPlace || (job.is_current() && !job.result.exact)
-        })
+        }) || self.files().any(|(_, file)| file.is_rewritten)
     }
 
     /// Equal for trees that must get the same verdict from a steady test.

@@ -59,6 +59,8 @@ pub struct Tree {
     /// Those of `files` that the test was seen to run. Empty if that is not known.
     tested: Paths,
     round: Round,
+    /// Whether this round takes no shortcut.
+    is_strict: bool,
     /// Whether a build has run to its end, so that later ones make only what is missing.
     is_complete: bool,
     /// Whether the clean command has run since the last such build.

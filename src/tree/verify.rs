@@ -97,6 +97,9 @@ impl<'t> Expected<'t> {
         if owner.is_some_and(|job| !job.is_current()) {
             return Some("its job must run again");
         }
+        if file.is_rewritten && self.tree.is_strict {
+            return Some("a shortcut rewrote it, and this build takes none");
+        }
         let mut predates_a_job = false;
         for (module, variant) in &content.tags {
             match self.variants.get(module) {

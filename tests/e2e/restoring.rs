@@ -54,6 +54,16 @@ fn reset_after_a_kill_builds_only_in_the_runs_environment() {
 }
 
 #[test]
+fn a_build_that_hangs_in_its_own_test_is_not_run_to_restore_the_tree() {
+    let project = Project::planted(0, "hang");
+    project
+        .sh("shmbisect run --quick --timeout 2 --build 'make && ./app'")
+        .says("Your next build makes them again");
+    assert_eq!(project.culprit(), PLANTED);
+    assert!(!project.path("shmbisect.out/logs/restore.log").exists());
+}
+
+#[test]
 fn reset_runs_no_command_of_execs_and_lists_what_it_removes() {
     let (project, ordinary) = built();
     project.write(

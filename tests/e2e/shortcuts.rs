@@ -4,10 +4,6 @@ use crate::support::Project;
 
 const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
 
-/// The trials in which the build itself runs a job that can be replaced in place: the first, and
-/// the first of those that take no shortcut.
-const FIRST_AND_STRICT: usize = 2;
-
 /// Searches a project with enough files to swap, and gives the log of the build that restored it.
 fn search(project: &Project, build: &str) -> String {
     project.sh(build);
@@ -30,10 +26,10 @@ fn search(project: &Project, build: &str) -> String {
 #[test]
 fn objects_are_swapped_behind_makes_back() {
     let project = Project::planted(18, "result");
-    // Restoring takes no shortcut, so the build runs every job again.
+    // The other objects are as the build made them again, times and all.
     let restoring = search(&project, "make -j8");
-    assert!(restoring.contains("victim.c"));
-    assert_eq!(trials_with(&project, "filler0.c"), FIRST_AND_STRICT);
+    assert!(restoring.contains("victim.c") && !restoring.contains("filler0.c"));
+    assert_eq!(trials_with(&project, "filler0.c"), 1);
     project.sh("make").says("up to date");
 }
 
@@ -72,7 +68,7 @@ fn ninja_project(rule: &str, parts: &str, more: &str) -> Project {
 fn objects_are_swapped_behind_ninjas_back_and_inside_its_libraries() {
     let project = ninja_project("ar", "parts.a", "");
     assert!(search(&project, "ninja -v").contains("ar rcs"));
-    assert_eq!(trials_with(&project, "filler0.c"), FIRST_AND_STRICT);
+    assert_eq!(trials_with(&project, "filler0.c"), 1);
     // The first build, and the two sides of the culprit: alone, and in the whole build.
     assert_eq!(trials_with(&project, "ar rcs"), 5);
     project.sh("ninja").says("no work to do");
@@ -89,7 +85,7 @@ fn a_program_is_linked_again_when_its_link_is_a_job() {
         .replace(".o victim.o\n", ".o\n");
     project.write("build.ninja", &ninja);
     search(&project, "ninja -v");
-    assert_eq!(trials_with(&project, "filler0.c"), FIRST_AND_STRICT);
+    assert_eq!(trials_with(&project, "filler0.c"), 1);
 }
 
 #[test]
@@ -108,7 +104,7 @@ fn ninja_says_which_late_files_depend_on_objects() {
         let project = ninja_project(rule, parts, more);
         search(&project, "ninja -v");
         assert_eq!(
-            trials_with(&project, "filler0.c") == FIRST_AND_STRICT,
+            trials_with(&project, "filler0.c") == 1,
             swapped,
             "{rule} {more}"
         );
@@ -159,6 +155,19 @@ fn objects_that_something_else_depends_on_are_not_swapped() {
             .read("shmbisect.out/logs/debug.log")
             .contains("is replaced in place")
     );
+}
+
+#[test]
+fn the_build_itself_restores_an_object_from_which_a_late_file_was_made() {
+    let project = Project::planted(4, "result");
+    // Only once victim.o has been compiled again does the build make a file from the other objects.
+    let rules = "all: app sums\nsums: victim.o\n\t@test -e ../first && cksum filler*.o > $@; touch ../first\napp:";
+    project.write("Makefile", &project.read("Makefile").replace("app:", rules));
+    project.sh("shmbisect run --quick --build make --test ./app");
+    assert_eq!(project.culprit(), PLANTED);
+    let log = project.read("shmbisect.out/logs/debug.log");
+    assert!(log.contains("filler0.c is replaced in place"));
+    assert!(log.contains("filler0.c was served from the store"));
 }
 
 #[test]

@@ -10,29 +10,44 @@ use shmbisect_client::JobId;
 
 use super::{InPlace, ninja, object};
 use crate::files;
-use crate::tree::{Jobs, Tree, TreeJob};
+use crate::tree::{JobState, Jobs, Tree, TreeJob};
 
 /// What Ninja and CMake write for themselves in any build.
 const BOOKKEEPING: &[&str] = &[".ninja_deps", ".ninja_log", "compiler_depend"];
 
 impl InPlace {
-    /// Learns from a build that ran these jobs, wrote these files, and ended well.
-    pub fn learn_from_build(&mut self, tree: &Tree, ran: &Jobs, written: &[PathBuf]) {
+    /// Learns from a build that ran these jobs and wrote these files.
+    pub fn learn_from_build(&mut self, tree: &Tree, ran: &Jobs, written: &[PathBuf], passed: bool) {
+        self.built.retain(|id, _| !ran.contains(id));
         let ran = Vec::from_iter(ran.iter().filter_map(|&id| tree.job(id)));
-        let is_new = |job: &&&TreeJob| !job.in_test && !self.safe.contains(&job.result.job);
-        let new = (ran.iter().filter(is_new)).filter_map(|job| Some((*job, object(job)?)));
-        let new = Vec::from_iter(new);
-        if new.is_empty() {
-            return;
-        }
         let stored = HashSet::<_>::from_iter(ran.iter().flat_map(|job| &job.result.stored));
         let is_bookkeeping = |path: &Path| {
             (path.file_stem()).is_some_and(|stem| BOOKKEEPING.iter().any(|name| stem == *name))
         };
         let others = (written.iter())
             .filter(|path| !tree.knows(path) && !stored.contains(path) && !is_bookkeeping(path));
-        self.safe
-            .extend(unused_by(&others.cloned().collect(), &new));
+        let others = BTreeSet::from_iter(others.cloned());
+        if !others.is_empty() {
+            let is_as_built = |job: &TreeJob| job.state == JobState::Built;
+            self.built
+                .retain(|&id, _| tree.job(id).is_some_and(is_as_built));
+        }
+        if !passed {
+            return;
+        }
+        let objects = ran.iter().filter(|job| !job.in_test);
+        let objects = Vec::from_iter(objects.filter_map(|job| Some((*job, object(job)?))));
+        let mut new = objects.clone();
+        new.retain(|(job, _)| !self.safe.contains(&job.result.job));
+        self.safe.extend(unused_by(&others, &new));
+        for (job, _) in objects {
+            let hash = job
+                .result
+                .written
+                .first()
+                .map(|&(_, hash)| (job.result.job, hash));
+            self.built.extend(hash);
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use tracing::debug;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::tree::{FileKind, Tree};
+use crate::tree::{FileKind, Paths, Tree};
 use crate::{archive, files};
 
 /// The objects that have been replaced, by the hash that they had before.
@@ -19,20 +19,24 @@ pub type Replaced = HashMap<u64, Vec<PathBuf>>;
 
 /// Rewrites each library that holds replaced objects, and otherwise only plain copies of current
 /// ones. Any other is stale, and the build makes it again.
-pub fn update(tree: &Tree, replaced: &Replaced) {
+pub fn update(tree: &mut Tree, replaced: &Replaced) {
     let current = tree.jobs().filter(|job| job.is_current());
     let current = current.flat_map(|job| &job.result.written);
     let current = HashSet::<_>::from_iter(current.map(|&(_, hash)| hash));
+    let mut rewritten = Paths::new();
     for (path, file) in tree.files() {
         let members = &file.content.members;
         if file.content.kind == FileKind::Archive
             && members.iter().any(|hash| replaced.contains_key(hash))
             && (members.iter()).all(|hash| replaced.contains_key(hash) || current.contains(hash))
-            && let Err(error) = rewrite(path, replaced)
         {
-            debug!("{} is left to the build: {error:#}", path.display());
+            match rewrite(path, replaced) {
+                Ok(()) => drop(rewritten.insert(path.clone())),
+                Err(error) => debug!("{} is left to the build: {error:#}", path.display()),
+            }
         }
     }
+    tree.note_rewritten(&rewritten);
 }
 
 fn rewrite(library: &Path, replaced: &Replaced) -> Result<()> {

@@ -13,10 +13,11 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::Result;
+use shmbisect_client::JobId;
 use tracing::debug;
 
 use super::{CacheEntry, Checked};
-use crate::model::Wanted;
+use crate::model::{Fidelity, Wanted};
 use crate::tree::{Goal, JobState, Jobs, Tree, TreeJob};
 use crate::{compilers, folder::Folder};
 
@@ -25,6 +26,10 @@ use crate::{compilers, folder::Folder};
 pub struct InPlace {
     /// The jobs whose objects may be replaced.
     safe: Jobs,
+    /// The hash of the object that the build last made for each of those, while no file that the
+    /// tree does not check can have been made from another. Putting that object back, with the time
+    /// that it always had, undoes the shortcut and leaves no trace of it.
+    built: HashMap<JobId, u64>,
 }
 
 /// The one object that the job writes for the build.
@@ -60,18 +65,25 @@ impl InPlace {
             let entry = CacheEntry::open(folder, job.result.command, &mut checked)?;
             let wanted = |modules: &[_]| Wanted::under(&encoded, modules, goal.fidelity);
             if let Some(variant) = entry.index.find(wanted)?
+                && let undoes = self.built.get(&id) == Some(&variant.files[0].0)
+                && (undoes || goal.fidelity < Fidelity::Confirm)
                 && entry.swap(variant, object)?
             {
-                debug!("{} is replaced in place, from the store", job.result.name);
+                match undoes {
+                    true => debug!("{} has the build's own object back", job.result.name),
+                    false => debug!("{} is replaced in place, from the store", job.result.name),
+                }
                 for &(_, hash) in &job.result.written {
                     replaced.entry(hash).or_default().push(object.to_owned());
                 }
                 let mut result = job.result.clone();
                 variant.describe(&mut result, &job.result.stored);
-                tree.accept_replaced(result);
+                tree.accept_replaced(result, undoes);
             }
         }
-        libraries::update(tree, &replaced);
+        if goal.fidelity < Fidelity::Confirm {
+            libraries::update(tree, &replaced);
+        }
         Ok(())
     }
 }

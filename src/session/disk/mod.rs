@@ -8,3 +8,4 @@ pub mod markers;
 pub mod roots;
 pub mod scan;
 pub mod symbols;
+pub mod walk;

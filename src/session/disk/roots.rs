@@ -1,13 +1,12 @@
-//! The folders that a build writes in, and the files that it has written there.
+//! The folders that a build writes in.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::libc::S_ISVTX;
-use walkdir::{DirEntry, WalkDir};
 
-use crate::{folder::Folder, tree::Tree};
+use crate::tree::Tree;
 
 /// Cargo and others mark the top of a build folder with this.
 const CACHE_TAG: &str = "CACHEDIR.TAG";
@@ -54,19 +53,8 @@ impl Roots {
         self.0.iter().any(|root| path.starts_with(root))
     }
 
-    /// The regular files below them, less those of Git and of any output folder.
-    pub fn files(&self) -> impl Iterator<Item = DirEntry> {
-        let is_wanted = |entry: &DirEntry| {
-            !entry.file_type().is_dir()
-                || (entry.file_name() != ".git" && !Folder::is_own_subfolder(entry.path()))
-        };
-        let walk = move |root| {
-            let walk = WalkDir::new(root).same_file_system(true);
-            walk.into_iter().filter_entry(is_wanted).flatten()
-        };
-        let entries = self.0.iter().flat_map(walk);
-        // A session's state is JSON, which has no way to write any other name.
-        entries.filter(|entry| entry.file_type().is_file() && entry.path().to_str().is_some())
+    pub fn iter(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.iter()
     }
 }
 

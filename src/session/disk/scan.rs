@@ -1,29 +1,19 @@
-//! Finds the code files that have changed, and reads them for the tree's model.
-//!
-//! Times only decide which files are worth reading. They are inode change times, which no tool can
-//! set, and which have the kernel's full resolution.
+//! Reads the code files that have changed, for the tree's model.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use super::content::{self, Owners};
 use super::markers::is_backdated;
-use super::roots::Roots;
 use super::symbols::{self, JobFunctions, Symbols};
+use super::walk::changed_at;
 use crate::folder::Folder;
 use crate::tree::{Author, Sighting, SymbolMatch, Tree};
 
 /// Changes whenever a file is written.
 type Version = (u64, u64, SystemTime);
-
-/// When the file was last written, moved or linked.
-pub fn changed_at(found: &Metadata) -> SystemTime {
-    let seconds = found.ctime().try_into().unwrap_or(0);
-    SystemTime::UNIX_EPOCH + Duration::new(seconds, found.ctime_nsec().try_into().unwrap_or(0))
-}
 
 /// Remembers what it has read, so that each version of a file is read once.
 #[derive(Default)]
@@ -104,13 +94,4 @@ impl Scanner {
         (self.read.insert(path.to_owned(), version) != Some(version))
             .then(|| sighting(content::read(path, owners, is_code)))
     }
-}
-
-/// The files below `roots` that have changed since `since`.
-pub fn written(roots: &Roots, since: SystemTime) -> Vec<PathBuf> {
-    let is_new = |entry: &walkdir::DirEntry| {
-        (entry.metadata()).is_ok_and(|found| changed_at(&found) >= since)
-    };
-    let entries = roots.files().filter(is_new);
-    entries.map(walkdir::DirEntry::into_path).collect()
 }

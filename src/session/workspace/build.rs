@@ -176,10 +176,7 @@ impl Workspace {
         state.cost.compiles += shortcuts.take_compiles();
         waited?;
         // A test that builds might not make again what it made from a replaced object.
-        if request.fidelity < Fidelity::Confirm
-            && request.tweak.is_none()
-            && self.test_builds != Some(true)
-        {
+        if request.tweak.is_none() && self.test_builds != Some(true) {
             shortcuts.replace_in_place(&mut state.tree, work, &options.read)?;
             self.is_built &= stale.is_empty();
             self.look(Author::Build, &[]);

@@ -19,7 +19,7 @@ pub use open_build::OpenBuild;
 pub use test::TestRun;
 
 use super::disk::backup::{self, Backup};
-use super::disk::{lock, scan::Scanner};
+use super::disk::{lock, scan::Scanner, walk::Walker};
 use super::{Mode, State, debug_log};
 use crate::cache::Shortcuts;
 use crate::folder::Folder;
@@ -35,6 +35,8 @@ pub struct Workspace {
     pub state: State,
     pub supervisor: Supervisor,
     pub scanner: Scanner,
+    /// Made when first needed, once the search has begun.
+    walker: Option<Walker>,
     backup: Backup,
     /// Whether this process's latest build ran to its end.
     is_built: bool,
@@ -91,6 +93,7 @@ impl Workspace {
             state,
             supervisor: Supervisor::new()?,
             scanner: Scanner::default(),
+            walker: None,
             backup,
             is_built: false,
             test_builds: None,
@@ -141,6 +144,7 @@ impl Workspace {
     /// Forgets all that is stored of the jobs, and all that was learnt of the commands.
     pub fn clear_jobs(&mut self) -> Result<()> {
         (self.shortcuts, self.test_builds, self.is_built) = (None, None, false);
+        self.walker = None;
         self.scanner.functions = Default::default();
         self.state
             .owners

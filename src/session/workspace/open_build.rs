@@ -13,7 +13,7 @@ use super::{Request, Workspace};
 use crate::launch::Ticket;
 use crate::model::{JobEnd, JobResult};
 use crate::session::Mode;
-use crate::session::disk::{aside, markers, roots::Roots, scan};
+use crate::session::disk::{aside, markers, roots::Roots, walk::Walker};
 use crate::tree::{Author, CLIENTS, FailedJob, Jobs, Paths};
 use crate::{files, folder::Folder};
 
@@ -170,7 +170,10 @@ impl Workspace {
         let mut activity = self.take_results(author == Author::Test)?;
         let state = &mut self.state;
         if let Some(since) = since {
-            activity.written = scan::written(&Roots::of(&state.setup.root, &state.tree), since);
+            activity.written = (self
+                .walker
+                .get_or_insert_with(|| Walker::new(state.started)))
+            .written(&Roots::of(&state.setup.root, &state.tree), since);
             let written = activity.written.iter();
             let stamps = written.filter(|path| markers::is_external_build_stamp(path));
             state.stamps.extend(stamps.cloned());
@@ -237,7 +240,13 @@ impl Workspace {
         self.replace_lost_region()?;
         // A job whose result is damaged or refused stays pending.
         let began = self.state.open.as_ref().map(|open| open.began);
-        let _ = self.take_in(Author::Unknown, began);
+        let activity = self.take_in(Author::Unknown, began);
+        match (&mut self.shortcuts, activity) {
+            (Some(shortcuts), Ok(it)) => {
+                shortcuts.learn_from_build(&self.state.tree, &it.ran, &it.written, false);
+            }
+            _ => self.shortcuts = None,
+        }
         self.is_built = false;
         self.close_build()
     }

@@ -8,9 +8,10 @@ use anyhow::{Result, ensure};
 use shmbisect_client::plan::Plan;
 
 use super::{BuildOptions, FolderMoved, Request, Workspace};
+use crate::model::FailureKind;
 use crate::process::Interrupted;
 use crate::progress::Progress;
-use crate::session::disk::{aside, markers, roots::Roots, scan};
+use crate::session::disk::{aside, markers, roots::Roots, walk};
 use crate::session::{Mode, state};
 use crate::tree::{Author, Paths, SymbolMatch};
 use crate::{files, names};
@@ -37,10 +38,12 @@ impl Workspace {
     pub fn restore(&mut self, progress: &mut Progress) -> Result<()> {
         self.abandon_build()?;
         let state = &self.state;
-        // Another environment could give another compiler or other flags.
+        // A build that crashes or hangs would only do so again, and another environment could give
+        // another compiler or other flags.
         let may_build = matches!(state.setup.mode, Mode::Run | Mode::Hand)
             && state.setup.build.is_some()
-            && !state.build_crashes
+            && !state.compiler_dies()
+            && (state.build_failure.as_ref()).is_none_or(|it| it.way != FailureKind::Hang)
             && state.environment == state::environment();
         if may_build && (state.is_tainted() || state.awaits_build) {
             progress.activity("Restoring the tree");
@@ -66,6 +69,7 @@ impl Workspace {
         let request = Request::strict(&plan);
         let options = BuildOptions {
             log: "restore.log",
+            limit: self.state.build_limit,
             ..BuildOptions::default()
         };
         loop {
@@ -82,7 +86,7 @@ impl Workspace {
         let roots = Roots::with_prefixes(&state.setup.root, &state.tree);
         let sightings = self
             .scanner
-            .among(&scan::written(&roots, since), &state.owners);
+            .among(&walk::written(&roots, since), &state.owners);
         // A file with no tag is ours only if it is a stripped copy of one that has.
         let codes = sightings.iter().filter_map(|it| it.content.as_ref());
         let known = state.tree.files().map(|(_, file)| &file.content);

@@ -9,7 +9,7 @@ use tracing::debug;
 use super::Workspace;
 use crate::files;
 use crate::process::{self, Ending};
-use crate::session::disk::{roots, scan};
+use crate::session::disk::{roots, walk};
 use crate::session::watch::{self, Mapped};
 use crate::tree::{Author, FailedJob, FileKind, Proof, Sighting, SymbolMatch};
 
@@ -111,7 +111,7 @@ impl Workspace {
 
     /// Whether the file was written since the search began.
     pub fn is_new(&self, path: &Path) -> bool {
-        (path.metadata()).is_ok_and(|found| scan::changed_at(&found) >= self.state.started)
+        (path.metadata()).is_ok_and(|found| walk::changed_at(&found) >= self.state.started)
     }
 }
 
