@@ -1,5 +1,7 @@
 //! The failing build around one module, and the confirmation of a culprit in it.
 
+use std::collections::BTreeSet;
+
 use shmbisect_client::{
     Entry, ModuleId,
     plan::{Decision, Plan, Rule},
@@ -118,9 +120,13 @@ impl Search<'_> {
     pub(super) fn prove(&mut self, culprits: &[ConfirmedCulprit]) -> Result<()> {
         let mut unproven = Vec::new();
         for confirmed in culprits.iter().filter(|confirmed| !confirmed.proven) {
-            let module = confirmed.culprit.module.id;
-            let good = self.in_whole_build(module, &confirmed.good);
-            let bad = self.in_whole_build(module, &confirmed.bad);
+            let Culprit {
+                module, good, bad, ..
+            } = &confirmed.culprit;
+            let mut siblings = self.judge.runner.modules(&self.judge.trial(bad))?;
+            siblings.retain(|other| other.info.job == module.job);
+            let job = BTreeSet::from_iter(siblings.iter().map(|sibling| sibling.info.id));
+            let [good, bad] = [good, bad].map(|side| self.in_whole_build(&job, side));
             if !self.sides_hold(&good, &bad, BAD_RUNS - 1)? {
                 unproven.push(&confirmed.culprit);
             }
@@ -139,12 +145,14 @@ impl Search<'_> {
             && self.judge.confirm_strictly(bad, bad_runs)? == Verdict::Bad)
     }
 
-    /// The plan in which `module` has `rules` over the baseline, and every other one is ordinary.
-    fn in_whole_build(&self, module: ModuleId, rules: &[Rule]) -> Plan {
-        let baseline = (self.baseline.rules.iter()).filter(|rule| rule.module_id == Some(module));
-        let mut all = vec![Rule::module(Decision::Skip, module)];
-        all.extend(baseline.chain(rules).cloned());
-        self.whole(&all)
+    /// The plan in which the modules of one `job` are as on a `side`, and every other is ordinary.
+    /// That job's outputs are then those that were confirmed, and need not be compiled again.
+    fn in_whole_build(&self, job: &BTreeSet<ModuleId>, side: &Plan) -> Plan {
+        let is_its = |rule: &&Rule| rule.module_id.is_some_and(|id| job.contains(&id));
+        let off = job.iter().map(|&id| Rule::module(Decision::Skip, id));
+        self.whole(&Vec::from_iter(
+            off.chain(side.rules.iter().filter(is_its).cloned()),
+        ))
     }
 
     /// The plan that has `rules` for the failing build's module.

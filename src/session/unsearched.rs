@@ -276,14 +276,13 @@ impl<'a> Survey<'a> {
         let files = walk::written(&self.roots, SystemTime::UNIX_EPOCH).into_iter();
         for path in Vec::from_iter(files.filter(|path| has_extension(path, &LINKER_INPUTS))) {
             let bytes = std::fs::read(&path).unwrap_or_default();
-            let objects = symbols::objects(&bytes).into_iter().filter(|_| {
-                !self.objects.contains(&xxh3_64(&bytes)) || has_extension(&path, &["rlib"])
-            });
-            let objects = Vec::from_iter(
-                objects
-                    .filter(|it| !self.is_searched(it))
-                    .filter_map(Symbols::of),
-            );
+            let mut objects = symbols::objects(&bytes);
+            objects.retain(|object| !self.is_searched(object));
+            let mut objects = Vec::from_iter(objects.into_iter().filter_map(Symbols::of));
+            // An rlib is a job's output, and may also hold a native library's objects.
+            if self.is_searched(&bytes) {
+                objects.retain(|object| !object.producers.contains("rustc"));
+            }
             for object in objects {
                 if object.exported.iter().any(|it| foreign.contains(&**it))
                     && !self.is_harmless(&path, &object)

@@ -39,6 +39,7 @@ fn assert_found(project: &Project) {
     let [_, function, pass] = project.culprit();
     assert!(function.starts_with("_ZN5parts6victim"), "{function}");
     assert_eq!(pass, "planted");
+    assert_eq!(project.report()["unsearched"], serde_json::json!([]));
 }
 
 fn finds_the_bug_and_restores_the_program(profile: &str) {
