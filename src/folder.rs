@@ -125,6 +125,11 @@ impl Folder {
         self.session().join("commands")
     }
 
+    /// The order in which jobs that are alike were first seen. Their ids follow from it.
+    pub fn members(&self) -> PathBuf {
+        self.session().join("members")
+    }
+
     /// A job's command line.
     pub fn command(&self, job: JobId) -> PathBuf {
         self.commands().join(format!("{job}.json"))

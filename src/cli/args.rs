@@ -132,7 +132,7 @@ pub(super) struct RunArgs {
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     timeout: Option<f64>,
     #[command(flatten)]
-    build_options: BuildOptions,
+    build_args: BuildArgs,
 }
 
 #[derive(Args)]
@@ -144,7 +144,7 @@ pub(super) struct StartArgs {
     #[arg(long)]
     quick: bool,
     #[command(flatten)]
-    build_options: BuildOptions,
+    build_args: BuildArgs,
 }
 
 #[derive(Args)]
@@ -153,11 +153,11 @@ pub(super) struct ExecArgs {
     #[arg(required = true, last = true, value_name = "CMD")]
     pub command: Vec<OsString>,
     #[command(flatten)]
-    build_options: BuildOptions,
+    build_args: BuildArgs,
 }
 
 #[derive(Args)]
-struct BuildOptions {
+struct BuildArgs {
     /// Runs once first, so that the build compiles everything
     #[arg(long, value_name = "CMD")]
     clean: Option<String>,
@@ -212,7 +212,7 @@ impl Cli {
     }
 }
 
-impl BuildOptions {
+impl BuildArgs {
     fn setup(&self, mode: Mode) -> Result<Setup> {
         Ok(Setup {
             mode,
@@ -232,14 +232,14 @@ impl RunArgs {
             test,
             quick,
             timeout,
-            build_options,
+            build_args,
         } = self;
         Ok(Setup {
             build: Some(build),
             test,
             quick,
             timeout,
-            ..build_options.setup(Mode::Run)?
+            ..build_args.setup(Mode::Run)?
         })
     }
 }
@@ -249,13 +249,13 @@ impl StartArgs {
         Ok(Setup {
             build: self.build,
             quick: self.quick,
-            ..self.build_options.setup(Mode::Hand)?
+            ..self.build_args.setup(Mode::Hand)?
         })
     }
 }
 
 impl ExecArgs {
     pub fn setup(&self) -> Result<Setup> {
-        self.build_options.setup(Mode::Exec)
+        self.build_args.setup(Mode::Exec)
     }
 }

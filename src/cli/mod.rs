@@ -16,7 +16,7 @@ use clap::{CommandFactory, Parser};
 use console::style;
 
 use crate::folder::Folder;
-use crate::launch::{self, Ticket};
+use crate::launch::{self, BuildTicket};
 use crate::process::Interrupted;
 use crate::report::Report;
 use crate::search::Outcome;
@@ -153,7 +153,7 @@ fn status(folder: &Folder) -> Result<String> {
     let trials = crate::names::count((log.next_number() - 1).into(), "trial");
     let mut text = match (state.setup.mode, state.instructions(&log)) {
         (_, Some(instructions)) => instructions,
-        (Mode::Run, _) if Ticket::of(&live_folder(folder))?.is_some() => {
+        (Mode::Run, _) if BuildTicket::of(&live_folder(folder))?.is_some() => {
             format!("A run is going on, and has finished {trials}.")
         }
         (Mode::Run, _) => format!("A run stopped after {trials}. The same command resumes it."),

@@ -168,7 +168,7 @@ fn claim(
 
 /// It outlasts a search, so that the search's plans mean the same jobs when `exec` is given one.
 fn members_file(folder: &Folder, hash: JobId) -> PathBuf {
-    folder.session().join(format!("members/{hash}.json"))
+    folder.members().join(format!("{hash}.json"))
 }
 
 fn created(path: &Path) -> Option<SystemTime> {

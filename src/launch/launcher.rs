@@ -17,7 +17,7 @@ use shmbisect_client::{env, region::Region, tag};
 use super::identity::JobIdentity;
 use super::invocation::Unattached;
 use super::job::utf8;
-use super::{Invocation, Job, Ticket, Tweak, Variables, program};
+use super::{BuildTicket, Invocation, Job, Tweak, Variables, program};
 use crate::cache::{CacheEntry, Checked, SavedBitcode, Variant};
 use crate::files::{self, hash_file};
 use crate::folder::Folder;
@@ -31,7 +31,7 @@ const HEARTBEAT: Duration = Duration::from_millis(250);
 /// One job on its way through the launcher.
 pub struct Launch {
     pub folder: Folder,
-    pub ticket: Ticket,
+    pub ticket: BuildTicket,
     pub job: Job,
     /// Names the result's file. One command may run twice, and sandboxes reuse process ids.
     serial: u64,
@@ -44,7 +44,7 @@ impl Launch {
     /// line that is the same in every build.
     pub fn begin(
         folder: Folder,
-        mut ticket: Ticket,
+        mut ticket: BuildTicket,
         mut job: Job,
         command: &impl Serialize,
     ) -> Result<Self> {

@@ -7,14 +7,14 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
 
-use super::Ticket;
+use super::BuildTicket;
 use crate::{attach, compilers, files, folder::Folder};
 
 /// Becomes the command in `words`, attached to the build that is open in `folder`, if one is.
 pub fn attached(folder: &Folder, words: &[OsString]) -> Result<ExitStatus> {
     let (program, args) = words.split_first().context("no compiler was given")?;
     let mut command = Command::new(program);
-    if let Some(ticket) = Ticket::of(folder)? {
+    if let Some(ticket) = BuildTicket::of(folder)? {
         ensure!(
             ticket.root.exists() && files::is_writable(&folder.work()),
             "a sandbox must show {} at that same path, and let its jobs write to {}",

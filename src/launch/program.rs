@@ -6,11 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 
-use super::{Answer, Ticket};
+use super::{Answer, BuildTicket};
 use crate::{files, folder::Folder};
 
 /// A hash that changes when the user replaces a compiler, but not when the build writes it again.
-pub(super) fn version(program: &Path, folder: &Folder, ticket: &Ticket) -> Result<u64> {
+pub(super) fn version(program: &Path, folder: &Folder, ticket: &BuildTicket) -> Result<u64> {
     let now = files::hash(&files::stamp(program));
     if !program
         .canonicalize()

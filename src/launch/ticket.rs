@@ -15,7 +15,7 @@ const POLL: Duration = Duration::from_millis(250);
 
 /// The terms of one build.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ticket {
+pub struct BuildTicket {
     /// Numbers the build. Its region carries the same number.
     pub build: u64,
     /// The folder that module names are relative to.
@@ -45,7 +45,7 @@ pub struct Tweak {
     pub snapshots: Option<(ModuleId, PathBuf)>,
 }
 
-impl Ticket {
+impl BuildTicket {
     /// The session that this process is attached to, unless it has ended. The process then uses
     /// that session's cache.
     pub fn current() -> Result<Option<(Folder, Self)>> {

@@ -57,6 +57,11 @@ impl Session {
             fs_err::create_dir_all(folder.previous().path())?;
             fs_err::rename(folder.session(), folder.previous().session())?;
             files::if_present(fs_err::rename(folder.logs(), folder.previous().logs()))?;
+            fs_err::create_dir(folder.session())?;
+            files::if_present(fs_err::rename(
+                folder.previous().members(),
+                folder.members(),
+            ))?;
         }
         files::if_present(fs_err::remove_dir_all(folder.logs()))?;
         self.log = Log::default();
@@ -92,6 +97,7 @@ impl Session {
         if !previous.session().exists() {
             return Ok(());
         }
+        files::if_present(fs_err::rename(folder.members(), previous.members()))?;
         for (old, new) in [
             (previous.session(), folder.session()),
             (previous.logs(), folder.logs()),

@@ -51,6 +51,8 @@ pub fn recover(out: &Folder) -> Result<()> {
     let mut attempts = (1..ATTEMPTS).map(|_| open());
     let opened = attempts.find(|it| !it.as_ref().is_err_and(|error| error.is::<Busy>()));
     let mut workspace = opened.unwrap_or_else(open)?;
+    // Claimed, so that the region and the jobs' saved environments go when this process ends.
+    workspace.region()?;
     match workspace.state.setup.mode {
         Mode::Run => workspace.remove_planned(&Progress::new()),
         // Another command has had the folder since, and what it left is meant to stay.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::ModuleId;
 
 use super::verify::Expected;
-use super::{JobState, Paths, Round, Tree};
+use super::{JobState, Paths, Round, Tree, TreeJob};
 
 /// What sort of code file it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +75,8 @@ pub enum Author {
     /// The build, or a shortcut in its place.
     Build,
     Test,
+    /// A build or a test that was cut short, so that nothing says what it made them from.
+    Abandoned,
     /// Somebody else, between our commands.
     Unknown,
 }
@@ -184,13 +186,18 @@ impl Tree {
         }
     }
 
-    /// Takes in files that have changed. Where one is a copy of another, it comes later.
+    /// Takes in files that have changed.
     pub fn see(&mut self, sightings: Vec<Sighting>, author: Author) {
         if sightings.is_empty() {
             return;
         }
         let (mut written, mut others) = (Paths::new(), Vec::new());
-        let planned = self.jobs.values().filter(|job| job.is_planned());
+        let is_linkable = |job: &&TreeJob| !job.in_test || author != Author::Build;
+        let planned = self
+            .jobs
+            .values()
+            .filter(is_linkable)
+            .filter(|job| job.is_planned());
         let planned = planned.flat_map(|job| &job.result.written);
         let planned = HashSet::from_iter(planned.map(|&(_, hash)| hash));
         let expected = Expected::of(self);
@@ -234,7 +241,7 @@ impl Tree {
         self.trace_copies(&written);
 
         match author {
-            Author::Unknown => self.doubt_jobs_of(&written),
+            Author::Abandoned | Author::Unknown => self.doubt_jobs_of(&written),
             // Any of the new files may have been made from the stale one.
             _ if !self.stale_files().is_empty() => self.change(&written, |file| file.made_in = 0),
             _ => {}
@@ -275,7 +282,7 @@ impl Tree {
         let was_aside = std::mem::take(&mut file.presence) == Presence::Aside;
         file.is_rewritten &= was_present;
         file.is_planned = !file.content.tags.is_empty() || may_be_planned;
-        if author == Author::Unknown {
+        if matches!(author, Author::Abandoned | Author::Unknown) {
             file.made_in = 0;
             return Some(path);
         }

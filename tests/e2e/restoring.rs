@@ -1,5 +1,7 @@
 //! The tree comes back, and no file of the user's is harmed.
 
+use shmbisect_client::region::Place;
+
 use crate::support::{Contents, Project, wait_for};
 
 const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
@@ -37,6 +39,10 @@ fn after_a_kill_the_next_plain_build_is_ordinary() {
     ] {
         let (project, ordinary) = built();
         killed(&project, build, test);
+        let out = project.path("shmbisect.out");
+        // The jobs' environments are beside the region.
+        let place = Place::path_for(out.to_str().unwrap());
+        wait_for(|| !place.parent().unwrap().exists());
         project.run("./app").exits(1);
         project.sh("make");
         assert_eq!(project.contents(), ordinary, "{build}");
@@ -231,6 +237,8 @@ fn commands_that_remove_the_output_folder_lose_nothing() {
 #[test]
 fn a_run_that_cannot_start_changes_nothing() {
     let (project, ordinary) = built();
+    project.run("shmbisect run --build mkae").exits(2);
+    assert!(!project.path("shmbisect.out").exists());
     project.bisect("--quick").exits(0);
     let (report, log) = (project.report(), project.sh("shmbisect log").stdout);
     for (line, complaint) in [

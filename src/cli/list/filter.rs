@@ -9,9 +9,9 @@ use super::ListOptions;
 use crate::{cli::plan_options::near::no_match, names};
 
 pub(super) struct Filter<'a> {
-    module: Wanted<'a>,
-    function: Wanted<'a>,
-    pass: Wanted<'a>,
+    module: Criteria<'a>,
+    function: Criteria<'a>,
+    pass: Criteria<'a>,
     changed: bool,
 }
 
@@ -27,9 +27,9 @@ pub(super) struct Selection<'a> {
 impl<'a> Filter<'a> {
     pub(super) fn new(options: &'a ListOptions) -> Self {
         Self {
-            module: Wanted::new("module", &options.module),
-            function: Wanted::new("function", &options.function),
-            pass: Wanted::new("pass", &options.pass),
+            module: Criteria::new("module", &options.module),
+            function: Criteria::new("function", &options.function),
+            pass: Criteria::new("pass", &options.pass),
             changed: options.changed,
         }
     }
@@ -79,14 +79,14 @@ impl Selection<'_> {
     }
 }
 
-struct Wanted<'a> {
+struct Criteria<'a> {
     what: &'static str,
     pattern: Option<&'a Pattern>,
     /// The names seen, for suggestions, until one matches.
     misses: Option<HashSet<String>>,
 }
 
-impl<'a> Wanted<'a> {
+impl<'a> Criteria<'a> {
     fn new(what: &'static str, pattern: &'a Option<Pattern>) -> Self {
         Self {
             what,

@@ -21,7 +21,7 @@ use super::step::{Cc1Step, Files};
 use crate::compilers::llvm;
 use crate::folder::Folder;
 use crate::launch::{
-    Job, Launch, Ticket, is_probe, is_stream, lossy, program, replace_with, response,
+    BuildTicket, Job, Launch, is_probe, is_stream, lossy, program, replace_with, response,
 };
 use crate::model::Tool;
 
@@ -45,7 +45,7 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
     let ([paused, program], line) =
         (args.split_first_chunk()).context("the hook passed too few arguments")?;
     let paused = Paused::adopt(paused)?;
-    let session = Ticket::current()?;
+    let session = BuildTicket::current()?;
     let stopped = Stopped::new(program.into(), line)?;
     let cwd = env::current_dir()?;
     let step = (session.as_ref()).and_then(|(folder, _)| stopped.step(folder, &cwd));

@@ -9,13 +9,13 @@ use anyhow::Result;
 use super::inputs;
 use super::real::RealLink;
 use crate::compilers::llvm;
-use crate::launch::{Invocation, Job, Launch, Ticket, Variables};
+use crate::launch::{BuildTicket, Invocation, Job, Launch, Variables};
 use crate::launch::{is_probe, is_stream, lossy, program, replace_with, response, run_with};
 use crate::model::Tool;
 
 /// Links in place of the linker that the driver would have run.
 pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
-    let session = Ticket::current()?;
+    let session = BuildTicket::current()?;
     let RealLink { toolchain, args } = RealLink::find(session.as_ref().map(|it| &it.0), args)?;
     let linker = toolchain.linker;
     let mut command = Command::new(&linker);

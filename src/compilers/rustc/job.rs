@@ -13,13 +13,13 @@ use super::locate::{self, Installation};
 use super::outputs;
 use crate::cache::{Inputs, ReplayCommand, inputs};
 use crate::folder::Folder;
-use crate::launch::{Invocation, Job, Launch, Ticket, Variables};
+use crate::launch::{BuildTicket, Invocation, Job, Launch, Variables};
 use crate::launch::{lossy, replace_with, response, run_with};
 use crate::model::Tool;
 
 pub fn launch(
     folder: Folder,
-    ticket: Ticket,
+    ticket: BuildTicket,
     rustc: &OsStr,
     args: &[OsString],
 ) -> Result<ExitStatus> {

@@ -14,7 +14,7 @@ use cargo_config2::{Config, ResolveOptions};
 use super::locate::{in_sysroot, preload};
 use super::{HOOK_NAME, WRAPPER, job};
 use crate::attach::Hooks;
-use crate::launch::{Ancestor, Ticket, replace_with};
+use crate::launch::{Ancestor, BuildTicket, replace_with};
 use crate::toolchain::{bundle, resolve};
 
 /// The user's own `RUSTC_WRAPPER`. As for Cargo, an empty one overrides the configuration.
@@ -61,7 +61,7 @@ fn configured_wrapper() -> Option<OsString> {
 fn start(rustc: &OsStr, args: &[OsString]) -> Result<ExitStatus> {
     let mut command = Command::new(rustc);
     command.args(args);
-    let Some((folder, ticket)) = Ticket::current()? else {
+    let Some((folder, ticket)) = BuildTicket::current()? else {
         return replace_with(&mut command);
     };
     if in_sysroot(&resolve(rustc.as_ref())?) {

@@ -20,10 +20,10 @@ pub struct Backup {
     /// Whether the store is worth its space here, since cleaning has removed it before.
     has_store: bool,
     /// What each file was when it was last copied, by its path inside the folder.
-    copied: HashMap<PathBuf, Option<Version>>,
+    copied: HashMap<PathBuf, Option<CopiedAs>>,
 }
 
-type Version = (u64, u64, SystemTime);
+type CopiedAs = (u64, u64, SystemTime);
 
 /// Where the copy of `out` is.
 fn place(out: &Folder) -> Result<Folder> {
@@ -82,7 +82,7 @@ fn mirror(
     from: &Folder,
     to: &Folder,
     with_store: bool,
-    copied: &mut HashMap<PathBuf, Option<Version>>,
+    copied: &mut HashMap<PathBuf, Option<CopiedAs>>,
 ) -> Result<()> {
     let is_aside = |path: &Path| {
         path.parent() == Some(&from.work())

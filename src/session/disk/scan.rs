@@ -13,12 +13,12 @@ use crate::folder::Folder;
 use crate::tree::{Author, Sighting, SymbolMatch, Tree};
 
 /// Changes whenever a file is written.
-type Version = (u64, u64, SystemTime);
+type FileVersion = (u64, u64, SystemTime);
 
 /// Remembers what it has read, so that each version of a file is read once.
 #[derive(Default)]
 pub struct Scanner {
-    read: HashMap<PathBuf, Version>,
+    read: HashMap<PathBuf, FileVersion>,
     pub functions: JobFunctions,
 }
 

@@ -38,6 +38,8 @@ pub struct Workspace {
     /// Made when first needed, once the search has begun.
     walker: Option<Walker>,
     backup: Backup,
+    /// Whether this process made the output folder.
+    is_new_folder: bool,
     /// Whether this process's latest build ran to its end.
     is_built: bool,
     /// Whether the test makes files in the tree. `None` until it has, or has passed: one that fails
@@ -76,6 +78,7 @@ impl Workspace {
         let tree_locks = root.as_deref().map_or(Ok(Vec::new()), lock::take_tree)?;
         let mut backup = Backup::new(&out)?;
         let folder = backup::live_folder(&out);
+        let is_new_folder = !out.path().exists();
         let lock = lock::take_folder(&folder)?;
         if folder.path() == out.path() {
             // A kill may have come between a command's removing the folder and our noticing.
@@ -95,6 +98,7 @@ impl Workspace {
             scanner: Scanner::default(),
             walker: None,
             backup,
+            is_new_folder,
             is_built: false,
             test_builds: None,
             shortcuts: None,
@@ -118,7 +122,7 @@ impl Workspace {
     }
 
     /// Where this session's regions go.
-    fn region(&mut self) -> Result<PathBuf> {
+    pub fn region(&mut self) -> Result<PathBuf> {
         let place = match self.place.take() {
             Some(place) => place,
             None => Place::claim(&self.out.path().to_string_lossy())?,
@@ -179,6 +183,12 @@ impl Drop for Workspace {
         let stays = self.state.setup.mode == Mode::Hand && self.folder.path() != self.out.path();
         if self.publish().is_ok() && !stays {
             let _ = self.backup.remove();
+        }
+        // A command that was refused leaves nothing behind.
+        if self.is_new_folder && !self.out.state().exists() {
+            let _ = std::fs::remove_file(self.out.lock());
+            let _ = std::fs::remove_file(self.out.path().join(".gitignore"));
+            let _ = std::fs::remove_dir(self.out.path());
         }
     }
 }

@@ -10,7 +10,7 @@ use shmbisect_client::region::Region;
 use tracing::debug;
 
 use super::{Request, Workspace};
-use crate::launch::Ticket;
+use crate::launch::BuildTicket;
 use crate::model::{JobEnd, JobResult};
 use crate::session::Mode;
 use crate::session::disk::{aside, markers, roots::Roots, walk::Walker};
@@ -20,7 +20,7 @@ use crate::{files, folder::Folder};
 /// A build that has begun, and whose jobs' results are not all in.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenBuild {
-    /// See [`Ticket::build`].
+    /// See [`BuildTicket::build`].
     pub number: u64,
     pub region: PathBuf,
     pub began: SystemTime,
@@ -109,7 +109,7 @@ impl Workspace {
     pub fn open_build(&mut self, request: Request, stale: &Paths) -> Result<()> {
         self.admit_plan(request)?;
         self.state.builds += 1;
-        let ticket = Ticket {
+        let ticket = BuildTicket {
             build: self.state.builds,
             root: self.state.setup.root.clone(),
             region: self.region()?,
@@ -240,7 +240,8 @@ impl Workspace {
         self.replace_lost_region()?;
         // A job whose result is damaged or refused stays pending.
         let began = self.state.open.as_ref().map(|open| open.began);
-        let activity = self.take_in(Author::Unknown, began);
+        let author = began.map_or(Author::Unknown, |_| Author::Abandoned);
+        let activity = self.take_in(author, began);
         match (&mut self.shortcuts, activity) {
             (Some(shortcuts), Ok(it)) => {
                 shortcuts.learn_from_build(&self.state.tree, &it.ran, &it.written, false);

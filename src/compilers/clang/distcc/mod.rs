@@ -23,7 +23,7 @@ use super::args::DriverArgs;
 use crate::attach;
 use crate::cache::{Inputs, ReplayCommand};
 use crate::files::{self, hash_file};
-use crate::launch::{Ancestor, Invocation, Launch, Ticket, Variables, lossy, response};
+use crate::launch::{Ancestor, BuildTicket, Invocation, Launch, Variables, lossy, response};
 pub use remote_job::serve;
 use remote_job::{INCLUDES, RemoteJob, RemoteResult, WORKER, preprocessed_extension};
 
@@ -35,7 +35,7 @@ const MAX_ARGUMENT_BYTES: usize = 120 << 10;
 pub fn stop_escape() -> Result<()> {
     if attach::distcc::is_caller()
         && attach::distcc::has_own_hosts()
-        && Ticket::current()?.is_some()
+        && BuildTicket::current()?.is_some()
     {
         let line = lossy(&response::expand(
             &Ancestor::parent().line()?,
