@@ -134,7 +134,7 @@ pub fn hash_file(path: &Path) -> Option<u64> {
 
 /// A hash of any value that can be serialised. Job ids are such hashes, and plans store those.
 pub fn hash(value: &impl Serialize) -> u64 {
-    let bytes = postcard::to_stdvec(value).expect("hashed values are plain data");
+    let bytes = postcard::to_vec(value).expect("hashed values are plain data");
     xxhash_rust::xxh3::xxh3_64(&bytes)
 }
 

@@ -174,7 +174,7 @@ impl Folder {
 
     /// Saves a record under its hash, which it returns.
     fn save_record(&self, record: &Record) -> Result<u64> {
-        let bytes = postcard::to_stdvec(record)?;
+        let bytes = postcard::to_vec(record)?;
         let hash = xxh3_64(&bytes);
         files::replace(&self.record(hash), &bytes, 0o666)?;
         Ok(hash)

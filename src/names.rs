@@ -9,7 +9,7 @@ pub fn demangle(symbol: &str) -> Option<String> {
     }
     // Without the prefix, a C function called `i` or `f` would be read as a type.
     let cpp = cpp_demangle::Symbol::new(symbol.starts_with("_Z").then_some(symbol)?).ok()?;
-    cpp.demangle(&cpp_demangle::DemangleOptions::new()).ok()
+    cpp.demangle().ok()
 }
 
 /// A function's name, demangled if it is mangled.

@@ -104,7 +104,7 @@ impl Progress {
 
     fn left(&self) -> String {
         self.trials_left
-            .map_or(String::new(), |left| format!("  (about {left} left)"))
+            .map_or_default(|left| format!("  (about {left} left)"))
     }
 
     /// Sets the live line.

@@ -111,6 +111,7 @@ fn the_release_archive_needs_no_headers_and_no_cpp_compiler() {
             test "$(as_user "${hidden[@]}" -- shmbisect config --plugin clang-$llvm)" \
                 -ef "prefix/lib/shmbisect/llvm-$llvm/libshmbisect-llvm.so"
         done
+        test -s prefix/lib/shmbisect/llvm-23/libshmbisect-llvm.so
 
         grep -q '^\.TH shmbisect 1' prefix/share/man/man1/shmbisect.1
         grep -q 'build' prefix/share/man/man1/shmbisect-run.1

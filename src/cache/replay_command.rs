@@ -54,7 +54,7 @@ impl ReplayCommand {
 
     /// Saves it under its hash, which it returns.
     pub fn save(&self, region: &Path) -> Result<u64> {
-        let bytes = postcard::to_stdvec(self)?;
+        let bytes = postcard::to_vec(self)?;
         let hash = xxh3_64(&bytes);
         let path = path(region, hash);
         if !path.exists() {

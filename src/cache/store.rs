@@ -231,7 +231,7 @@ impl CacheEntry {
         }
         files::replace(
             &self.path.join(INDEX),
-            &postcard::to_stdvec(&self.index)?,
+            &postcard::to_vec(&self.index)?,
             0o666,
         )
     }

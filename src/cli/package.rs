@@ -7,7 +7,7 @@ use clap::{Args, Command};
 use clap_complete::{Generator, Shell};
 use fs_err as fs;
 
-use crate::compilers::llvm;
+use crate::compilers::{self, llvm};
 use crate::toolchain::bundle;
 
 /// The options of `shmbisect package`.
@@ -16,8 +16,8 @@ use crate::toolchain::bundle;
 pub struct PackageOptions {
     /// The folder that is to hold bin/, include/, lib/ and share/
     prefix: PathBuf,
-    /// A clang of each major version that is to have a prebuilt plugin
-    #[arg(value_name = "CLANG")]
+    /// A clang or rustc for each major version of LLVM that is to have a prebuilt plugin
+    #[arg(value_name = "COMPILER")]
     compilers: Vec<PathBuf>,
 }
 
@@ -34,7 +34,7 @@ impl PackageOptions {
             fs::write(self.folder(folder)?.join(file.name), file.bytes)?;
         }
         for compiler in &self.compilers {
-            let plugin = llvm::plugin_for(compiler)?;
+            let plugin = compilers::named(compiler).plugin(compiler)?;
             let path = llvm::prebuilt_plugin(&self.prefix, plugin.major);
             fs::create_dir_all(path.parent().unwrap_or(&path))?;
             fs::copy(plugin.path, path)?;

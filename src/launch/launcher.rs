@@ -288,7 +288,7 @@ impl Launch {
     /// What the front end made, at first. rustc's second stage is saved once that is being searched.
     fn stage_to_save(&self, entry: &CacheEntry, region: &Region) -> Result<Option<&'static str>> {
         let earlier = entry.index.variants.first();
-        let mut thin = earlier.map_or(Vec::new(), |variant| variant.modules.clone());
+        let mut thin = earlier.map_or_default(|variant| variant.modules.clone());
         thin.retain(|module| module.info.stage == THIN_LTO);
         Ok(match thin.is_empty() {
             true => Some(COMPILE),

@@ -34,7 +34,7 @@ fn expand_into(expanded: &mut Vec<OsString>, args: &[OsString], split: Split, de
 pub fn gnu(text: &[u8]) -> Vec<OsString> {
     let mut words = vec![Vec::new()];
     let mut quote = None;
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let text = text.trim_prefix("\u{feff}".as_bytes());
     let mut bytes = text.iter().copied();
     while let Some(next) = bytes.next() {
         let word = words.last_mut().expect("the list starts with one word");

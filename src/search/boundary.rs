@@ -77,14 +77,13 @@ pub(super) fn probes(items: usize) -> u32 {
 
 #[cfg(test)]
 mod tests {
-    use std::convert::Infallible;
 
     use super::*;
 
     /// The boundary and the probes made, when item `culprit` turns prefixes bad.
     fn run(weights: &[u64], culprit: usize, hole: impl Fn(usize) -> bool) -> (Range<usize>, u32) {
         let (mut seen, mut expected) = (Vec::new(), None::<Vec<usize>>);
-        let Ok(found) = boundary::<Infallible>(weights.iter().copied(), |n, next| {
+        let Ok(found) = boundary::<!>(weights.iter().copied(), |n, next| {
             assert!(
                 expected
                     .as_ref()

@@ -117,7 +117,7 @@ pub(super) fn narrow<T: Clone, E>(
 
 #[cfg(test)]
 mod tests {
-    use std::{collections::HashSet, convert::Infallible};
+    use std::collections::HashSet;
 
     use super::*;
     use crate::search::boundary::probes;
@@ -131,7 +131,7 @@ mod tests {
             let mut needed = rng.choose_multiple(items.clone(), count);
             needed.sort_unstable();
             let mut asked = HashSet::new();
-            let Ok(kept) = shrink::<_, Infallible>(
+            let Ok(kept) = shrink::<_, !>(
                 &items,
                 |_| 1,
                 |some, _| {
@@ -153,7 +153,7 @@ mod tests {
                 let bits = some.iter().fold(seed << 12, |bits, item| bits | 1 << item);
                 some == items || (!some.is_empty() && fastrand::Rng::with_seed(bits).f32() < 0.3)
             };
-            let Ok(kept) = shrink::<_, Infallible>(&items, |_| 1, |some, _| Ok(holds(some)));
+            let Ok(kept) = shrink::<_, !>(&items, |_| 1, |some, _| Ok(holds(some)));
             assert!(holds(&kept));
             for index in 0..kept.len() {
                 assert!(!holds(&[&kept[..index], &kept[index + 1..]].concat()));
@@ -166,7 +166,7 @@ mod tests {
         let items: Vec<_> = (0..100).collect();
         for culprit in 0..100 {
             let mut asked = HashSet::new();
-            let Ok(found) = narrow::<_, Infallible>(
+            let Ok(found) = narrow::<_, !>(
                 &items,
                 |_| 1,
                 |some, _| {
@@ -184,7 +184,7 @@ mod tests {
         let items: Vec<_> = (0..100).collect();
         for culprit in 0..100 {
             let mut expected = vec![items[..50].to_vec()];
-            let Ok(_) = narrow::<_, Infallible>(
+            let Ok(_) = narrow::<_, !>(
                 &items,
                 |_| 1,
                 |some, next| {
@@ -201,7 +201,7 @@ mod tests {
         let items: Vec<_> = (0..4096).collect();
         for (pair, kept, questions) in [([3, 3000], None, 5), ([3, 1000], Some(0..1024), 7)] {
             let mut asked = 0;
-            let Ok(found) = narrow::<_, Infallible>(
+            let Ok(found) = narrow::<_, !>(
                 &items,
                 |_| 1,
                 |some, _| {

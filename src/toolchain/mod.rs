@@ -50,5 +50,5 @@ pub fn output(command: &mut Command) -> Result<String> {
         output.status,
         complaint.trim_end()
     );
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    Ok(String::from_utf8_lossy_owned(output.stdout))
 }

@@ -89,6 +89,8 @@ pub(super) enum Presence {
     Present,
     /// We have moved it, so that the build makes it again.
     Aside,
+    /// We have taken it out for holding planned code, and no build has run to its end since.
+    Removed,
     Deleted,
 }
 
@@ -371,10 +373,19 @@ impl Tree {
     /// Notes that those files have gone.
     pub fn removed_planned(&mut self) {
         self.change(&self.planned_files(), |file| {
-            file.presence = Presence::Deleted;
+            file.presence = Presence::Removed;
         });
         for job in self.jobs.values_mut().filter(|job| job.is_planned()) {
             job.state = JobState::Pending;
+        }
+    }
+
+    /// Notes that the build can do without the files that we removed, or that a clean would have too.
+    pub(super) fn settle_removed(&mut self) {
+        for file in self.files.values_mut() {
+            if file.presence == Presence::Removed {
+                file.presence = Presence::Deleted;
+            }
         }
     }
 

@@ -114,7 +114,10 @@ impl<'a> Rebuild<'a> {
             && (stale.iter().any(|id| tree.jobs[id].needs_clean)
                 || tree.stale_files().iter().any(file_needs_clean)
                 || tree.missing_files(false).iter().any(file_needs_clean));
-        tree.was_cleaned |= self.cleans;
+        if self.cleans {
+            tree.was_cleaned = true;
+            tree.settle_removed();
+        }
         stale
     }
 
@@ -159,6 +162,7 @@ impl<'a> Rebuild<'a> {
             .iter()
             .for_each(|job| drop(tree.jobs.remove(&job.id)));
         (tree.is_complete, tree.was_cleaned) = (true, false);
+        tree.settle_removed();
         if tree.drop_forgotten(false) {
             self.cleans = false;
             return AfterBuild::Again;
@@ -219,6 +223,23 @@ impl<'a> Rebuild<'a> {
             debug!("the build failed with files aside; it runs again with them back");
             (self.doubted, self.builds, self.cleans) = (Some(failure), true, false);
             return AfterBuild::Again;
+        }
+        // The same goes for a linker's input that an earlier restore took out.
+        let is_lost = |(_, file): &(_, &TreeFile)| {
+            file.presence == Presence::Removed
+                && !(file.in_test || file.is_program())
+                && file.remaking != Remaking::Incremental
+        };
+        let lost = tree.files.iter().filter(is_lost);
+        let lost = Stale {
+            missing: lost.map(|(path, _)| path.clone()).collect(),
+            ..Stale::default()
+        };
+        if failure.kind != FailureKind::Hang && !lost.missing.is_empty() {
+            return match self.clean_next(tree, &lost) {
+                true => AfterBuild::Again,
+                false => AfterBuild::Failed(unproven(failure)),
+            };
         }
         if stale.files.is_empty() {
             return AfterBuild::Failed(failure);

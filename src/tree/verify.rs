@@ -174,7 +174,9 @@ impl Tree {
                     Presence::Present => false,
                     Presence::Aside if !in_test => true,
                     // A build may delete what it no longer needs, and a test may stop early.
-                    Presence::Aside | Presence::Deleted => is_needed(path, file),
+                    Presence::Aside | Presence::Removed | Presence::Deleted => {
+                        is_needed(path, file)
+                    }
                 }
         });
         missing.map(|(path, _)| path.clone()).collect()

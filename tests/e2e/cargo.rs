@@ -4,17 +4,20 @@ use serde_json::Value;
 
 use crate::support::{Project, planted_plugin};
 
+/// The major version of the LLVM in the Rust release that Cargo.toml requires.
+const RUSTC_LLVM: u32 = 23;
+
 /// A workspace with a library, a program, a build script and a procedural macro. The planted pass
 /// damages the library's `victim`.
 fn workspace(profile: &str) -> Project {
     let mut project = Project::new();
-    project.plant(22, "_ZN5parts6victim*", "result");
+    project.plant(RUSTC_LLVM, "_ZN5parts6victim*", "result");
     // Only the planted pass needs an unstable flag. Allowing those changes the default mangling.
     project.set("RUSTC_BOOTSTRAP", "1").set(
         "RUSTFLAGS",
         &format!(
             "-Zunstable-options -Csymbol-mangling-version=legacy -Zllvm-plugins={}",
-            planted_plugin(22).display()
+            planted_plugin(RUSTC_LLVM).display()
         ),
     );
     let package = |name: &str| format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n");

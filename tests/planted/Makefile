@@ -1,7 +1,9 @@
 # make -f tests/planted/Makefile DIR/planted-VERSION.so
 SOURCE := $(dir $(lastword $(MAKEFILE_LIST)))planted.cpp
 version = $(lastword $(subst -, ,$(basename $@)))
+# ./dev unpacks the headers of rustc's LLVM if the system has no package of them.
+prefix = $(or $(wildcard /usr/lib/llvm-$(version)),$(SHMBISECT_LLVM_PREFIX))
 
 %.so: $(SOURCE)
-	clang++-$(version) -std=c++17 -shared -fPIC -fno-rtti -Wall -Wextra -Werror \
-	  -isystem "$$(llvm-config-$(version) --includedir)" $< -o $@
+	clang++-22 -std=c++17 -shared -fPIC -fno-rtti -Wall -Wextra -Werror \
+	  -isystem "$(prefix)/include" $< -o $@

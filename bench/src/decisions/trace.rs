@@ -86,7 +86,7 @@ pub fn save(recordings: &Path) -> Result<()> {
     for job in records.chunk_by(|a, b| a.module.job == b.module.job) {
         fs::write(
             draft.join(job[0].module.job.to_string()),
-            postcard::to_stdvec(job)?,
+            postcard::to_vec(job)?,
         )?;
     }
     Ok(fs::rename(draft, recordings)?)

@@ -140,7 +140,7 @@ impl fmt::Display for Measurement {
         let Self {
             total, tests, work, ..
         } = self;
-        let answered = (work.answered_after).map_or(String::new(), |s| format!("{s:.1}"));
+        let answered = (work.answered_after).map_or_default(|s| format!("{s:.1}"));
         let answer = match &work.answer {
             Answer::Right => "right",
             Answer::Wrong(answer) => &format!("WRONG: {answer}"),

@@ -42,7 +42,7 @@ impl Planted {
     /// `tests/planted/planted.cpp` lists the kinds of damage.
     pub fn new(workload: &'static Workload, bug: Bug, damage: &str) -> Result<Self> {
         let load = if is_cargo(workload) {
-            let flag = format!("-Zllvm-plugins={}", plugin(22)?.display());
+            let flag = format!("-Zllvm-plugins={}", plugin(23)?.display());
             format!("RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS={}", quote(flag)?)
         } else {
             let edits = format!("# +-fpass-plugin={}", plugin(19)?.display());

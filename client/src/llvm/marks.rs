@@ -67,7 +67,7 @@ pub fn stamp(module: &str, plan: &Plan) -> String {
             .ok()
     };
     let old = module.lines().find_map(|line| line.strip_prefix(STAMP));
-    let old = old.and_then(|list| node(list.trim().strip_prefix("!{")?.strip_suffix('}')?));
+    let old = old.and_then(|list| node(list.trim().strip_circumfix("!{", '}')?));
     let new = old.unwrap_or_else(|| {
         module
             .lines()

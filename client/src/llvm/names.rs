@@ -37,13 +37,13 @@ fn unescape(mut quoted: &str) -> Option<String> {
         quoted = rest;
     }
     bytes.extend(quoted.bytes());
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    Some(String::from_utf8_lossy_owned(bytes))
 }
 
 /// `serde-cgu.3`, from rustc's `serde.HASH-cgu.3` or an rlib's `serde-HASH.serde.HASH-cgu.3.rcgu.o`.
 /// An incremental build's units are only a hash, which then follows the name of `this_crate`.
 pub fn codegen_unit(unit: &str, this_crate: &str) -> String {
-    let unit = unit.strip_suffix(".rcgu.o").unwrap_or(unit);
+    let unit = unit.trim_suffix(".rcgu.o");
     let named = unit.rsplit_once("-cgu.").and_then(|(owner, number)| {
         let name = owner.rsplit('.').nth(1)?;
         Some(format!("{name}-cgu.{number}"))

@@ -1,7 +1,7 @@
 //! Regions that are scribbled on, foreign, cut off or full.
 
 use std::{
-    env,
+    assert_matches, env,
     fs::{self, File, Permissions},
     os::unix::fs::{FileExt, MetadataExt, PermissionsExt},
     path::Path,
@@ -46,22 +46,16 @@ fn refusals(spoil: impl FnOnce(&File)) -> [Problem; 2] {
 fn a_cut_off_file_is_refused() {
     for len in [0, 7, 4096, 20_000, 1 << 30] {
         let refusals = refusals(|file| file.set_len(len).unwrap());
-        assert!(matches!(
-            refusals,
-            [Problem::NotARegion, Problem::NotARegion]
-        ));
+        assert_matches!(refusals, [Problem::NotARegion, Problem::NotARegion]);
     }
 }
 
 #[test]
 fn another_format_is_refused() {
     let version = refusals(|file| file.write_all_at(&99u64.to_ne_bytes(), 8).unwrap());
-    assert!(matches!(
-        version,
-        [Problem::Version(99), Problem::Version(99)]
-    ));
+    assert_matches!(version, [Problem::Version(99), Problem::Version(99)]);
     let magic = refusals(|file| file.write_all_at(b"\x7fELF", 0).unwrap());
-    assert!(matches!(magic, [Problem::NotARegion, Problem::NotARegion]));
+    assert_matches!(magic, [Problem::NotARegion, Problem::NotARegion]);
 }
 
 #[test]
@@ -70,10 +64,10 @@ fn a_region_that_others_can_reach_is_refused() {
         assert_eq!(file.metadata().unwrap().mode() & 0o777, 0o600);
         file.set_permissions(Permissions::from_mode(0o660)).unwrap();
     });
-    assert!(matches!(
+    assert_matches!(
         refusals,
         [Problem::NotPrivate(0o660), Problem::NotPrivate(0o660)]
-    ));
+    );
 }
 
 #[test]
@@ -88,7 +82,7 @@ fn a_changed_name_is_noticed() {
             .position(|text| text == name.as_bytes())
             .unwrap();
         file.write_all_at(b"X", at as u64).unwrap();
-        assert!(matches!(problem(trial.region.records()), Problem::Damaged));
+        assert_matches!(problem(trial.region.records()), Problem::Damaged);
     }
 }
 
@@ -101,10 +95,7 @@ fn a_changed_plan_voids_the_records_of_any_job() {
     let at = bytes.windows(7).position(|text| text == b"planned");
     assert!(trial.region.records_of(JobId(0)).is_ok());
     file.write_all_at(b"X", at.unwrap() as u64).unwrap();
-    assert!(matches!(
-        problem(trial.region.records_of(JobId(0))),
-        Problem::Damaged
-    ));
+    assert_matches!(problem(trial.region.records_of(JobId(0))), Problem::Damaged);
 }
 
 #[test]
@@ -112,7 +103,7 @@ fn a_handle_from_another_module_voids_the_trial() {
     let trial = Trial::new(&Plan::default());
     let pass = trial.open(0, "a").pass(Kind::Custom, "p", "");
     assert!(trial.open(0, "b").ask(pass, UnitHandle::NONE).run);
-    assert!(matches!(problem(trial.region.records()), Problem::Damaged));
+    assert_matches!(problem(trial.region.records()), Problem::Damaged);
 }
 
 #[test]
@@ -140,17 +131,14 @@ fn a_full_file_system_is_an_error() {
     let region = Region::create(&path, 1, &Plan::default()).unwrap();
     let client = Client::new(&region, JobId(0));
     compile(&client.open(&named("m")).unwrap(), 30_000);
-    assert!(matches!(
-        problem(client.open(&named("late"))),
-        Problem::Full
-    ));
-    assert!(matches!(problem(region.records()), Problem::Full));
+    assert_matches!(problem(client.open(&named("late"))), Problem::Full);
+    assert_matches!(problem(region.records()), Problem::Full);
 
     fs::write(Path::new(&folder).join("filler"), vec![1; 1 << 20]).unwrap_err();
-    assert!(matches!(
+    assert_matches!(
         problem(Region::create(&path, 2, &Plan::default())),
         Problem::Full
-    ));
+    );
     assert_eq!(
         fs::read_dir(&folder).unwrap().count(),
         2,

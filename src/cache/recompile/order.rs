@@ -134,7 +134,7 @@ impl Orders {
             command,
             ordinary: (index.variants.iter())
                 .find(|variant| is_ordinary(variant))
-                .map_or(Vec::new(), |variant| variant.modules.clone()),
+                .map_or_default(|variant| variant.modules.clone()),
             plan: self.plan.clone(),
             all_off,
             bitcode: bitcode.clone(),

@@ -61,7 +61,7 @@ enum Field {
     Pass,
 }
 
-fn glob(text: &str) -> Result<Pattern, std::convert::Infallible> {
+fn glob(text: &str) -> Result<Pattern, !> {
     Ok(Pattern::glob(text))
 }
 

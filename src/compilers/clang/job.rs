@@ -193,7 +193,7 @@ impl Stopped {
             .filter(|path| !is_stream(path));
         let driver = self.driver.as_ref();
 
-        let mut flags = driver.map_or(Vec::new(), |driver| driver.args.flags.clone());
+        let mut flags = driver.map_or_default(|driver| driver.args.flags.clone());
         let mut args = step.options.clone().unwrap_or_else(|| flags.clone());
         let language = driver.and_then(|driver| driver.args.language(&step.subject));
         args.extend(

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use crate::toolchain::{cache, output, unattached};
 
 /// The major versions that the plugin compiles against.
-pub(super) const SUPPORTED: RangeInclusive<u32> = 16..=22;
+pub(super) const SUPPORTED: RangeInclusive<u32> = 16..=23;
 
 /// The command that gets a compiler with every feature.
 pub const INSTALL_LINE: &str = "sudo apt install clang-22 lld-22 llvm-22-dev";
@@ -113,7 +113,7 @@ mod tests {
             ("Debian clang version 19.1.7 (3~deb12u1)\n", Some(19)),
             ("Debian LLD 22.1.8 (compatible with GNU linkers)", Some(22)),
             ("LLVM (http://llvm.org/):\n  LLVM version 16.0.6", Some(16)),
-            ("release: 1.95.0\nLLVM version: 22.1.2\n", Some(22)),
+            ("release: 1.100.1\nLLVM version: 23.1.5\n", Some(23)),
             ("gcc (Debian 12.2.0-14) 12.2.0", None),
         ] {
             assert_eq!(major(banner), expected, "{banner}");

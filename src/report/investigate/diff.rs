@@ -125,7 +125,7 @@ fn renamed<'a>(lines: &[String], rename: impl Fn(&str) -> Option<&'a str>) -> Ve
 
 /// The numbered value or label that a line defines.
 fn defined(line: &str) -> Option<&str> {
-    let name = ir::name_at(line.trim_start().strip_prefix('%').unwrap_or(line));
+    let name = ir::name_at(line.trim_start().trim_prefix('%'));
     ir::is_number(name).then_some(name)
 }
 

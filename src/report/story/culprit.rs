@@ -24,8 +24,7 @@ pub(super) fn chapter<'a>(
 ) -> Chapter<'a> {
     let (run, folder) = (&report.run, out.join(&culprit.folder));
     let evidence = culprit.evidence.as_ref();
-    let known =
-        |tell: &dyn Fn(&CulpritEvidence) -> Vec<Block>| evidence.map(tell).unwrap_or_default();
+    let known = |tell: &dyn Fn(&CulpritEvidence) -> Vec<Block>| evidence.map_or_default(tell);
     let reproducer = evidence.and_then(|facts| facts.reproducer.as_ref());
     let several_bugs = report.culprits.iter().any(|other| other.bug != culprit.bug);
     let number = if several_bugs {

@@ -75,10 +75,7 @@ pub(super) fn chapter(report: &Report, out: &Path) -> Option<Chapter<'static>> {
         title: title.into(),
         facts: facts([
             ("Result", vec![say![happened]]),
-            (
-                "Suspects",
-                report.left.as_ref().map(suspects).unwrap_or_default(),
-            ),
+            ("Suspects", report.left.as_ref().map_or_default(suspects)),
             ("Next", next),
         ]),
         changes: Vec::new(),

@@ -21,16 +21,13 @@ const FULL: bool = false;
 
 /// Calls `case` with a project and a random source for each seed, and names the seed that fails.
 fn for_seeds(count: u64, mut case: impl FnMut(&Project, &mut fastrand::Rng)) {
-    struct Seed(u64);
-    impl Drop for Seed {
-        fn drop(&mut self) {
+    for seed in 0..count {
+        let _named = std::mem::DropGuard::new(seed, |seed| {
             if std::thread::panicking() {
-                eprintln!("the seed was {}", self.0);
+                eprintln!("the seed was {seed}");
             }
-        }
-    }
-    for seed in (0..count).map(Seed) {
-        let mut rng = fastrand::Rng::with_seed(seed.0);
+        });
+        let mut rng = fastrand::Rng::with_seed(seed);
         case(&Project::random(&mut rng), &mut rng);
     }
 }

@@ -30,7 +30,7 @@ fn kept(folder: &Folder, index: usize) -> PathBuf {
 
 /// Where a run keeps the ordinary program that was at `path`, for when no build restores the tree.
 pub fn ordinary_program(folder: &Folder, root: &Path, path: &Path) -> PathBuf {
-    let name = files::hash(&path.strip_prefix(root).unwrap_or(path).as_os_str());
+    let name = files::hash(&path.trim_prefix(root).as_os_str());
     folder.work().join(format!("ordinary-{name:016x}"))
 }
 
@@ -42,7 +42,7 @@ pub fn set(
     paths: &Paths,
     markers: &Paths,
 ) -> Result<()> {
-    let relative = |path: &'_ PathBuf| path.strip_prefix(root).unwrap_or(path).to_owned();
+    let relative = |path: &'_ PathBuf| path.trim_prefix(root).to_owned();
     let time = |path: &PathBuf| Some((relative(path), files::stamp(path)?.1));
     let times = BTreeMap::from_iter(markers.iter().filter_map(time));
     if !times.is_empty() {

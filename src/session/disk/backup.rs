@@ -5,12 +5,11 @@
 //! while the launchers need it. So the search moves into the copy, and fills the folder at the end.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
-use walkdir::WalkDir;
+use walkdir::{WalkDir, os::unix::MetadataExt};
 
 use crate::{files, folder::Folder, report, toolchain::cache};
 

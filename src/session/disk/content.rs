@@ -73,7 +73,7 @@ fn program<'a>(elf: &object::File<'a, &'a ReadCache<File>>, owners: &Owners) -> 
             ".interp",
             ".note",
         ];
-        let is_loaded = matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & u64::from(SHF_ALLOC) != 0);
+        let is_loaded = matches!(section.flags(), SectionFlags::Elf { sh_flags, .. } if sh_flags.contains(SHF_ALLOC));
         is_loaded && !is_rewritten.iter().any(|start| name.starts_with(start))
     };
     let mut code = Xxh3::new();

@@ -1,6 +1,8 @@
 //! Symbol tables, which say whose code a file holds where it has no tag and is no plain copy.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::Path;
 
 use object::read::archive::ArchiveFile;
 use object::{BinaryFormat, Object, ObjectSection, ObjectSymbol, SymbolKind};
@@ -53,11 +55,10 @@ impl Symbols {
         }
         // A Windows library has only its exports.
         if file.format() == BinaryFormat::Pe {
-            let exports = file.exports().unwrap_or_default();
-            let names = exports
-                .iter()
-                .filter_map(|it| str::from_utf8(it.name()).ok());
-            symbols.exported.extend(names.map(String::from));
+            let exports = file.exports().into_iter().flatten().flatten();
+            let names = exports.filter_map(|export| export.into_name().into_name());
+            (symbols.exported)
+                .extend(names.map(|name| String::from_utf8_lossy(&name).into_owned()));
         }
         Some(symbols)
     }
@@ -78,6 +79,8 @@ pub fn objects(bytes: &[u8]) -> Vec<&[u8]> {
 pub struct JobFunctions {
     names: HashSet<String>,
     modules: HashSet<ModuleId>,
+    /// The file names of the sources that define `main`.
+    main_sources: HashSet<OsString>,
 }
 
 impl JobFunctions {
@@ -86,6 +89,13 @@ impl JobFunctions {
     pub fn update(&mut self, tree: &Tree, folder: &Folder) -> &Self {
         for module in tree.modules().filter(|it| self.modules.insert(it.info.id)) {
             let units = folder.load_record(module.record).unwrap_or_default().units;
+            if units
+                .iter()
+                .any(|it| it.function.as_deref() == Some("main"))
+            {
+                let source = Path::new(&module.info.name).file_name();
+                self.main_sources.extend(source.map(Into::into));
+            }
             self.names
                 .extend(units.into_iter().filter_map(|unit| unit.function));
         }
@@ -98,10 +108,17 @@ impl JobFunctions {
 
     /// Whether the jobs made the code that has these symbols. One name may match by chance, so
     /// most must, unless it is an executable, to which the system's libraries add their own.
+    /// Every executable has a `main`, so that counts only with its source's name and its compiler's.
     pub fn made(&self, symbols: &Symbols) -> bool {
         let (mains, names): (Vec<_>, Vec<_>) =
             symbols.exported.iter().partition(|name| *name == "main");
         let ours = names.iter().filter(|name| self.contains(name)).count();
-        ours > if mains.is_empty() { names.len() / 2 } else { 0 }
+        if mains.is_empty() {
+            return ours > names.len() / 2;
+        }
+        let mut sources = (symbols.sources.iter()).filter_map(|it| Path::new(it).file_name());
+        ours > 0
+            || (symbols.producers.contains("clang")
+                && sources.any(|name| self.main_sources.contains(name)))
     }
 }

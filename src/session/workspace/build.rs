@@ -204,9 +204,7 @@ impl Workspace {
     /// A few of the paths, as the user would type them.
     pub fn shown(&self, paths: &Paths) -> String {
         let root = &self.state.setup.root;
-        let relative = paths
-            .iter()
-            .map(|path| path.strip_prefix(root).unwrap_or(path));
+        let relative = paths.iter().map(|path| path.trim_prefix(root));
         names::some_of(relative.map(|path| path.display().to_string()))
     }
 

@@ -44,9 +44,9 @@ fn a_compiler_that_cannot_be_used_gets_its_remedy() {
     for (version, remedy) in [
         (
             "14.0.6",
-            "LLVM 16 to 22. To get one: sudo apt install clang-22",
+            "LLVM 16 to 23. To get one: sudo apt install clang-22",
         ),
-        ("23.1.0", "uses LLVM 23, but"),
+        ("24.1.0", "uses LLVM 24, but"),
         ("17.0.6", "sudo apt install llvm-17-dev"),
     ] {
         pretend_clang(&folder, version);

@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use fs_err as fs;
 
 use super::{Build, Unit};
@@ -27,8 +27,12 @@ if [[ -z $GOOD ]]; then
     declare -p "${!CARGO_PKG_@}" ${OUT_DIR:+OUT_DIR}
     echo "cd ${PWD@Q} && exec ${*@Q} \"\$@\""
   } >"$here/$CARGO_CRATE_NAME.sh"
-  [[ $* =~ extra-filename=([^ ]+) ]]
-  echo "$CARGO_CRATE_NAME ${BASH_REMATCH[1]}" >>"$here/crates"
+  for word; do
+    [[ $last == --out-dir ]] && folder=$word
+    [[ $word == extra-filename=* ]] && suffix=${word#*=}
+    last=$word
+  done
+  echo "$CARGO_CRATE_NAME $suffix $folder" >>"$here/crates"
   exec "$@"
 fi
 set -- "$@" -Clto=off '-Cllvm-args=-opt-bisect-limit=0 -opt-bisect-verbose=false'
@@ -70,14 +74,16 @@ impl<'a> Cargo<'a> {
 impl Build for Cargo<'_> {
     fn bad(&mut self) -> Result<Vec<Unit>> {
         self.planted.run(&self.build)?;
-        let deps = self.planted.tree.join("target/release/deps");
         let mut units = Vec::new();
         for line in fs::read_to_string(self.scratch.join("crates"))?.lines() {
-            let (name, hash) = line.split_once(' ').context("a crate has no hash")?;
-            self.program = deps.join(format!("{name}{hash}"));
+            let [name, hash, folder] = Vec::from_iter(line.splitn(3, ' '))[..] else {
+                bail!("a crate has no output folder");
+            };
+            let folder = Path::new(folder);
+            self.program = folder.join(format!("{name}{hash}"));
             let script = quote(self.scratch.join(format!("{name}.sh")))?;
             let outputs =
-                ["rlib", "rmeta"].map(|kind| deps.join(format!("lib{name}{hash}.{kind}")));
+                ["rlib", "rmeta"].map(|kind| folder.join(format!("lib{name}{hash}.{kind}")));
             units.push(Unit {
                 module: format!("{name}-cgu.0"),
                 command: format!("bash {script}"),

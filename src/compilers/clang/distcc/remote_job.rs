@@ -76,7 +76,7 @@ pub fn serve(args: &[OsString]) -> Result<ExitStatus> {
         return replace_with(&mut job.preprocessor(args)?);
     }
     let answer = job.run(args, &Variables::new(), &[])?;
-    std::io::stdout().write_all(&postcard::to_stdvec(&answer)?)?;
+    std::io::stdout().write_all(&postcard::to_vec(&answer)?)?;
     std::io::stdout().flush()?;
     Ok(ExitStatus::default())
 }
