@@ -213,6 +213,7 @@ impl Folder {
                     .count()
                     .try_into()?,
                 changed: changed.count().try_into()?,
+                is_outline: false,
             })
         };
         distinct.into_values().map(save).collect()

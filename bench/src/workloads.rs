@@ -18,7 +18,7 @@ pub struct Workload {
     pub test: &'static str,
 }
 
-pub const ALL: [&Workload; 5] = [&LUA, &LIBGIT2, &LEVELDB, &SQLITE, &CARGO];
+pub const ALL: [&Workload; 6] = [&LUA, &LIBGIT2, &LEVELDB, &SQLITE, &CARGO, &OPENSSL];
 
 const CMAKE: &str = "CC=clang-19 CXX=clang++-19 cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_C_FLAGS_RELEASE='-O2 -DNDEBUG' -DCMAKE_CXX_FLAGS_RELEASE='-O2 -DNDEBUG'";
@@ -106,6 +106,21 @@ pub const CARGO: Workload = Workload {
     test: "target/release/app",
 };
 
+pub const OPENSSL: Workload = Workload {
+    name: "openssl",
+    set_up: |tree| {
+        debian_source("openssl", tree)?;
+        let test = include_str!("../workloads/openssl/test.sh");
+        fs::write(tree.join("test.sh"), test)?;
+        let configure = "CC=clang-19 CFLAGS=-O2 ./Configure no-shared no-asm no-tests";
+        output(&mut sh(tree, &format!("{configure}; make build_generated"))).map(drop)
+    },
+    build: "make -j{jobs} apps/openssl",
+    // `make clean` would remove the generated headers too.
+    clean: r"find . \( -name '*.[oad]' -o -path ./apps/openssl \) -type f -delete",
+    test: "sh test.sh apps/openssl",
+};
+
 impl Workload {
     /// The incremental build, with one job for each core.
     pub fn build(&self) -> String {
@@ -114,6 +129,13 @@ impl Workload {
 
     /// The configured tree, with nothing built.
     pub fn clean_tree(&self) -> Result<PathBuf> {
+        let tree = self.tree()?;
+        output(&mut sh(&tree, self.clean))?;
+        Ok(tree)
+    }
+
+    /// The configured tree, as it was left.
+    pub fn tree(&self) -> Result<PathBuf> {
         let tree = folder().join("workloads").join(self.name);
         let ready = tree.with_extension("ready");
         if !ready.exists() {
@@ -125,7 +147,6 @@ impl Workload {
             (self.set_up)(&tree).with_context(|| format!("cannot set up {}", self.name))?;
             fs::write(ready, "")?;
         }
-        output(&mut sh(&tree, self.clean))?;
         Ok(tree)
     }
 }

@@ -10,7 +10,8 @@ use shmbisect_layout::{self as layout, Compilation, Fault, NO_UNIT, Notice, Stat
 use crate::{
     Client, Descriptor, Error, Kind, ModuleInfo, Pass, Unit,
     client::{give_up, say},
-    plan::{Decision, ModulePlan},
+    masks::Masks,
+    plan::{Decision, ModulePlan, Sieve},
     region::{codec, mapping::Mapping},
 };
 
@@ -68,9 +69,31 @@ struct Attached {
     compilation: Compilation,
     /// A copy of the plan's, which spares most actions a look at it.
     uniform: Option<Decision>,
+    sieved: Option<Sieved>,
     plan: ModulePlan,
     info: ModuleInfo,
     warned: Once,
+}
+
+/// What decides most actions by their handles, under a plan with rules.
+#[derive(Debug)]
+struct Sieved {
+    sieve: Sieve,
+    default: Decision,
+    passes: Masks,
+    units: Masks,
+}
+
+impl Sieved {
+    /// `None` if a handle is new, or the masks do not settle it.
+    #[inline]
+    fn decide(&self, pass: PassHandle, unit: UnitHandle, instance: u32) -> Option<Decision> {
+        let both = match self.passes.get(pass.0)? {
+            0 => 0,
+            mask => mask & self.units.get(unit.0)?,
+        };
+        self.sieve.decide(both, instance, self.default)
+    }
 }
 
 impl Module {
@@ -95,6 +118,12 @@ impl Module {
             mapping,
             compilation,
             uniform,
+            sieved: plan.sieve().map(|(sieve, default)| Sieved {
+                sieve,
+                default,
+                passes: Masks::new(),
+                units: Masks::new(),
+            }),
             plan,
             info,
             warned: Once::new(),
@@ -225,7 +254,8 @@ impl Module {
 impl Attached {
     #[inline]
     fn decide(&self, pass: PassHandle, unit: UnitHandle, instance: u32) -> Result<bool, Fault> {
-        let decision = match self.uniform {
+        let sieved = || self.sieved.as_ref()?.decide(pass, unit, instance);
+        let decision = match self.uniform.or_else(sieved) {
             Some(decision) => decision,
             None => self.decide_by_name(pass, unit, instance)?,
         };
@@ -239,8 +269,18 @@ impl Attached {
         unit: UnitHandle,
         instance: u32,
     ) -> Result<Decision, Fault> {
-        let (pass, unit) = self.names(pass, unit)?;
-        Ok(self.plan.decide(&pass, &unit, instance))
+        let (pass_name, unit_name) = self.names(pass, unit)?;
+        if let Some(sieved) = &self.sieved {
+            if sieved.passes.get(pass.0).is_none()
+                && let Some(mask) = sieved.sieve.pass_mask(&pass_name)
+            {
+                sieved.passes.set(pass.0, mask);
+            }
+            if sieved.units.get(unit.0).is_none() {
+                sieved.units.set(unit.0, sieved.sieve.unit_mask(&unit_name));
+            }
+        }
+        Ok(self.plan.decide(&pass_name, &unit_name, instance))
     }
 
     fn names(&self, pass: PassHandle, unit: UnitHandle) -> Result<(Pass, Unit), Fault> {

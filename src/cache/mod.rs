@@ -1,5 +1,6 @@
 //! The shortcuts that spare a trial most of its compiles. A search is right without any of them.
 
+mod adopt;
 mod agreement;
 mod bitcode;
 mod in_place;
@@ -9,6 +10,7 @@ mod replay_command;
 mod shortcuts;
 mod store;
 
+pub use adopt::{adopt, disown};
 pub use bitcode::{SavedBitcode, SavedModule};
 pub use inputs::{Checked, Input, Inputs};
 pub use replay_command::ReplayCommand;

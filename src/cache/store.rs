@@ -20,7 +20,7 @@ use crate::{files, folder::Folder};
 const PARTIAL_VARIANTS: usize = 6;
 
 /// The file has no field names, so its number must change whenever [`Index`] does.
-const INDEX: &str = "index.3";
+const INDEX: &str = "index.4";
 
 /// The outputs of one command under one plan.
 #[derive(Clone, Serialize, Deserialize)]

@@ -15,6 +15,7 @@ use crate::cli::package::PackageOptions;
 use crate::cli::plan_options::PlanOptions;
 use crate::cli::stamp::StampOptions;
 use crate::folder::{DEFAULT_NAME, Folder};
+use crate::model::Only;
 use crate::session::{Mode, Setup, live_folder};
 use crate::toolchain::{ConfigOptions, DoctorOptions};
 
@@ -27,7 +28,7 @@ const MAX_TIMEOUT: f64 = 604_800.0;
     name = "shmbisect",
     version,
     max_term_width = 100,
-    after_help = "Example:\n  shmbisect run --clean 'make clean' --build 'make -j16' --test './app'\n\n\
+    after_help = "Example:\n  shmbisect run --build 'make -j16' --test './app'\n\n\
                   Exit status: 0 a culprit was found, 1 none was, 2 a usage or set-up error."
 )]
 pub struct Cli {
@@ -100,6 +101,7 @@ pub(super) enum Command {
     #[command(hide = true)]
     Trace {
         list: PathBuf,
+        hints: Option<PathBuf>,
         #[arg(last = true)]
         command: Vec<OsString>,
     },
@@ -125,6 +127,9 @@ pub(super) struct RunArgs {
     /// Exits 0 if the program works, and 125 if it cannot tell. Without it, a failing build is the bug
     #[arg(long, value_name = "CMD")]
     test: Option<String>,
+    /// Search only these files, folders or crates. It may hold * and ?, and may be repeated
+    #[arg(long, value_name = "PATTERN", value_parser = pattern)]
+    only: Vec<String>,
     /// Stop at the first confirmed culprit, with no chain, workaround or reproducer
     #[arg(long)]
     quick: bool,
@@ -158,7 +163,7 @@ pub(super) struct ExecArgs {
 
 #[derive(Args)]
 struct BuildArgs {
-    /// Runs once first, so that the build compiles everything
+    /// Runs once first, so that the build compiles everything. `run` needs none on a built tree
     #[arg(long, value_name = "CMD")]
     clean: Option<String>,
     /// Compile every job from its source, through the build: slower, and independent of the cache
@@ -175,6 +180,11 @@ fn seconds(text: &str) -> Result<f64> {
         "give more than 0 and at most {MAX_TIMEOUT} seconds"
     );
     Ok(seconds)
+}
+
+fn pattern(text: &str) -> Result<String> {
+    ensure!(!text.trim().is_empty(), "name a file, a folder or a crate");
+    Ok(text.to_owned())
 }
 
 impl Cli {
@@ -230,6 +240,7 @@ impl RunArgs {
         let Self {
             build,
             test,
+            only,
             quick,
             timeout,
             build_args,
@@ -237,6 +248,7 @@ impl RunArgs {
         Ok(Setup {
             build: Some(build),
             test,
+            only: Only::new(&only, &env::current_dir()?),
             quick,
             timeout,
             ..build_args.setup(Mode::Run)?

@@ -81,7 +81,11 @@ fn run(cli: Cli) -> Result<ExitCode> {
         }
         Command::Reset => session::reset(folder)?,
         Command::Recover => session::recover(&folder)?,
-        Command::Trace { list, command } => session::trace(&list, &command)?,
+        Command::Trace {
+            list,
+            hints,
+            command,
+        } => session::trace(&list, hints.as_deref(), &command)?,
         Command::Env => {
             let mut session = existing()?;
             session.require_hand()?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use shmbisect_client::{JobId, ModuleInfo};
+use shmbisect_client::{JobId, ModuleInfo, plan::Plan};
 
 use super::Tool;
 
@@ -39,6 +39,23 @@ pub struct ModuleState {
     pub ran: u32,
     /// How many of those may have changed something.
     pub changed: u32,
+    /// Whether the record is of a compile with everything off, since the ordinary object was in the
+    /// tree before the search. It then shows the module's functions, and not what became of them.
+    #[serde(default)]
+    pub is_outline: bool,
+}
+
+impl ModuleState {
+    /// What stands for the ordinary compilation of a module that has only been compiled like this.
+    pub fn outline(&self) -> Self {
+        Self {
+            plan: Plan::default().digest(),
+            ran: self.actions,
+            changed: self.actions,
+            is_outline: true,
+            ..self.clone()
+        }
+    }
 }
 
 /// One run of a job.

@@ -13,7 +13,8 @@ use super::{
     boundary::{boundary, probes},
     confirm::{ConfirmedCulprit, FailingBuild},
     finding,
-    steps::{skipping, weight},
+    likelihood::weights,
+    steps::skipping,
 };
 use crate::model::Phase;
 
@@ -123,7 +124,8 @@ impl Search<'_> {
         cuts.push(span.end);
 
         self.judge.begin(Task::Action, probes(cuts.len() - 1));
-        let weights = cuts[1..].iter().map(|&cut| weight(&entries[cut - 1]));
+        let weights = weights(&prefixes.failing.steps, &self.judge.runner.hints());
+        let weights = cuts[1..].iter().map(|&cut| weights[cut - 1]);
         let gap = boundary::<Stop>(weights, |index, next| {
             let plan = |&index: &usize| self.side(prefixes.failing, &prefixes.rules(cuts[index]));
             let (plan, next) = (plan(&index), next.iter().map(plan).collect());

@@ -94,10 +94,9 @@ impl Search<'_> {
         for (module, _) in &functions {
             self.keep_optimised(module);
         }
-        Ok(Plan {
-            rules: self.allow_passes(passes, rules(&functions)),
-            ..self.pins.nothing()
-        })
+        let mut baseline = self.pins.nothing();
+        (baseline.rules).extend(self.allow_passes(passes, rules(&functions)));
+        Ok(baseline)
     }
 
     fn running(&self, passes: &[&str], places: Vec<Rule>) -> Plan {

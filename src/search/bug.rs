@@ -7,8 +7,10 @@ use shmbisect_client::{
 
 use super::{
     ModuleSummary, Range, Result, Role, Search, Stop, Task, Verdict,
+    boundary::probes,
     confirm::{BAD_RUNS, ConfirmedCulprit, FailingBuild},
     modules::Required,
+    steps::Steps,
 };
 
 /// One independent bug.
@@ -24,7 +26,8 @@ impl Search<'_> {
     /// Finds one bug in the whole build.
     pub(super) fn find_bug(&mut self) -> Result<Bug> {
         let whole = self.whole(&[]);
-        let modules = self.judge.runner.modules(&self.judge.trial(&whole))?;
+        let trial = self.judge.trial(&whole);
+        let mut modules = self.modules(&trial)?;
 
         // A failed build never reached some modules, and switching off the rest costs compiles.
         let failed = self.failed_modules(&whole);
@@ -44,6 +47,10 @@ impl Search<'_> {
         }
 
         self.baseline = self.pins.nothing();
+        self.rank(&trial, &mut modules)?;
+        if self.judge.runner.is_partial() {
+            return self.search_part(&modules);
+        }
         if let Some(bug) = self.search_above_baseline(&modules)? {
             return Ok(bug);
         }
@@ -62,6 +69,20 @@ impl Search<'_> {
             return self.search_above_baseline(&modules)?.ok_or(Stop::Doubt);
         }
         Err(Stop::BaselineFails)
+    }
+
+    /// Searches modules that are only a part of the build. Unless switching them all off is a cure,
+    /// the runner is better served by taking in more of it than by a thorough answer.
+    fn search_part(&mut self, modules: &[ModuleSummary]) -> Result<Bug> {
+        self.judge.begin(Task::Modules, probes(modules.len()) + 2);
+        let off = self.judge.verdict(&self.plan(&[]))?;
+        if off == Verdict::Bad {
+            return Err(Stop::BaselineFails);
+        }
+        match self.search_above_baseline(modules) {
+            Err(Stop::Undecided(_)) if off != Verdict::Good => Err(Stop::BaselineFails),
+            found => found?.ok_or(Stop::BaselineFails),
+        }
     }
 
     /// The bug among `modules`, or none if the baseline itself fails.
@@ -129,14 +150,29 @@ impl Search<'_> {
         } else {
             self.plan(&self.switch_on(ids))
         };
-        let steps = self.failing_steps(&plan, module.id)?;
+        if !self.judge.is(Verdict::Bad, &plan)? {
+            return Err(Stop::Doubt);
+        }
+        let (trial, alone) = (self.judge.trial(&plan), required.suspects.len() == 1);
+        let is_outline = |it: &ModuleSummary| it.info.id == module.id && it.is_outline;
+        let has_outline = earlier.is_empty() && self.modules(&trial)?.iter().any(is_outline);
+        // Optimising the whole of a large module, only to record it, may cost more than its search.
+        if has_outline {
+            let failing = FailingBuild {
+                context: context.clone(),
+                on: on.clone(),
+                steps: Steps::outline(self.judge.runner.outline(&trial, module.id)?),
+            };
+            if let Some(failing) = self.find_function(&failing, alone)? {
+                return self.find_action(&failing);
+            }
+        }
+        let steps = self.steps(&plan, module.id)?;
         let failing = FailingBuild { context, on, steps };
         let failing = self
             .without_blamed_copies(&failing, earlier)?
             .unwrap_or(failing);
-        let failing = self
-            .find_function(&failing, required.suspects.len() == 1)?
-            .unwrap_or(failing);
+        let failing = self.find_function(&failing, alone)?.unwrap_or(failing);
         self.find_action(&failing)
     }
 

@@ -26,6 +26,14 @@ pub struct Finding {
     pub contradicted_shortcut: Option<u32>,
 }
 
+impl Finding {
+    /// Whether the build still failed with all that was searched off.
+    pub fn may_lie_elsewhere(&self) -> bool {
+        self.outcome == Outcome::FailsUnoptimised
+            || self.unresolved.contains(&Unresolved::FailsUnoptimised)
+    }
+}
+
 /// A question that a search with a culprit could not answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

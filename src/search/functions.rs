@@ -8,11 +8,8 @@ use shmbisect_client::{
 };
 
 use super::{
-    Result, Search, Task, Verdict,
-    boundary::probes,
-    confirm::FailingBuild,
-    shrink::narrow,
-    steps::{function_rule, weight},
+    Result, Search, Task, Verdict, boundary::probes, confirm::FailingBuild, likelihood::weights,
+    shrink::narrow, steps::function_rule,
 };
 
 /// Below this many actions, optimising a module takes little longer than starting the compiler.
@@ -77,18 +74,27 @@ impl Search<'_> {
         let record = &failing.steps.record;
         let mut functions = BTreeMap::<&str, (&Unit, u64)>::new();
         let (mut shared, mut seen) = (Vec::new(), HashSet::new());
-        for entry in &failing.steps.entries {
+        let hints = self.judge.runner.hints();
+        for (entry, weight) in failing
+            .steps
+            .entries
+            .iter()
+            .zip(weights(&failing.steps, &hints))
+        {
             let unit = record.unit(entry);
             match &unit.function {
                 _ if off
                     .iter()
                     .any(|rule| rule.matches_action(record.pass(entry), unit, entry.instance)) => {}
-                Some(name) => functions.entry(name).or_insert((unit, 0)).1 += weight(entry),
+                Some(name) => functions.entry(name).or_insert((unit, 0)).1 += weight,
                 None if seen.insert(entry.unit) => shared.push(unit),
                 None => {}
             }
         }
-        let functions: Vec<_> = functions.into_values().collect();
+        let mut functions: Vec<_> = functions.into_values().collect();
+        if !hints.ran.is_empty() {
+            functions.sort_by_key(|&(_, weight)| std::cmp::Reverse(weight));
+        }
         self.judge
             .begin(Task::Functions, probes(functions.len()) + 1);
 

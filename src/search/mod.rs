@@ -17,6 +17,7 @@ mod explain;
 mod finding;
 mod functions;
 mod judge;
+mod likelihood;
 mod modules;
 mod pins;
 mod runner;
@@ -31,6 +32,7 @@ use shmbisect_client::{
     plan::{Plan, Rule},
 };
 
+use crate::model::Only;
 pub use finding::{
     Culprit, Finding, Flakiness, Outcome, Range, Role, Unresolved, UntestableStretch, Verified,
 };
@@ -47,11 +49,21 @@ pub struct Options {
     /// The plan of the failing build. What it skips stays skipped in every trial. What its rules
     /// run stays on too, unless it skips by default: then that is what is searched.
     pub pins: Plan,
+    /// The modules that are searched. The others stay as `pins` has them.
+    pub only: Only,
+}
+
+impl Options {
+    /// The plan under which all that is searched is off.
+    pub fn nothing(&self) -> Plan {
+        let pins = Pins::new(self);
+        pins.over(&pins.nothing(), &[])
+    }
 }
 
 /// Searches for the actions that make the build fail. Its only errors are the runner's.
 pub fn search(runner: &mut impl Runner, options: &Options) -> anyhow::Result<Finding> {
-    let pins = Pins::new(&options.pins);
+    let pins = Pins::new(options);
     let mut search = Search {
         judge: Judge::new(runner, options.by_hand),
         baseline: pins.nothing(),
@@ -61,7 +73,7 @@ pub fn search(runner: &mut impl Runner, options: &Options) -> anyhow::Result<Fin
     };
     let mut result = search.run(options.quick);
     if let Err(Stop::ShortcutsOff) = result {
-        search.pins = Pins::new(&options.pins);
+        search.pins = Pins::new(options);
         search.finding = Finding::default();
         result = search.run(options.quick);
     }
@@ -154,17 +166,24 @@ impl Search<'_> {
         self.steps(plan, module)
     }
 
+    /// The modules of a trial that are searched.
+    fn modules(&mut self, trial: &Trial) -> Result<Vec<ModuleSummary>> {
+        let mut modules = self.judge.runner.modules(trial)?;
+        modules.retain(|module| self.pins.only.covers(&module.info.name));
+        Ok(modules)
+    }
+
     /// The modules of the whole failing build that hold a `wanted` unit. It reads every record.
     fn holders(&mut self, wanted: impl Fn(&Unit) -> bool) -> Result<Vec<Steps>> {
         let trial = self.judge.trial(&self.whole(&[]));
         let mut holders = Vec::new();
-        for module in self.judge.runner.modules(&trial)? {
-            let record = self.judge.runner.record(&trial, module.info.id)?;
-            if record.units.iter().any(&wanted) {
-                holders.push(Steps::new(record));
-            }
+        for module in self.modules(&trial)? {
+            let outline = self.judge.runner.outline(&trial, module.info.id)?;
+            holders.extend(outline.units.iter().any(&wanted).then_some(module.info.id));
         }
-        Ok(holders)
+        self.judge.runner.expect_records(&trial, &holders)?;
+        let steps = |id| Ok(Steps::new(self.judge.runner.record(&trial, id)?));
+        holders.into_iter().map(steps).collect()
     }
 
     /// Adds suspects to those that the report lists.

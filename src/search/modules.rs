@@ -185,5 +185,5 @@ fn stages_of_one_job<'a, 'm>(
 }
 
 fn weight(module: &&ModuleSummary) -> u64 {
-    u64::from(module.changed) + 1
+    module.weight
 }

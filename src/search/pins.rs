@@ -2,22 +2,28 @@
 
 use shmbisect_client::plan::{Decision, Pattern, Plan, Rule};
 
+use super::Options;
+use crate::model::Only;
+
 /// The user's plan, and the workarounds of the bugs found so far.
 pub(super) struct Pins {
     /// What may run at all. A user's plan that skips by default lists the actions to search.
     scope: Plan,
     /// The rules that end every trial's plan.
     pub fixed: Vec<Rule>,
+    /// The modules that may be switched off.
+    pub only: Only,
 }
 
 impl Pins {
-    pub fn new(plan: &Plan) -> Self {
+    pub fn new(options: &Options) -> Self {
+        let (plan, only) = (&options.pins, options.only.clone());
         let mut scope = plan.clone();
         let fixed = match plan.default {
             Decision::Run => std::mem::take(&mut scope.rules),
             Decision::Skip => Vec::new(),
         };
-        Self { scope, fixed }
+        Self { scope, fixed, only }
     }
 
     /// The baseline on which everything in scope runs.
@@ -25,8 +31,17 @@ impl Pins {
         &self.scope
     }
 
-    /// The baseline on which nothing runs.
+    /// The baseline on which nothing that is searched runs.
     pub fn nothing(&self) -> Plan {
+        if !self.only.is_everything() {
+            let skip = |glob| Rule {
+                module: Some(glob),
+                ..Rule::all(Decision::Skip)
+            };
+            let mut plan = self.scope.clone();
+            plan.rules.extend(self.only.globs().map(skip));
+            return plan;
+        }
         Plan {
             default: Decision::Skip,
             rules: Vec::new(),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::{ModuleId, ModuleInfo, Record, plan::Plan};
 
 use super::{Culprit, Flakiness, UntestableStretch};
-use crate::model::{FailureKind, Fidelity, Phase};
+use crate::model::{FailureKind, Fidelity, Hints, Phase};
 
 /// Builds and tests for the search. Its errors end the search, and reach the caller untouched.
 pub trait Runner {
@@ -22,6 +22,28 @@ pub trait Runner {
 
     /// A module's record as `trial` had it. The module is among that trial's [`Runner::modules`].
     fn record(&mut self, trial: &Trial, module: ModuleId) -> Result<Arc<Record>>;
+
+    /// A record that shows a module's functions. It costs no compile, as [`Runner::record`] does for
+    /// a module that [is an outline](ModuleSummary::is_outline).
+    fn outline(&mut self, trial: &Trial, module: ModuleId) -> Result<Arc<Record>> {
+        self.record(trial, module)
+    }
+
+    /// Hears that these records will be asked for, so that it can make them together.
+    fn expect_records(&mut self, _trial: &Trial, _modules: &[ModuleId]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether some of the build stays optimised under every plan, until the runner takes it in.
+    /// The search then gives up as soon as switching off its own modules is no cure.
+    fn is_partial(&self) -> bool {
+        false
+    }
+
+    /// What the failing test was seen to run.
+    fn hints(&self) -> Arc<Hints> {
+        Arc::default()
+    }
 
     /// The last lines that a trial's commands printed. They may hold secrets, so they are for the
     /// terminal and never for a report.
@@ -96,8 +118,10 @@ pub struct ModuleSummary {
     pub info: ModuleInfo,
     /// How many actions it asked about.
     pub actions: u32,
-    /// How many of them may have changed something.
-    pub changed: u32,
+    /// How likely it is to hold the culprit. The runner goes by how many actions changed something.
+    pub weight: u64,
+    /// Whether only its functions are known, and not yet its actions.
+    pub is_outline: bool,
 }
 
 /// News from the search.

@@ -12,6 +12,8 @@ use shmbisect_client::{
 pub(super) struct Steps {
     pub record: Arc<Record>,
     pub entries: Vec<Entry>,
+    /// Whether they are the actions that a compile with everything off was asked about.
+    pub is_outline: bool,
 }
 
 impl Steps {
@@ -26,7 +28,21 @@ impl Steps {
         keys.sort_by_key(|entry| (record.pass(entry), record.unit(entry)));
         keys.dedup_by_key(|entry| (entry.pass, entry.unit));
         entries.append(&mut keys);
-        Self { record, entries }
+        Self {
+            record,
+            entries,
+            is_outline: false,
+        }
+    }
+
+    /// All the entries of an outline, which serve only to tell its functions apart.
+    pub fn outline(record: Arc<Record>) -> Self {
+        let entries = record.entries.clone();
+        Self {
+            record,
+            entries,
+            is_outline: true,
+        }
     }
 
     pub fn module(&self) -> &ModuleInfo {

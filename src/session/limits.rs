@@ -53,13 +53,17 @@ pub fn test(setup: &Setup, log: &Log) -> Option<Duration> {
     )))
 }
 
-/// How long a build may go with no job starting or ending, or `None` for ever.
-pub fn build(setup: &Setup, log: &Log) -> Option<Duration> {
-    match setup.test {
-        None => Some(setup.timeout.map_or(UNKNOWN, Duration::from_secs_f64)),
-        Some(_) => log
-            .lines()
-            .first()
-            .map(|first| (2 * AT_LEAST).max(Duration::from_secs_f64(SLOWDOWN * first.seconds))),
+/// How long a build may go with no job starting or ending, or `None` for ever. It goes by the first
+/// trial, and by the seconds that it took to discover jobs.
+pub fn build(setup: &Setup, log: &Log, discovering: f64) -> Option<Duration> {
+    if setup.test.is_none() {
+        return Some(setup.timeout.map_or(UNKNOWN, Duration::from_secs_f64));
     }
+    let seen = Duration::from_secs_f64(SLOWDOWN * (log.lines().first()?.seconds + discovering));
+    // A job that was discovered unoptimised may take far longer when it is optimised.
+    Some(seen.max(if discovering > 0.0 {
+        UNKNOWN
+    } else {
+        2 * AT_LEAST
+    }))
 }

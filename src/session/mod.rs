@@ -4,6 +4,7 @@
 //! further by hand, by replaying it from the start against the log of its trials.
 
 mod debug_log;
+mod discovery;
 mod disk;
 mod exec;
 mod hand;
@@ -36,7 +37,8 @@ pub use state::{Mode, Setup, State};
 pub use watch::trace;
 pub use watchdog::recover;
 
-use crate::{attach, folder::Folder, progress::Progress};
+use crate::{attach, folder::Folder, model::Hints, progress::Progress};
+use discovery::Discovery;
 use sources::Sources;
 use workspace::Workspace;
 
@@ -45,6 +47,10 @@ pub struct Session {
     workspace: Workspace,
     log: Log,
     sources: Sources,
+    discovery: Discovery,
+    hints: Arc<Hints>,
+    /// Whether a build is compiling jobs for the first time, so that nothing says how long they take.
+    is_discovering: bool,
     /// The plans that the search may ask for next.
     expected: Vec<Arc<Plan>>,
     /// Whether this process has seen what the test runs.
@@ -69,10 +75,11 @@ impl Session {
 
     fn new(workspace: Workspace) -> Result<Self> {
         // Only a search that is going on needs what an earlier command learnt.
-        let (log, sources) = match workspace.state.setup.mode {
+        let (log, sources, (discovery, hints)) = match workspace.state.setup.mode {
             Mode::Run | Mode::Hand => (
                 Log::load(&workspace.folder)?,
                 Sources::load(&workspace.folder)?,
+                Discovery::load(&workspace.folder)?,
             ),
             Mode::Idle | Mode::Exec => Default::default(),
         };
@@ -80,6 +87,9 @@ impl Session {
             workspace,
             log,
             sources,
+            discovery,
+            hints: Arc::new(hints),
+            is_discovering: false,
             expected: Vec::new(),
             has_watched: false,
             first_limit: None,

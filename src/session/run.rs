@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use shmbisect_client::{ModuleId, Record, plan::Plan};
 
+use super::discovery::{Outdated, Scope};
 use super::judge::judge;
 use super::log::Line;
 use super::sources::Changed;
@@ -14,13 +15,13 @@ use super::trial::log_name;
 use super::watchdog::Watchdog;
 use super::workspace::{FolderMoved, Request};
 use super::{Mode, Session, Setup, state, unsearched};
-use crate::model::Fidelity;
+use crate::model::{Fidelity, Hints};
 use crate::process::Interrupted;
 use crate::report::{self, Evidence, Report, TrialLine};
 use crate::search::{
     self, Event, Finding, ModuleSummary, Options, Outcome, Runner, Trial, Verdict,
 };
-use crate::{progress, tree};
+use crate::{names, progress, tree};
 
 /// A flaky test that fails 30% of the time misses this often in a row less than once in 100.
 const FLAKY_RECHECKS: u32 = 14;
@@ -61,7 +62,13 @@ impl Session {
     /// Resumes the unfinished search if its verdicts still hold, or else begins a new one.
     fn begin(&mut self, setup: Setup) -> Result<()> {
         let trials = self.log.lines().len();
-        if setup.continues(self.setup()) && trials > 0 && self.sources.changed().is_empty() {
+        // `--clean` is how a user mends a search that could not reach all the jobs.
+        let gains_clean = setup.clean.is_some() && self.discovery.scope.is_some();
+        if setup.continues(self.setup())
+            && !gains_clean
+            && trials > 0
+            && self.sources.changed().is_empty()
+        {
             self.workspace.state.setup = setup.clone();
             self.workspace.state.environment = state::environment();
             self.workspace.folder.create()?;
@@ -96,11 +103,7 @@ impl Session {
         };
         let before = commands(self);
         self.workspace.state.tree.distrust_jobs();
-        let runs = if self.log.is_flaky() {
-            FLAKY_RECHECKS
-        } else {
-            1
-        };
+        let runs = self.runs_to_repeat();
         for verdict in [Verdict::Bad, Verdict::Good] {
             let is_it = |line: &&Line| line.trial.verdict == verdict && line.task.is_some();
             let Some(line) = self.log.lines().iter().rfind(is_it) else {
@@ -109,7 +112,7 @@ impl Session {
             let Ok(plan) = self.plan_of(line) else {
                 return Ok(false);
             };
-            if !self.gives(&plan, verdict, runs)? {
+            if !self.gives(&plan, verdict, runs, "resume.log")? {
                 return Ok(false);
             }
         }
@@ -118,14 +121,29 @@ impl Session {
         Ok(before.keys().all(|job| after.contains_key(job)))
     }
 
+    /// How many runs it may take to see a verdict again.
+    pub(super) fn runs_to_repeat(&self) -> u32 {
+        if self.log.is_flaky() {
+            FLAKY_RECHECKS
+        } else {
+            1
+        }
+    }
+
     /// Whether one of so many runs of `plan` gets the verdict. None of them is logged.
-    fn gives(&mut self, plan: &Plan, verdict: Verdict, mut runs: u32) -> Result<bool> {
+    pub(super) fn gives(
+        &mut self,
+        plan: &Plan,
+        verdict: Verdict,
+        mut runs: u32,
+        log: &str,
+    ) -> Result<bool> {
         let request = self.strictest(Request {
             fidelity: Fidelity::Rerun,
             ..Request::strict(plan)
         });
         while runs > 0 {
-            let seen = match self.observe(request, "resume.log") {
+            let seen = match self.observe(request, log) {
                 Err(error) if error.is::<FolderMoved>() => continue,
                 seen => seen?,
             };
@@ -137,7 +155,7 @@ impl Session {
         Ok(false)
     }
 
-    fn plan_of(&self, line: &Line) -> Result<Plan> {
+    pub(super) fn plan_of(&self, line: &Line) -> Result<Plan> {
         let log = self
             .workspace
             .folder
@@ -146,22 +164,65 @@ impl Session {
         Ok(Plan::load(log.with_extension("plan"))?)
     }
 
-    /// Replays the log, and searches on from its end.
-    fn find(&mut self) -> Result<Finding> {
-        let options = Options {
+    pub(super) fn search_options(&self) -> Options {
+        Options {
             quick: self.setup().quick,
             by_hand: self.setup().mode == Mode::Hand,
             pins: self.setup().pins.clone(),
-        };
+            only: self.setup().only.clone(),
+        }
+    }
+
+    /// Replays the log, and searches on from its end.
+    fn find(&mut self) -> Result<Finding> {
+        if self.awaits_discovery() && self.setup().pins != Plan::default() {
+            self.discover(Scope::All, Some("the tree was not built under your plan"))?;
+        }
         loop {
-            self.log.rewind(&self.workspace.folder)?;
-            let finding = search::search(self, &options)?;
-            if finding.outcome != Outcome::FailsUnoptimised || self.ran_nothing_stale()? {
-                return Ok(finding);
+            match self.find_once() {
+                Ok(Some(finding)) => return Ok(finding),
+                Ok(None) => {}
+                Err(error) if error.is::<Outdated>() => {
+                    self.progress.say(
+                        "The tree's objects were not what the build makes now. Searching again.",
+                    );
+                    self.log.truncate(&self.workspace.folder, 0)?;
+                    self.has_watched = false;
+                }
+                Err(error) => return Err(error),
             }
-            self.progress
-                .say("The test ran a stale program that it had not run at first. Searching again.");
-            self.log.truncate(&self.workspace.folder, 1)?;
+        }
+    }
+
+    /// `None` if the search must be done again.
+    fn find_once(&mut self) -> Result<Option<Finding>> {
+        self.log.rewind(&self.workspace.folder)?;
+        let options = self.search_options();
+        let finding = search::search(self, &options)?;
+        let has_failed = self.log.symptom().is_some();
+        if self.is_partial() && has_failed && finding.may_lie_elsewhere() {
+            if self.widen()? {
+                self.forget_all_but_symptom()?;
+            }
+            return Ok(None);
+        }
+        if finding.outcome != Outcome::FailsUnoptimised || self.ran_nothing_stale()? {
+            return Ok(Some(finding));
+        }
+        self.progress
+            .say("The test ran a stale program that it had not run at first. Searching again.");
+        self.forget_all_but_symptom().map(|()| None)
+    }
+
+    /// Drops the trials after the first failure, whose plans no longer mean what they did.
+    fn forget_all_but_symptom(&mut self) -> Result<()> {
+        let kept = self
+            .log
+            .symptom()
+            .map_or(0, |(_, line)| line.trial.number as usize);
+        match kept < self.log.lines().len() {
+            true => self.log.truncate(&self.workspace.folder, kept),
+            false => Ok(()),
         }
     }
 
@@ -191,12 +252,13 @@ impl Session {
     /// Searches, and writes the report.
     pub(super) fn search(&mut self) -> Result<Report> {
         let finding = self.find()?;
+        self.commit_start()?;
         self.expected.clear();
         let setup = self.setup().clone();
         self.workspace.close_build()?;
         let needs_all = finding.outcome == Outcome::FailsUnoptimised;
         let unsearched = unsearched::find(&mut self.workspace, needs_all);
-        let (mut evidence, mut notes) = (Evidence::default(), self.notes());
+        let (mut evidence, mut notes) = (Evidence::default(), self.notes(&finding));
         if !setup.quick && setup.build.is_some() {
             self.progress.leave_search();
             let out = self.workspace.folder.path().to_owned();
@@ -236,23 +298,48 @@ impl Session {
     }
 
     /// What the user should know of the jobs, whatever the search finds.
-    fn notes(&self) -> Vec<String> {
+    fn notes(&self, finding: &Finding) -> Vec<String> {
         let tree = &self.workspace.state.tree;
         let unsteady = tree.jobs().filter(|job| job.result.unsteady);
         let names = tree.names(&unsteady.map(|job| job.result.job).collect());
-        Vec::from_iter((!names.is_empty()).then(|| {
+        let mut notes = Vec::from_iter((!names.is_empty()).then(|| {
             format!("These differ from one compile to the next, in their flags or their code, so the answer may not repeat: {names}.")
-        }))
+        }));
+        if let Some(names) = &self.discovery.outdated {
+            notes.push(format!("The tree was not what your build makes now, and the test gave another result once these were made again: {names}."));
+        }
+        let left = tree.undiscovered().count() as u64;
+        if left > 0 && finding.outcome == Outcome::Found && self.setup().only.is_everything() {
+            notes.push(format!(
+                "The test was not seen to run {}, which stayed as built in every trial.",
+                names::count(left, "object file")
+            ));
+        }
+        notes
     }
 }
 
 impl Runner for Session {
     fn trial(&mut self, plan: &Plan, fidelity: Fidelity) -> Result<Trial> {
-        self.ask(Request {
+        let trial = self.ask(Request {
             plan,
             fidelity,
             tweak: None,
-        })
+        })?;
+        // A compiler that died is all the search needs to begin with.
+        let has_job = (trial.failure.as_ref()).is_some_and(|it| !it.modules.is_empty());
+        if trial.verdict == Verdict::Bad && !has_job && self.awaits_discovery() && self.widen()? {
+            self.forget_all_but_symptom()?;
+        }
+        Ok(trial)
+    }
+
+    fn is_partial(&self) -> bool {
+        self.awaits_discovery() || (self.setup().discovers() && self.discovery.left > 0)
+    }
+
+    fn hints(&self) -> Arc<Hints> {
+        self.hints.clone()
     }
 
     fn expect(&mut self, plans: Vec<Plan>) {
@@ -264,12 +351,13 @@ impl Runner for Session {
     }
 
     fn modules(&mut self, trial: &Trial) -> Result<Vec<ModuleSummary>> {
-        let modules = self.log.modules(trial.number as usize).values();
+        let modules = self.modules_as_of(trial.number).into_iter();
         let mut modules: Vec<_> = modules
             .map(|module| ModuleSummary {
-                info: module.info.clone(),
+                info: module.info,
                 actions: module.actions,
-                changed: module.changed,
+                weight: u64::from(module.changed) + 1,
+                is_outline: module.is_outline,
             })
             .collect();
         modules.sort_by(|a, b| tree::order(&a.info).cmp(&tree::order(&b.info)));
@@ -277,15 +365,20 @@ impl Runner for Session {
     }
 
     fn record(&mut self, trial: &Trial, module: ModuleId) -> Result<Arc<Record>> {
-        let modules = self.log.modules(trial.number as usize);
-        let hash = modules
-            .get(&module)
-            .with_context(|| format!("trial {} has no module {module}", trial.number))?
-            .record;
+        let hash = self.real_records(trial.number, &[module])?[0];
         let folder = &self.workspace.folder;
         // The replay after a power cut will read it again.
         fs_err::File::open(folder.record(hash))?.sync_data()?;
         Ok(Arc::new(folder.load_record(hash)?))
+    }
+
+    fn outline(&mut self, trial: &Trial, module: ModuleId) -> Result<Arc<Record>> {
+        let hash = self.module_as_of(trial.number, module)?.record;
+        Ok(Arc::new(self.workspace.folder.load_record(hash)?))
+    }
+
+    fn expect_records(&mut self, trial: &Trial, modules: &[ModuleId]) -> Result<()> {
+        self.real_records(trial.number, modules).map(drop)
     }
 
     fn notify(&mut self, event: Event) {

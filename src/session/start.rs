@@ -4,7 +4,9 @@ use std::process::Stdio;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Log, Mode, Session, Setup, Sources, State};
+use super::disk::roots::Roots;
+use super::{Discovery, Log, Mode, Session, Setup, Sources, State, state};
+use crate::tree::Tree;
 use crate::{files, folder::Folder, process, report, toolchain::cache};
 
 impl Session {
@@ -46,8 +48,8 @@ impl Session {
         self.workspace.check_attaching()
     }
 
-    /// Begins a search whose first build runs every job that this folder knows of. The last search
-    /// is put by until [`Self::commit_start`].
+    /// Begins a search. If the build has changed since the last one, its first run does every job that
+    /// this folder knows of. The last search is put by until [`Self::commit_start`].
     pub(super) fn start_search(&mut self, setup: Setup) -> Result<()> {
         // The old build command is not run: it may be the very thing that was wrong.
         self.workspace.remove_planned(&self.progress)?;
@@ -65,9 +67,21 @@ impl Session {
         }
         files::if_present(fs_err::remove_dir_all(folder.logs()))?;
         self.log = Log::default();
-        self.workspace.state.tree.forget();
-        self.workspace.state.stamps.clear();
-        self.start(setup)
+        (self.discovery, self.hints) = Default::default();
+        let state = &mut self.workspace.state;
+        let is_same_build = (&setup.root, &setup.build, state::environment())
+            == (&state.setup.root, &state.setup.build, state.environment);
+        if setup.discovers() && is_same_build {
+            // The tree's objects are that build's, so only where they are is worth keeping.
+            let roots = Roots::of(&setup.root, &state.tree);
+            self.discovery.folders = roots.iter().cloned().collect();
+            state.tree = Tree::default();
+        }
+        state.tree.forget();
+        state.stamps.clear();
+        self.start(setup)?;
+        self.discovery.save(&self.workspace.folder)?;
+        Discovery::save_hints(&self.hints, &self.workspace.folder)
     }
 
     /// Forgets the last commands, but not what the tree holds, and runs the clean command.

@@ -13,7 +13,7 @@ use super::hand::Pending;
 use super::watch::Mapped;
 use super::workspace::OpenBuild;
 use super::{live_folder, migrate};
-use crate::model::Cost;
+use crate::model::{Cost, Only};
 use crate::search::Failure;
 use crate::tree::{Paths, Tree};
 use crate::{files, folder::Folder};
@@ -64,11 +64,19 @@ pub struct Setup {
     /// Whether every job is compiled by the build, from its source.
     #[serde(default)]
     pub no_shortcuts: bool,
+    /// The files that are searched.
+    #[serde(default)]
+    pub only: Only,
     /// The plan of the failing build.
     pub pins: Plan,
 }
 
 impl Setup {
+    /// Whether the search starts from the tree as it is, and must find the jobs that built it.
+    pub(super) fn discovers(&self) -> bool {
+        self.mode == Mode::Run && self.clean.is_none()
+    }
+
     /// Whether verdicts reached under `other` hold under this.
     pub(super) fn continues(&self, other: &Self) -> bool {
         (
@@ -78,6 +86,7 @@ impl Setup {
             &self.test,
             self.timeout,
             self.no_shortcuts,
+            &self.only,
             &self.pins,
         ) == (
             other.mode,
@@ -86,6 +95,7 @@ impl Setup {
             &other.test,
             other.timeout,
             other.no_shortcuts,
+            &other.only,
             &other.pins,
         )
     }
@@ -115,6 +125,9 @@ pub struct State {
     pub(super) owners: Owners,
     /// The build stamps of CMake's external projects.
     pub(super) stamps: Paths,
+    /// The files from before the search that the build was asked to make again, and did not.
+    #[serde(default)]
+    pub(super) not_remade: Paths,
     /// When the tree last held no planned code, if it may now.
     pub(super) planned_since: Option<SystemTime>,
     /// What a session of format 1 may have left under a plan, and whether each is a job's output.
@@ -144,6 +157,7 @@ impl Default for State {
             watched: Vec::new(),
             owners: Owners::new(),
             stamps: Paths::new(),
+            not_remade: Paths::new(),
             planned_since: None,
             untagged: BTreeMap::new(),
             awaits_build: false,
@@ -257,7 +271,7 @@ impl State {
     pub(super) fn restart(&mut self, setup: Setup) {
         self.setup = setup;
         self.environment = environment();
-        (self.cost, self.watched) = Default::default();
+        (self.cost, self.watched, self.not_remade) = Default::default();
         (
             self.pending,
             self.awaits_build,

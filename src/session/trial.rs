@@ -1,21 +1,24 @@
 //! One trial: build, test, and make sure that what was seen can be believed.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use shmbisect_client::plan::Plan;
 use tracing::debug;
 
+use super::discovery::{BUILD_FAILS, Scope};
 use super::judge::{Seen, judge};
 use super::log::{Line, Modules};
 use super::sources::Changed;
 use super::workspace::{BuildOptions, FolderMoved, Request, TestRun, tail};
-use super::{Mode, Session, limits, unsearched};
+use super::{Discovery, Mode, Session, limits};
 use crate::cli::{inlining, plan_options};
 use crate::model::{FailureKind, Fidelity, Phase};
-use crate::progress;
 use crate::search::{Trial, Verdict};
 use crate::tree::{AfterTest, BuildFailure, Proof, Rebuild, Stale};
+use crate::{names, progress};
 
 /// What a test exits with when it cannot tell.
 const CANNOT_TELL: i32 = 125;
@@ -53,9 +56,10 @@ impl Session {
         }
     }
 
-    /// What is built for `request`, given `--no-shortcuts`.
+    /// What is built for `request`, given `--no-shortcuts` and what a build with none would cost.
     pub(super) fn strictest<'a>(&self, mut request: Request<'a>) -> Request<'a> {
-        if self.setup().no_shortcuts {
+        let is_free = request.fidelity == Fidelity::Confirm && self.discovery.is_exact;
+        if self.setup().no_shortcuts || is_free {
             request.fidelity = Fidelity::Strict;
         }
         request
@@ -137,14 +141,22 @@ impl Session {
         request: Request,
         took: Duration,
     ) -> Result<bool> {
-        self.require_attached()?;
-        self.workspace.state.watched = self.workspace.watch_test(proof, limits::watch(took))?;
+        if !self.awaits_discovery() {
+            self.require_attached()?;
+        }
+        // A search that is replayed must have the hints that it had at first.
+        let wants_hints = self.log.lines().is_empty();
+        let hints = (self.workspace).watch_test(proof, limits::watch(took), wants_hints)?;
+        if wants_hints {
+            Discovery::save_hints(&hints, &self.workspace.folder)?;
+            self.hints = Arc::new(hints);
+        }
         self.has_watched = true;
         Ok(self.workspace.state.tree.verify(request.goal()).is_ok())
     }
 
     /// Whether a failing build is what the search is about.
-    fn build_is_test(&self) -> bool {
+    pub(super) fn build_is_test(&self) -> bool {
         let symptom = self.log.symptom();
         symptom.is_some_and(|(symptom, _)| symptom.phase == Phase::Build)
             || (self.setup().test.is_none() && self.setup().mode == Mode::Run)
@@ -165,6 +177,19 @@ impl Session {
         if self.log.lines().is_empty()
             && self.setup().test.is_some()
             && built.as_ref().is_err_and(is_mishap)
+        {
+            built = self.build(request, log)?;
+        }
+        // A link or a test inside the build may fail for what up-to-date objects hold.
+        let tree = &self.workspace.state.tree;
+        let is_after_compiling = |failure: &BuildFailure| {
+            let job = failure.job.and_then(|job| tree.job(job));
+            job.is_none_or(|job| job.result.link_inputs.is_some())
+        };
+        if self.log.lines().is_empty()
+            && self.awaits_discovery()
+            && built.as_ref().is_err_and(is_after_compiling)
+            && self.discover(Scope::All, Some(BUILD_FAILS))?
         {
             built = self.build(request, log)?;
         }
@@ -208,7 +233,9 @@ impl Session {
             .map(|(symptom, _)| (symptom.phase, symptom.way));
         let options = BuildOptions {
             log,
-            limit: limits::build(self.setup(), &self.log),
+            limit: self
+                .build_limit()
+                .filter(|_| !self.is_discovering || self.build_is_test()),
             may_hang: symptom == Some((Phase::Build, FailureKind::Hang)),
             // A command of a search by hand ends before its trial is tested.
             expected: if self.setup().mode == Mode::Run {
@@ -221,6 +248,10 @@ impl Session {
         self.workspace.build(rebuild, request, &options)
     }
 
+    fn build_limit(&self) -> Option<Duration> {
+        limits::build(self.setup(), &self.log, self.discovery.seconds)
+    }
+
     /// `None` if the tree had to be changed to find the time limit, and must be built again.
     fn test(&mut self, proof: &Proof, log: &str) -> Result<Option<TestRun>> {
         let limit = limits::test(self.setup(), &self.log).or(self.first_limit);
@@ -228,6 +259,13 @@ impl Session {
             .workspace
             .test(proof, limit.unwrap_or(limits::FIRST_TEST), log)?;
         if limit.is_none() && run.ending.way() == Some(FailureKind::Hang) {
+            self.progress.say("The test is still running. Timing it unoptimised, to tell slow from hung (--timeout saves this).");
+            if self.awaits_discovery() {
+                self.watch(proof, Request::strict(&Plan::default()), Duration::ZERO)?;
+                self.widen()?;
+                // The whole test may run more than its first seconds did.
+                (self.has_watched, self.discovery.scope) = (false, None);
+            }
             self.first_limit = Some(self.time_unoptimised(log)?);
             return Ok(None);
         }
@@ -237,8 +275,7 @@ impl Session {
     /// The limit past which the first test has hung, rather than being slow.
     fn time_unoptimised(&mut self, log: &str) -> Result<Duration> {
         self.require_attached()?;
-        self.progress.say("The test is still running. Timing it unoptimised, to tell slow from hung (--timeout saves this).");
-        let off = Plan::off();
+        let off = self.search_options().nothing();
         let request = Request {
             fidelity: Fidelity::Rerun,
             ..Request::strict(&off)
@@ -249,6 +286,11 @@ impl Session {
         let run = self.workspace.test(&proof, limits::UNKNOWN, log)?;
         match run.ending.way() {
             None => Ok(limits::hang(run.took.as_secs_f64())),
+            Some(FailureKind::Hang)
+                if self.discovery.left > 0 && self.discover(Scope::All, None)? =>
+            {
+                self.time_unoptimised(log)
+            }
             Some(FailureKind::Hang) => bail!(
                 "the test did not end in {} seconds even unoptimised; if it needs longer, pass --timeout",
                 run.took.as_secs()
@@ -291,7 +333,9 @@ impl Session {
             _ => None,
         };
         let is_first = self.log.lines().is_empty();
-        if is_first {
+        // Until jobs have been looked for, it is not known whether a search can begin.
+        let begins = is_first && (failure.is_some() || !self.awaits_discovery());
+        if begins {
             self.check_first(failure)?;
             self.commit_start()?;
         }
@@ -331,11 +375,10 @@ impl Session {
         };
         self.workspace.close_build()?;
         self.log.append(&self.workspace.folder, line, &modules)?;
-        self.workspace.state.build_limit = limits::build(self.setup(), &self.log);
+        self.workspace.state.build_limit = self.build_limit();
         self.progress.end_trial(&trial, seconds);
-        if is_first {
-            let unsearched = unsearched::find(&mut self.workspace, false);
-            unsearched::describe(&unsearched).for_each(|line| self.progress.say(&line));
+        if begins {
+            self.announce_unsearched();
         }
         Ok(trial)
     }
@@ -363,17 +406,35 @@ impl Session {
     }
 
     pub(super) fn require_attached(&self) -> Result<()> {
-        ensure!(
-            self.workspace.state.tree.modules().next().is_some(),
-            self.nothing_attached()
-        );
-        Ok(())
+        let (tree, only) = (&self.workspace.state.tree, &self.setup().only);
+        let names = tree.modules().map(|module| module.info.name.clone());
+        match names::some_of(BTreeSet::from_iter(names)) {
+            _ if self.has_suspects() => Ok(()),
+            _ if only.is_everything() => bail!(self.nothing_attached()),
+            known if known.is_empty() => bail!(
+                "--only {} matches no source of the objects that the build can make",
+                only.0.join(", ")
+            ),
+            known => bail!(
+                "--only {} matches no module. The build has {known}",
+                only.0.join(", ")
+            ),
+        }
+    }
+
+    /// Whether any module is known that the search may switch off.
+    pub(super) fn has_suspects(&self) -> bool {
+        let mut modules = self.workspace.state.tree.modules();
+        modules.any(|module| self.setup().only.covers(&module.info.name))
     }
 
     pub(super) fn nothing_attached(&self) -> String {
         let first = match self.setup().mode {
             Mode::Hand => Some(
                 "the shell is not attached, or the tree was up to date: run `eval \"$(shmbisect env)\"`, clean, and build",
+            ),
+            Mode::Run => (self.setup().clean.is_none()).then_some(
+                "the build is up to date, and makes no object in this folder again: add --clean 'make clean', or the like",
             ),
             _ => (self.setup().clean.is_none())
                 .then_some("the tree was up to date: add --clean 'make clean', or the like"),

@@ -170,9 +170,9 @@ impl Tree {
         self.jobs().flat_map(|job| &job.result.modules)
     }
 
-    /// The hashes of the modules' records, in the modules' order.
+    /// The hashes of the modules' records, in the modules' order. Outlines are left out.
     pub fn records(&self) -> Vec<u64> {
-        let mut modules: Vec<_> = self.modules().collect();
+        let mut modules: Vec<_> = self.modules().filter(|it| !it.is_outline).collect();
         modules.sort_by_key(|module| order(&module.info));
         modules.iter().map(|module| module.record).collect()
     }
@@ -217,12 +217,7 @@ impl Tree {
 
     /// Makes every job run again, as when the build's own files may have been edited.
     pub fn distrust_jobs(&mut self) {
-        for job in self.jobs.values_mut().filter(|job| job.is_current()) {
-            if job.state != JobState::Unreachable && job.has_modules() {
-                job.state = JobState::Pending;
-                job.untagged_changed_in = self.round + 1;
-            }
-        }
+        self.distrust(&self.jobs.keys().copied().collect());
     }
 
     /// Takes in the results of a build or a test, and gives the jobs whose last run went wrong.

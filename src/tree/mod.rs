@@ -7,6 +7,7 @@
 //! show which ordinary modules it holds, so it must also have been made after the last of those
 //! changed, in a build that could see no stale file.
 
+mod existing;
 mod file;
 mod job;
 mod rebuild;
@@ -20,6 +21,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{JobId, plan::Plan};
 
+pub use existing::Holder;
 pub use file::{Author, Content, FileKind, Sighting, SymbolMatch, TreeFile};
 pub use job::{CLIENTS, FailedJob, JobState, TreeJob, order};
 pub use rebuild::{AfterBuild, AfterTest, BuildFailure, Policy, Rebuild};
@@ -58,6 +60,10 @@ pub struct Tree {
     unidentified: BTreeMap<PathBuf, Round>,
     /// Those of `files` that the test was seen to run. Empty if that is not known.
     tested: Paths,
+    /// The objects and libraries from before the search whose jobs have not been looked for, each
+    /// with its hash.
+    #[serde(default)]
+    undiscovered: BTreeMap<PathBuf, u64>,
     round: Round,
     /// Whether this round takes no shortcut.
     is_strict: bool,
@@ -74,6 +80,7 @@ impl Tree {
         self.files.values_mut().for_each(TreeFile::forget);
         self.tested.clear();
         self.unidentified.clear();
+        self.undiscovered.clear();
         self.is_complete = false;
     }
 }

@@ -340,6 +340,7 @@ impl Tree {
             was_aside |= goes && file.presence == Presence::Aside;
             !goes
         });
+        self.tested.retain(|path| self.files.contains_key(path));
         was_aside
     }
 

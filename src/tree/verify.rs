@@ -33,6 +33,8 @@ pub(super) struct Expected<'t> {
     current: HashSet<u64>,
     /// The hashes of their ordinary outputs.
     ordinary: HashSet<u64>,
+    /// Those of the objects from before the search that no job has written.
+    undiscovered: HashSet<u64>,
     outputs: HashMap<&'t Path, &'t TreeJob>,
     /// For the build's files, and then the test's, which may hold the code of more jobs.
     latest: [Latest; 2],
@@ -52,6 +54,7 @@ impl<'t> Expected<'t> {
             variants: HashMap::new(),
             current: HashSet::new(),
             ordinary: HashSet::new(),
+            undiscovered: tree.undiscovered().collect(),
             outputs: HashMap::new(),
             latest: Default::default(),
         };
@@ -120,7 +123,10 @@ impl<'t> Expected<'t> {
             _ if owner.is_some_and(|job| !job.result.stored.is_empty()) => {
                 is_current(&content.hash)
             }
-            _ => owner.is_none() && content.objects().iter().all(is_current),
+            _ => {
+                let is_plain = |hash| is_current(hash) || self.undiscovered.contains(hash);
+                owner.is_none() && content.objects().iter().all(is_plain)
+            }
         };
         if is_exact {
             return None;

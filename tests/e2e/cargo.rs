@@ -56,6 +56,20 @@ fn finds_the_bug_and_restores_the_program(profile: &str) {
 }
 
 #[test]
+fn a_built_workspace_needs_no_clean() {
+    for commands in [
+        "--build 'cargo build --release' --test target/release/app",
+        "--build true --test 'cargo test --release'",
+    ] {
+        let project = workspace("");
+        project.sh("cargo build --release && cargo test --release --no-run && cp target/release/app ordinary");
+        project.sh(&format!("shmbisect run --quick {commands}"));
+        assert_found(&project);
+        project.sh("cargo build --release && cmp ordinary target/release/app");
+    }
+}
+
+#[test]
 fn parallel_codegen_units() {
     finds_the_bug_and_restores_the_program("");
 }

@@ -2,6 +2,7 @@
 
 mod attaching;
 mod build_tools;
+mod built_tree;
 mod by_hand;
 mod cargo;
 mod cases;

@@ -4,12 +4,14 @@
 // names:
 //
 //   signal   the function raises SIGABRT (the default)
-//   result   it returns its integer result plus one
+//   result   it returns its result plus one, if that is an integer
+//   data     its module's variable `planted_data` starts at zero
 //   hang     it sleeps for a day
 //   crash    the compiler aborts
 //   stall    the compiler never finishes
 //   mark     it works, but notes that it ran. On exit the program prints a line
-//            `planted+ MODULE FUNCTION` to stderr for each that did
+//            `planted+ TYPE MODULE FUNCTION` to stderr for each that did.
+//            TYPE is `int` if it returns an integer, and otherwise `other`
 //
 // If PLANTED_MODULES is set, only modules with those source file names are
 // touched. A name of either kind may end in `*`, to match any ending.
@@ -67,7 +69,8 @@ struct MarksPass : PassInfoMixin<MarksPass> {
       if (!F.isDeclaration() && isVictim(F)) {
         Text += "\nplanted";
         F.addFnAttr("planted-mark", std::to_string(Text.size()));
-        Text += "- " + M.getSourceFileName() + " " + F.getName().str() + "\n";
+        Text += F.getReturnType()->isIntegerTy() ? "- int " : "- other ";
+        Text += M.getSourceFileName() + " " + F.getName().str() + "\n";
       }
 
     IRBuilder<> Builder(M.getContext());
@@ -114,7 +117,14 @@ struct PlantedPass : PassInfoMixin<PlantedPass> {
       std::abort();
     while (Damage == "stall")
       pause();
+    if (Damage == "data") {
+      GlobalVariable *Data = F.getParent()->getNamedGlobal("planted_data");
+      Data->setInitializer(Constant::getNullValue(Data->getValueType()));
+      return PreservedAnalyses::none();
+    }
     if (Damage == "result") {
+      if (!F.getReturnType()->isIntegerTy())
+        return PreservedAnalyses::all();
       for (BasicBlock &Block : F)
         if (auto *Return = dyn_cast<ReturnInst>(Block.getTerminator())) {
           Value *Result = Return->getReturnValue();

@@ -81,6 +81,8 @@ impl Helper {
 pub fn run(options: &Options) -> Result<()> {
     let jobs: Vec<_> = workloads::ALL
         .into_iter()
+        // It would double the time that recording takes, and its files are like libgit2's.
+        .filter(|workload| workload.name != workloads::OPENSSL.name)
         .map(trace::jobs)
         .collect::<Result<_>>()?;
     let jobs: Vec<&Job> = jobs.iter().flatten().collect();
@@ -125,7 +127,7 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// A plan under which every action must be matched by name, as in the module under search.
+/// A plan under which actions must be matched against rules, as in the module under search.
 fn plan_with_a_rule() -> Result<Plan> {
     let rule = Rule::parse(Decision::Skip, "pass=instcombine instance=2")?;
     Ok(Plan {
@@ -152,20 +154,35 @@ fn daemons(jobs: &[&Job], results: &mut Results) -> Result<()> {
 
     // A daemon's cost is its round trip, so the start of each job is sample enough.
     let on = Plan::default();
-    let [ours, unix, tcp] = medians(5, [Way::Region, Way::Unix, Way::Tcp], |&way| {
+    let with_rule = plan_with_a_rule()?;
+    let cases = [
+        (Way::Region, &on),
+        (Way::Region, &with_rule),
+        (Way::Unix, &on),
+        (Way::Tcp, &on),
+    ];
+    let [ours, by_rule, unix, tcp] = medians(5, cases, |&(way, plan)| {
         let cost = match way {
-            Way::Region => replay_into_region(jobs, 1, &on, WHOLE),
+            Way::Region => replay_into_region(jobs, 1, plan, WHOLE),
             Way::Unix => processes::replay(jobs, 1, way, &unix.to_string_lossy(), 500),
             Way::Tcp => processes::replay(jobs, 1, way, &tcp.to_string(), 20),
         };
         cost.map(Cost::wall_each)
     })?;
     results.note("A recorded decision, pooled", ours, "ns");
+    results.note("The same, under a plan with a rule", by_rule, "ns");
+    results.check(
+        "That, over one with no rule",
+        by_rule / ours,
+        "×",
+        AtMost(1.5),
+    );
     results.ratio(
         "unix_socket",
         "Daemon on a Unix socket",
         [unix, ours],
-        Some(AtLeast(200.0)),
+        // On one core the daemon needs no waking, which is its best case.
+        Some(AtLeast(if cores() == 1 { 250.0 } else { 200.0 })),
     );
     results.ratio(
         "tcp_per_query",
@@ -186,11 +203,6 @@ fn daemons(jobs: &[&Job], results: &mut Results) -> Result<()> {
             "ns",
         );
     }
-    results.note(
-        "A recorded decision, matched against a rule",
-        median(jobs, &plan_with_a_rule()?, WHOLE)?[0],
-        "ns",
-    );
     results.note(
         "A whole process with 100 actions",
         median(jobs, &on, 100)?[0] * 100.0 / 1000.0,

@@ -15,19 +15,50 @@ pub struct Bug {
     pub function: String,
 }
 
+/// What the planted pass does to its function. `tests/planted/planted.cpp` has the details.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Damage {
+    /// The function crashes.
+    Signal,
+    /// It gives a wrong result, and the test exits with an error.
+    Result,
+    /// It only notes that it ran.
+    Mark,
+}
+
+impl Damage {
+    /// One seed in three gives a crash.
+    pub fn of(seed: u64) -> Self {
+        if seed.is_multiple_of(3) {
+            Self::Signal
+        } else {
+            Self::Result
+        }
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Signal => "signal",
+            Self::Result => "result",
+            Self::Mark => "mark",
+        }
+    }
+}
+
 impl Bug {
-    /// Reads a line of a marked program's output, if it tells of a function that ran.
-    pub fn marked(line: &str) -> Option<Self> {
-        let (module, function) = line.strip_prefix("planted+ ")?.rsplit_once(' ')?;
+    /// Reads a line of a marked program's output, if it tells of a function that ran. It also says
+    /// whether that returns an integer.
+    pub fn marked(line: &str) -> Option<(Self, bool)> {
+        let (returns, place) = line.strip_prefix("planted+ ")?.split_once(' ')?;
+        let (module, function) = place.rsplit_once(' ')?;
         // The object swap has to merge a crate's codegen units, and the bug must survive that.
         let modules = match module.split_once('.') {
             Some((name, rest)) if rest.contains("-cgu.") => format!("{name}.*"),
             _ => module.to_owned(),
         };
-        Some(Self {
-            modules,
-            function: function.to_owned(),
-        })
+        let function = function.to_owned();
+        Some((Self { modules, function }, returns == "int"))
     }
 
     /// Whether shmbisect's name for a module, which is relative to the tree, is one of the bug's.
@@ -63,17 +94,17 @@ mod tests {
 
     #[test]
     fn an_answer_needs_the_right_pass_function_and_file() {
-        let bug = Bug::marked("planted+ /a tree/src/hash.c mix").unwrap();
+        let (bug, _) = Bug::marked("planted+ int /a tree/src/hash.c mix").unwrap();
         assert_eq!(bug.judge("planted", "mix", "src/hash.c"), Answer::Right);
         assert_ne!(bug.judge("inline", "mix", "src/hash.c"), Answer::Right);
         assert_ne!(bug.judge("planted", "mix2", "src/hash.c"), Answer::Right);
         assert_ne!(bug.judge("planted", "mix", "tests/hash.c"), Answer::Right);
-        assert_eq!(Bug::marked("planted- hash.c mix"), None);
+        assert_eq!(Bug::marked("planted- int hash.c mix"), None);
     }
 
     #[test]
     fn a_bug_is_in_every_codegen_unit_of_one_crate() {
-        let bug = Bug::marked("planted+ regex.9c1e0a6f-cgu.03 _ZN1f").unwrap();
+        let (bug, _) = Bug::marked("planted+ int regex.9c1e0a6f-cgu.03 _ZN1f").unwrap();
         assert!(bug.is_in("regex-cgu.0"));
         assert!(!bug.is_in("regex_syntax-cgu.03"));
     }

@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 pub enum Method {
     /// One clean build and one test.
     Clean,
+    /// One clean build, attached.
+    Attached,
     /// `shmbisect run --quick`.
     Quick,
     /// `shmbisect run`.
@@ -31,6 +33,7 @@ impl Method {
     pub fn title(self) -> &'static str {
         match self {
             Self::Clean => "one clean build",
+            Self::Attached => "one attached build",
             Self::Quick => "shmbisect run --quick",
             Self::Full => "shmbisect run",
             Self::Swap => "object swap",

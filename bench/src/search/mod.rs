@@ -14,7 +14,7 @@ mod targets;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, builder::PossibleValuesParser};
 use fs_err as fs;
 use serde::Serialize;
@@ -24,9 +24,10 @@ use crate::{
     shell::{cores, folder},
     workloads::{self, Workload},
 };
-use bug::Bug;
+use bug::{Bug, Damage};
 use measurement::{Measurement, Method};
 use own_time::OwnTime;
+use planted::Planted;
 
 pub use planted::TimedTest;
 use survey::Survey;
@@ -43,7 +44,7 @@ pub struct Options {
     #[arg(long, default_value_t = 1)]
     seed: u32,
     /// How many bugs to plant in each workload, one at a time. 0 leaves only `own-time`.
-    #[arg(long, default_value_t = 1)]
+    #[arg(long, default_value_t = 3)]
     bugs: u32,
     /// Run only these methods.
     #[arg(long, value_delimiter = ',')]
@@ -65,6 +66,7 @@ struct Case {
     workload: &'static str,
     seed: u64,
     bug: Bug,
+    damage: Damage,
     measurements: Vec<Measurement>,
 }
 
@@ -98,10 +100,10 @@ pub fn run(options: &Options) -> Result<()> {
     fs::create_dir_all(home())?;
     let mut cases = Vec::new();
     for workload in workloads::ALL {
-        if options.workload.is_empty() || options.workload.iter().any(|w| w == workload.name) {
-            for seed in (u64::from(options.seed)..).take(options.bugs as usize) {
-                cases.push(case(workload, seed, options)?);
-            }
+        let is_wanted =
+            options.workload.is_empty() || options.workload.iter().any(|w| w == workload.name);
+        if is_wanted && options.bugs > 0 {
+            cases.extend(cases_of(workload, options)?);
         }
     }
     let sizes = (options.jobs.iter()).filter(|_| options.wants(Method::OwnTime));
@@ -135,33 +137,53 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn case(workload: &'static Workload, seed: u64, options: &Options) -> Result<Case> {
-    let mut survey = Survey::of(workload)?;
-    let (planted, first_build) = survey.draw(workload, seed)?;
+fn cases_of(workload: &'static Workload, options: &Options) -> Result<Vec<Case>> {
+    ours::warm_up(workload)?;
+    let (mut survey, healthy) = (Survey::of(workload)?, Planted::healthy(workload)?);
+    let mut builds = Vec::new();
+    if options.wants(Method::Attached) && workload.name == workloads::LIBGIT2.name {
+        builds.push(ours::attached_build(&healthy, survey.jobs)?);
+    }
+    builds.insert(0, healthy.clean_build(survey.jobs)?);
+    let seeds = (u64::from(options.seed)..).take(options.bugs as usize);
+    let case = |seed| case(&mut survey, workload, seed, &builds, options);
+    seeds.map(case).collect()
+}
+
+/// The first of `builds` is the clean one.
+fn case(
+    survey: &mut Survey,
+    workload: &'static Workload,
+    seed: u64,
+    builds: &[Measurement],
+    options: &Options,
+) -> Result<Case> {
+    let planted = survey.draw(workload, seed)?;
     let mut case = Case {
         workload: workload.name,
         seed,
         bug: planted.bug.clone(),
+        damage: planted.damage,
         measurements: Vec::new(),
     };
     let name = case.name();
     let script = ours::write_script(&planted, seed)?;
-    eprintln!("\n{name}: {}\nto repeat: {}", case.bug, script.display());
-    ours::warm_up(workload)?;
+    eprintln!(
+        "\n{name}: {} of {}\nto repeat: {}",
+        case.damage.word(),
+        case.bug,
+        script.display()
+    );
+    if options.plant {
+        planted.failing_tree()?;
+    }
 
     eprintln!("{}", Measurement::HEADING);
     let mut add = |measurement: Measurement| {
         eprintln!("| {name} {measurement}");
         case.measurements.push(measurement);
     };
-    let mut clean = None;
-    if options.wants(Method::Clean) || options.wants(Method::Rebuild) {
-        let build = match first_build {
-            Some(build) => build,
-            None => (planted.failing_build(survey.jobs)?).context("the bug no longer shows")?,
-        };
-        add(clean.insert(build).clone());
-    }
+    builds.iter().cloned().for_each(&mut add);
     for method in [Method::Quick, Method::Full] {
         if options.wants(method) {
             add(ours::search(&planted, &script, method)?);
@@ -170,11 +192,11 @@ fn case(workload: &'static Workload, seed: u64, options: &Options) -> Result<Cas
     if options.wants(Method::Swap) {
         add(swap::search(&planted, survey.jobs)?);
     }
-    if let Some(clean) = clean.filter(|_| options.wants(Method::Rebuild)) {
+    if options.wants(Method::Rebuild) {
         if workload.name == workloads::LUA.name {
             add(rebuild::search(&planted)?);
         }
-        add(rebuild::work_out(&clean, survey.actions));
+        add(rebuild::work_out(&builds[0], survey.actions));
     }
     Ok(case)
 }

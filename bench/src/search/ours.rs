@@ -29,11 +29,10 @@ use crate::{
 pub fn write_script(planted: &Planted, seed: u64) -> Result<PathBuf> {
     let workload = planted.workload;
     let text = format!(
-        "#!/bin/sh -e\ncd {}\n{}\nexec {} run --clean {} --build {} --test {} \"$@\"\n",
+        "#!/bin/sh -e\ncd {}\n{}\nexec {} run --build {} --test {} \"$@\"\n",
         quote(&planted.tree)?,
         planted.exports,
         quote(shmbisect()?)?,
-        quote(workload.clean)?,
         quote(workload.build())?,
         quote(&planted.test)?,
     );
@@ -67,6 +66,17 @@ pub fn search(planted: &Planted, script: &Path, method: Method) -> Result<Measur
         let mut command = Command::new(script);
         command.args(quick.then_some("--quick"));
         follow(command, &out, &planted.bug, |_| Ok(()))
+    })
+}
+
+/// A clean build under `shmbisect exec`, which records every action and saves the bitcode.
+pub fn attached_build(healthy: &Planted, jobs: u64) -> Result<Measurement> {
+    let out = tempfile::tempdir_in(home())?;
+    let (shmbisect, out) = (quote(shmbisect()?)?, quote(out.path())?);
+    let build = healthy.workload.build();
+    healthy.measure(Method::Attached, || {
+        healthy.run(&format!("{shmbisect} --out {out} exec -- {build}"))?;
+        Ok(Work::new(jobs, Answer::None))
     })
 }
 

@@ -8,13 +8,13 @@ use std::{
     process::{self, Command},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use fs_err as fs;
 use nix::sys::resource::{Resource, setrlimit};
 
 use super::{
-    bug::Bug,
+    bug::{Bug, Damage},
     home, is_cargo,
     measurement::{Answer, Measurement, Method, Time, Work},
     quote,
@@ -27,9 +27,14 @@ use crate::{
 /// How a shell reports SIGABRT, which the planted bug raises.
 const ABORTED: i32 = 134;
 
+/// What `timeout` exits with, and after how long. A wrong result can make a test loop.
+const TIMED_OUT: i32 = 124;
+const HUNG_SECONDS: u32 = 15;
+
 pub struct Planted {
     pub workload: &'static Workload,
     pub bug: Bug,
+    pub damage: Damage,
     pub tree: PathBuf,
     /// Shell commands that load the planted pass, with no change to the tree.
     pub exports: String,
@@ -39,8 +44,7 @@ pub struct Planted {
 }
 
 impl Planted {
-    /// `tests/planted/planted.cpp` lists the kinds of damage.
-    pub fn new(workload: &'static Workload, bug: Bug, damage: &str) -> Result<Self> {
+    pub fn new(workload: &'static Workload, bug: Bug, damage: Damage) -> Result<Self> {
         let load = if is_cargo(workload) {
             let flag = format!("-Zllvm-plugins={}", plugin(23)?.display());
             format!("RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS={}", quote(flag)?)
@@ -49,7 +53,8 @@ impl Planted {
             format!("CCC_OVERRIDE_OPTIONS={}", quote(edits)?)
         };
         let exports = format!(
-            "export {load} PLANTED_DAMAGE={damage} PLANTED_MODULES={} PLANTED_FUNCTIONS={}",
+            "export {load} PLANTED_DAMAGE={} PLANTED_MODULES={} PLANTED_FUNCTIONS={}",
+            damage.word(),
             quote(&bug.modules)?,
             quote(&bug.function)?
         );
@@ -63,7 +68,8 @@ impl Planted {
         Ok(Self {
             workload,
             bug,
-            tree: workload.clean_tree()?,
+            damage,
+            tree: workload.tree()?,
             exports,
             test,
             test_log,
@@ -79,26 +85,38 @@ impl Planted {
         output(&mut self.sh(script))
     }
 
-    /// Runs the test. A failure that is not the planted one is an error.
-    pub fn fails(&self) -> Result<bool> {
-        let ran = sh(&self.tree, &self.test).output()?;
-        ensure!(
-            matches!(ran.status.code(), Some(0 | ABORTED)),
-            "{} failed without the planted bug ({}):\n{}",
-            self.workload.test,
-            ran.status,
-            String::from_utf8_lossy(&ran.stderr)
-        );
-        Ok(!ran.status.success())
+    /// Runs the test, and gives its exit status.
+    fn status(&self) -> Result<i32> {
+        let test = format!("timeout {HUNG_SECONDS} {}", self.test);
+        let status = sh(&self.tree, &test).output()?.status;
+        status.code().context("the test was killed")
     }
 
-    /// Times `work`, from a clean tree.
+    pub fn fails(&self) -> Result<bool> {
+        Ok(self.status()? != 0)
+    }
+
+    /// Whether the test of the failing tree fails each time, in the way that the damage stands for.
+    pub fn shows(&self) -> Result<bool> {
+        self.failing_tree()?;
+        let first = self.status()?;
+        let is_wanted = match self.damage {
+            Damage::Signal => first == ABORTED,
+            _ => (1..TIMED_OUT).contains(&first),
+        };
+        Ok(is_wanted && self.status()? == first && self.status()? == first)
+    }
+
+    /// Times `work`, from the tree that `method` starts with.
     pub fn measure(
         &self,
         method: Method,
         work: impl FnOnce() -> Result<Work>,
     ) -> Result<Measurement> {
-        self.workload.clean_tree()?;
+        match method {
+            Method::Quick | Method::Full | Method::Swap => self.failing_tree()?,
+            _ => drop(self.workload.clean_tree()?),
+        }
         fs::write(&self.test_log, "")?;
         let (total, work) = Time::of(work)?;
         let log = fs::read_to_string(&self.test_log)?;
@@ -112,16 +130,51 @@ impl Planted {
         })
     }
 
-    /// Times a clean build of `jobs` compiles and one test. `None` if the test passes.
-    pub fn failing_build(&self, jobs: u64) -> Result<Option<Measurement>> {
-        let mut fails = false;
+    /// The planted pass, loaded and with nothing to damage.
+    pub fn healthy(workload: &'static Workload) -> Result<Self> {
+        let (modules, function) = Default::default();
+        Self::new(workload, Bug { modules, function }, Damage::Signal)
+    }
+
+    /// Times a clean build of `jobs` compiles and one test. Failing trees are made from its copy.
+    pub fn clean_build(&self, jobs: u64) -> Result<Measurement> {
         let measurement = self.measure(Method::Clean, || {
             self.run(&self.workload.build())?;
-            fails = self.fails()?;
+            ensure!(!self.fails()?, "{} fails with no bug", self.workload.test);
             Ok(Work::new(jobs, Answer::None))
         })?;
-        Ok(fails.then_some(measurement))
+        self.run(r#"rm -rf "$PWD".failing*"#)?;
+        copy_tree(&self.tree, &self.tree.with_extension("healthy"))?;
+        Ok(measurement)
     }
+
+    /// Leaves the tree as a whole build with the bug would: only the bug's file can differ from the
+    /// healthy build's. The last such tree is kept, since each method starts from it.
+    pub fn failing_tree(&self) -> Result<()> {
+        let [failing, key] = ["failing", "failing-bug"].map(|it| self.tree.with_extension(it));
+        if fs::read_to_string(&key).is_ok_and(|bug| bug == self.exports) {
+            return copy_tree(&failing, &self.tree);
+        }
+        copy_tree(&self.tree.with_extension("healthy"), &self.tree)?;
+        let outdate = match self.bug.modules.strip_suffix(".*") {
+            Some(name) => format!(
+                "find target -type f \\( -name 'lib{name}-*.rlib' -o -name {name} \\) -delete"
+            ),
+            None => {
+                let source = quote(format!("*/{}", self.bug.modules.trim_prefix("/")))?;
+                format!(r#"find "$PWD" -path {source} -exec touch {{}} +"#)
+            }
+        };
+        self.run(&format!("{outdate}; {}", self.workload.build()))?;
+        copy_tree(&self.tree, &failing)?;
+        Ok(fs::write(key, &self.exports)?)
+    }
+}
+
+/// Copies with the times, and waits for the disk so that the writing is not charged to a method.
+fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    let script = r#"rm -rf "$1"; cp -a "$0" "$1"; sync -f "$1""#;
+    output(sh("/".as_ref(), script).arg(from).arg(to)).map(drop)
 }
 
 fn plugin(llvm: u32) -> Result<PathBuf> {

@@ -62,7 +62,7 @@ mod tests {
         let log = Log::new(
             "BISECT: running pass (1) SROAPass on f\nwarning\nBISECT: running pass (2) PlantedPass on f\n",
         );
-        let bug = Bug::marked("planted+ a.c f").unwrap();
+        let (bug, _) = Bug::marked("planted+ int a.c f").unwrap();
         assert_eq!(log.len(), 2);
         assert_eq!(log.blame(2, "a.c", &bug), Answer::Right);
         assert_ne!(log.blame(1, "a.c", &bug), Answer::Right);

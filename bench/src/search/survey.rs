@@ -9,7 +9,12 @@ use anyhow::{Result, ensure};
 use fs_err as fs;
 use serde::{Deserialize, Serialize};
 
-use super::{bug::Bug, home, measurement::Measurement, planted::Planted, quote};
+use super::{
+    bug::{Bug, Damage},
+    home,
+    planted::Planted,
+    quote,
+};
 use crate::{shell::shmbisect, workloads::Workload};
 
 /// It costs a build, so it is kept between runs.
@@ -25,8 +30,8 @@ pub struct Survey {
 struct Candidate {
     bug: Bug,
     actions: u64,
-    /// Whether the test fails with this bug, if that has been tried.
-    shows: Option<bool>,
+    /// Whether the test fails with each damage, where that is known.
+    shows: BTreeMap<Damage, bool>,
 }
 
 /// The output of `shmbisect list --json`.
@@ -66,7 +71,8 @@ impl Survey {
             modules: "*".into(),
             function: "*".into(),
         };
-        let marked = Planted::new(workload, everywhere, "mark")?;
+        let marked = Planted::new(workload, everywhere, Damage::Mark)?;
+        workload.clean_tree()?;
         let out = tempfile::tempdir_in(home())?;
         let shmbisect = format!("{} --out {}", quote(shmbisect()?)?, quote(out.path())?);
         marked.run(&format!("{shmbisect} exec -- {}", workload.build()))?;
@@ -85,13 +91,13 @@ impl Survey {
             by_function.entry(&group.function).or_default().push(group);
         }
         let ran: BTreeSet<_> = marks.lines().filter_map(Bug::marked).collect();
-        let candidates = ran.into_iter().map(|bug| Candidate {
+        let candidates = ran.into_iter().map(|(bug, returns_integer)| Candidate {
             actions: (by_function.get(&bug.function).into_iter().flatten())
                 .filter(|group| bug.is_in(&group.module))
                 .map(|group| group.actions)
                 .sum(),
             bug,
-            shows: None,
+            shows: BTreeMap::from_iter((!returns_integer).then_some((Damage::Result, false))),
         });
         let jobs = list.groups.iter().filter(|group| group.stands_for_job());
         Self {
@@ -105,18 +111,14 @@ impl Survey {
         Ok(fs::write(file(workload), serde_json::to_vec(self)?)?)
     }
 
-    /// Plants the bug for `seed`. If it took a build to see that the bug shows, that comes too.
+    /// Plants the bug for `seed`. The healthy tree must have been built.
     ///
-    /// A function that ran may still not show its bug, because damage changes what is inlined and
-    /// so which copy is linked. Then the draw goes on.
-    pub fn draw(
-        &mut self,
-        workload: &'static Workload,
-        seed: u64,
-    ) -> Result<(Planted, Option<Measurement>)> {
-        let mut random = fastrand::Rng::with_seed(seed);
+    /// A function that ran may still not show its bug: its result may not matter, and damage can
+    /// change which copy of it is linked. Then the draw goes on.
+    pub fn draw(&mut self, workload: &'static Workload, seed: u64) -> Result<Planted> {
+        let (mut random, damage) = (fastrand::Rng::with_seed(seed), Damage::of(seed));
         loop {
-            let left = |c: &Candidate| c.actions > 0 && c.shows != Some(false);
+            let left = |c: &Candidate| c.actions > 0 && c.shows.get(&damage) != Some(&false);
             ensure!(
                 self.candidates.iter().any(left),
                 "no bug shows in {}'s test",
@@ -125,17 +127,18 @@ impl Survey {
             let total: u64 = self.candidates.iter().map(|c| c.actions).sum();
             let index = self.owner(random.u64(..total));
             let candidate = &mut self.candidates[index];
-            let planted = Planted::new(workload, candidate.bug.clone(), "signal")?;
-            let mut build = None;
-            if candidate.shows.is_none() {
-                build = planted.failing_build(self.jobs)?;
-                candidate.shows = Some(build.is_some());
-                self.save(workload)?;
+            let planted = Planted::new(workload, candidate.bug.clone(), damage)?;
+            let shows = match candidate.shows.get(&damage) {
+                Some(&shows) => shows,
+                None => {
+                    eprintln!("trying a bug in {}", planted.bug);
+                    *candidate.shows.entry(damage).or_insert(planted.shows()?)
+                }
+            };
+            self.save(workload)?;
+            if shows {
+                return Ok(planted);
             }
-            if self.candidates[index].shows == Some(true) {
-                return Ok((planted, build));
-            }
-            eprintln!("a bug in {} does not show; drawing again", planted.bug);
         }
     }
 
@@ -168,7 +171,7 @@ mod tests {
             group("src/b.c", "main", 3),
             group("src/b.c", "mix", 50),
         ];
-        let marks = "planted+ a.c mix\nplanted+ b.c main\nplanted- b.c mix\n";
+        let marks = "planted+ int a.c mix\nplanted+ int b.c main\nplanted- int b.c mix\n";
         let survey = Survey::new(&List { groups }, marks);
         assert_eq!((survey.jobs, survey.actions), (2, 54));
         assert_eq!(survey.candidates.len(), 2);

@@ -2,9 +2,10 @@
 
 use super::{
     Case,
+    bug::Damage,
     measurement::{
         Answer, Measurement,
-        Method::{self, Clean, Full, Quick, Rebuild, Swap},
+        Method::{self, Attached, Clean, Full, Quick, Rebuild, Swap},
     },
     own_time::OwnTime,
 };
@@ -13,7 +14,7 @@ use crate::{
         Results,
         Target::{AtLeast, AtMost},
     },
-    workloads::{LEVELDB, LIBGIT2, SQLITE},
+    workloads::{LEVELDB, LIBGIT2, OPENSSL, SQLITE},
 };
 
 pub fn check(cases: &[Case], own_time: &[OwnTime]) -> Results {
@@ -37,13 +38,13 @@ pub fn check(cases: &[Case], own_time: &[OwnTime]) -> Results {
         &format!("{what}, geometric mean"),
         mean(swap),
         "×",
-        AtLeast(2.0),
+        AtLeast(3.0),
     );
-    check(&format!("{what}, worst workload"), least, "×", AtLeast(1.0));
+    check(&format!("{what}, worst workload"), least, "×", AtLeast(1.5));
     let what = "Rebuild per step over `--quick`, geometric mean (run on Lua, else worked out)";
     check(what, mean(wall_ratios(cases, Rebuild)), "×", AtLeast(10.0));
 
-    for (workload, bound) in [(LIBGIT2, 1.5), (LEVELDB, 1.5), (SQLITE, 6.0)] {
+    for (workload, bound) in [(LIBGIT2, 1.0), (LEVELDB, 1.0), (SQLITE, 1.5)] {
         let builds = against(cases, Clean)
             .filter(|(case, ..)| case.workload == workload.name)
             .map(|(_, quick, clean)| quick.cpu_without_tests() / clean.cpu_without_tests());
@@ -51,10 +52,34 @@ pub fn check(cases: &[Case], own_time: &[OwnTime]) -> Results {
         check(&what, mean(builds), "clean builds", AtMost(bound));
     }
 
-    let extra =
-        against(cases, Swap).map(|(_, us, swap)| us.test_runs as f64 - swap.test_runs as f64);
-    let what = "Test runs beyond the object swap's, worst bug";
-    check(what, extra.reduce(f64::max), "runs", AtMost(4.0));
+    let openssl = against(cases, Clean).filter(|(case, ..)| case.workload == OPENSSL.name);
+    let answered = openssl.filter_map(|(_, quick, clean)| {
+        Some(quick.work.answered_after? / (clean.total.wall - clean.tests.wall))
+    });
+    let what = "The culprit in OpenSSL, in wall time";
+    check(what, mean(answered), "clean builds", AtMost(1.0 / 3.0));
+
+    let attached = cases
+        .iter()
+        .find_map(|case| Some(case.of(Attached)?.total.cpu / case.of(Clean)?.cpu_without_tests()));
+    let what = "CPU time that attaching adds to a build of libgit2";
+    check(
+        what,
+        attached.map(|it| 100.0 * (it - 1.0)),
+        "%",
+        AtMost(5.0),
+    );
+
+    for (damage, bugs, bound) in [
+        (Damage::Result, "wrong results", 1.0),
+        (Damage::Signal, "crashes", 2.0 / 3.0),
+    ] {
+        let runs = against(cases, Swap)
+            .filter(|(case, ..)| case.damage == damage)
+            .map(|(_, us, swap)| us.test_runs as f64 / swap.test_runs as f64);
+        let what = format!("Test runs over the object swap's, for {bugs}, geometric mean");
+        check(&what, mean(runs), "×", AtMost(bound));
+    }
     let worst = wall_ratios(cases, Full).into_iter().reduce(f64::max);
     let what = "The default run over `--quick`, worst workload";
     check(what, worst, "×", AtMost(2.0));

@@ -10,6 +10,7 @@ mod module_plan;
 mod name_set;
 mod pattern;
 mod rule;
+mod sieve;
 mod text;
 mod window;
 mod words;
@@ -20,6 +21,7 @@ pub use error::PlanError;
 pub use module_plan::ModulePlan;
 pub use pattern::Pattern;
 pub use rule::Rule;
+pub(crate) use sieve::{Mask, Sieve};
 pub use text::MAX_PLAN_BYTES;
 pub use window::{Bound, Side, Window};
 

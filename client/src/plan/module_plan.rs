@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Decision, Plan, PlanError, Rule, Window, binary, index::RuleIndex, window::WindowProgress,
+    Decision, Plan, PlanError, Rule, Sieve, Window, binary, index::RuleIndex,
+    window::WindowProgress,
 };
 use crate::{ModuleInfo, Pass, Unit, inlining::Replay};
 
@@ -70,6 +71,13 @@ impl ModulePlan {
     /// The decision for every action, if the module is wholly on or wholly off.
     pub fn uniform(&self) -> Option<Decision> {
         (self.index.rules().is_empty() && self.window.is_none()).then_some(self.default)
+    }
+
+    /// What decides most actions without their names, and the decision where no rule matches. A
+    /// window has none, since it must hear of every action.
+    pub(crate) fn sieve(&self) -> Option<(Sieve, Decision)> {
+        let rules = self.index.rules();
+        (!rules.is_empty() && self.window.is_none()).then(|| (Sieve::new(rules), self.default))
     }
 
     /// Whether any rule is about single transformations.

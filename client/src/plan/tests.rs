@@ -152,6 +152,24 @@ proptest! {
     }
 
     #[test]
+    fn the_sieve_agrees_with_the_index(parts in prop::collection::vec(plans("[ab*?]{1,2}"), 1..16)) {
+        let rules = parts.iter().flat_map(|part| &part.rules).cloned().map(Rule::within_module);
+        let rules = rules.filter(|rule| *rule != Rule::all(rule.decision)).collect();
+        let narrowed = ModulePlan::new(&Plan { rules, ..Plan::default() }, &module(1, "a"));
+        let Some((sieve, default)) = narrowed.sieve() else { return Ok(()) };
+        let names = ["a", "b", "ab", "ccc"];
+        for (pass, unit) in names.into_iter().flat_map(|p| names.map(|u| (pass(p), unit(u)))) {
+            let both = sieve.pass_mask(&pass).unwrap() & sieve.unit_mask(&unit);
+            for instance in 0..5 {
+                match sieve.decide(both, instance, default) {
+                    Some(decision) => prop_assert_eq!(decision, narrowed.decide(&pass, &unit, instance)),
+                    None => prop_assert!(parts.iter().map(|part| part.rules.len()).sum::<usize>() > 31),
+                }
+            }
+        }
+    }
+
+    #[test]
     fn damaged_bytes_never_panic(plan in plans("[ab*]"), at: prop::sample::Index, byte: u8) {
         let mut bytes = plan.encode();
         let at = at.index(bytes.len());

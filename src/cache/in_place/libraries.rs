@@ -22,7 +22,8 @@ pub type Replaced = HashMap<u64, Vec<PathBuf>>;
 pub fn update(tree: &mut Tree, replaced: &Replaced) {
     let current = tree.jobs().filter(|job| job.is_current());
     let current = current.flat_map(|job| &job.result.written);
-    let current = HashSet::<_>::from_iter(current.map(|&(_, hash)| hash));
+    let current =
+        HashSet::<_>::from_iter(current.map(|&(_, hash)| hash).chain(tree.undiscovered()));
     let mut rewritten = Paths::new();
     for (path, file) in tree.files() {
         let members = &file.content.members;

@@ -104,7 +104,8 @@ impl Orders {
         let all_on = Plan::default().digest();
         let is_ordinary = |variant: &Variant| {
             variant.exact
-                && (variant.modules.iter().chain(&bitcode.upstream)).all(|it| it.plan == all_on)
+                && (variant.modules.iter().chain(&bitcode.upstream))
+                    .all(|it| it.plan == all_on && !it.is_outline)
         };
         let (mut siblings, hash) = (Vec::from_iter(&index.variants), bitcode.hash());
         siblings.retain(|variant| variant.origin == Some(hash));

@@ -5,6 +5,7 @@
 
 mod awkward;
 mod flaky;
+mod hints;
 mod plain;
 mod project;
 mod shortcuts;

@@ -10,7 +10,7 @@ use shmbisect_client::{
 
 use super::{Project, Spot};
 use crate::model::Fidelity;
-use crate::model::{FailureKind, Phase};
+use crate::model::{FailureKind, Hints, Phase};
 use crate::search::{
     Event, Failure, Finding, ModuleSummary, Options, Runner, Trial, Verdict, search,
 };
@@ -140,6 +140,12 @@ pub struct Simulator<'p> {
     pub breaks_at: usize,
     /// The trial from which on the runner returns errors.
     pub interrupt_at: usize,
+    pub hints: Arc<Hints>,
+    pub is_partial: bool,
+    /// Whether a module that is wholly on has only an outline, until its record is asked for.
+    pub has_outlines: bool,
+    /// The modules for which that was done.
+    pub recorded_whole: Vec<usize>,
     pub trials: Vec<(Plan, Fidelity)>,
     pub events: Vec<Event>,
     /// How many actions ran in each compile that the store could not spare.
@@ -162,6 +168,10 @@ impl<'p> Simulator<'p> {
             shortcuts: None,
             breaks_at: usize::MAX,
             interrupt_at: 20_000,
+            hints: Arc::default(),
+            is_partial: false,
+            has_outlines: false,
+            recorded_whole: Vec::new(),
             trials: Vec::new(),
             events: Vec::new(),
             compiles: Vec::new(),
@@ -203,6 +213,11 @@ impl<'p> Simulator<'p> {
             project,
             objects: objects.collect(),
         }
+    }
+
+    fn is_outline(&self, trial: &Trial, module: usize) -> bool {
+        let (plan, _) = &self.trials[trial.number as usize];
+        self.has_outlines && plan.narrowed(&self.project.modules[module].module) == Plan::default()
     }
 
     fn end(&mut self, plan: &Plan) -> End {
@@ -300,11 +315,12 @@ impl Runner for Simulator<'_> {
         })
     }
 
-    fn modules(&mut self, _: &Trial) -> Result<Vec<ModuleSummary>> {
+    fn modules(&mut self, trial: &Trial) -> Result<Vec<ModuleSummary>> {
         let summary = |(module, record): (usize, &Record)| ModuleSummary {
             info: record.module.clone(),
             actions: record.entries.len() as u32,
-            changed: self.project.changes(module).len() as u32,
+            weight: self.project.changes(module).len() as u64 + 1,
+            is_outline: self.is_outline(trial, module),
         };
         Ok(self
             .project
@@ -320,6 +336,9 @@ impl Runner for Simulator<'_> {
             module.0 as usize,
             self.trials[trial.number as usize].0.clone(),
         );
+        if self.is_outline(trial, module) {
+            self.recorded_whole.push(module);
+        }
         let build = self.build(&plan);
         let mut record = self.project.modules[module].clone();
         for (index, entry) in record.entries.iter_mut().enumerate() {
@@ -340,6 +359,23 @@ impl Runner for Simulator<'_> {
             record.closed = false;
         }
         Ok(Arc::new(record))
+    }
+
+    fn outline(&mut self, trial: &Trial, module: ModuleId) -> Result<Arc<Record>> {
+        if !self.is_outline(trial, module.0 as usize) {
+            return self.record(trial, module);
+        }
+        let mut record = self.project.modules[module.0 as usize].clone();
+        (record.entries.iter_mut()).for_each(|entry| entry.outcome = Outcome::Skipped);
+        Ok(Arc::new(record))
+    }
+
+    fn is_partial(&self) -> bool {
+        self.is_partial
+    }
+
+    fn hints(&self) -> Arc<Hints> {
+        self.hints.clone()
     }
 
     fn explain(&mut self, trial: &Trial) -> String {

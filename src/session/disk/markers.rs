@@ -5,6 +5,7 @@
 
 use std::fs::{self, File, FileTimes, Metadata};
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -20,7 +21,14 @@ pub fn backdate(path: &Path) -> Result<()> {
     set_modified(path, long_ago())
 }
 
-/// The same, for a file that is open.
+/// Whether this process may set the file's time, and replace the file.
+pub fn may_backdate(path: &Path) -> bool {
+    let user = nix::unistd::geteuid();
+    (path.metadata()).is_ok_and(|found| user.is_root() || found.uid() == user.as_raw())
+        && path.parent().is_some_and(crate::files::is_writable)
+}
+
+/// The same as [`backdate`], for a file that is open.
 pub fn backdate_open(file: &File) -> std::io::Result<()> {
     file.set_modified(long_ago())
 }

@@ -12,12 +12,18 @@ use crate::tree::Tree;
 const CACHE_TAG: &str = "CACHEDIR.TAG";
 
 /// Folders to walk, none of which is reached from another.
+#[derive(PartialEq)]
 pub struct Roots(Vec<PathBuf>);
 
 impl Roots {
     /// The folder that the commands run in, and those of the jobs' outputs and the tested programs.
     pub fn of(root: &Path, tree: &Tree) -> Self {
         Self::new(root, folders(root, tree))
+    }
+
+    /// The same, with some more.
+    pub fn with(root: &Path, tree: &Tree, more: &BTreeSet<PathBuf>) -> Self {
+        Self::new(root, &folders(root, tree) | more)
     }
 
     /// The same, with the installation prefixes around them. Those can be large, so they are
@@ -74,6 +80,21 @@ fn folders(root: &Path, tree: &Tree) -> BTreeSet<PathBuf> {
     let tops = outside.filter_map(|it| it.ancestors().find(|top| top.join(CACHE_TAG).exists()));
     folders.extend(Vec::from_iter(tops.map(Path::to_owned)));
     folders
+}
+
+/// The top of the build folder that a program lies in, if it shows to be one.
+pub fn build_folder(program: &Path) -> Option<PathBuf> {
+    const TOPS: [&str; 4] = [CACHE_TAG, "CMakeCache.txt", "build.ninja", "config.status"];
+    let is_top = |folder: &&Path| TOPS.iter().any(|name| folder.join(name).exists());
+    let beside = program.parent().filter(|it| it.join("Makefile").exists());
+    let top = program.ancestors().skip(1).find(is_top).or(beside);
+    top.map(Path::to_owned)
+}
+
+/// Whether the file lies in the folder of one of Cargo's profiles.
+pub fn is_in_cargo_folder(path: &Path) -> bool {
+    let locks = [".cargo-lock", ".cargo-build-lock"];
+    (path.ancestors().skip(1)).any(|folder| locks.iter().any(|lock| folder.join(lock).exists()))
 }
 
 /// Whether the folder holds far more than any one build, as `/tmp` and `/usr` do.

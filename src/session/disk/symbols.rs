@@ -18,6 +18,11 @@ pub struct Symbols {
     pub exported: Vec<String>,
     /// Its other functions.
     pub others: Vec<String>,
+    /// All its functions, each with its size.
+    pub sizes: Vec<(String, u64)>,
+    /// Its global data, less the weak.
+    pub exported_data: Vec<String>,
+    pub other_data: Vec<String>,
     /// The source files that it names.
     pub sources: Vec<String>,
     /// What its compilers and its linker call themselves.
@@ -42,16 +47,26 @@ impl Symbols {
             false => file.dynamic_symbols(),
         };
         for symbol in table {
+            let Some(name) = symbol
+                .name()
+                .ok()
+                .filter(|_| !symbol.is_undefined() || symbol.kind() == SymbolKind::File)
+            else {
+                continue;
+            };
+            let is_exported = symbol.is_global() && !symbol.is_weak();
             let list = match symbol.kind() {
                 SymbolKind::File => &mut symbols.sources,
-                SymbolKind::Text if symbol.is_undefined() => continue,
-                SymbolKind::Text if symbol.is_global() && !symbol.is_weak() => {
-                    &mut symbols.exported
-                }
+                SymbolKind::Text if is_exported => &mut symbols.exported,
                 SymbolKind::Text => &mut symbols.others,
+                SymbolKind::Data | SymbolKind::Tls if is_exported => &mut symbols.exported_data,
+                SymbolKind::Data | SymbolKind::Tls => &mut symbols.other_data,
                 _ => continue,
             };
-            list.extend(symbol.name().map(String::from));
+            list.push(name.to_owned());
+            if symbol.kind() == SymbolKind::Text {
+                symbols.sizes.push((name.to_owned(), symbol.size()));
+            }
         }
         // A Windows library has only its exports.
         if file.format() == BinaryFormat::Pe {
@@ -61,6 +76,12 @@ impl Symbols {
                 .extend(names.map(|name| String::from_utf8_lossy(&name).into_owned()));
         }
         Some(symbols)
+    }
+
+    /// A program names GCC for its start files, whatever compiled the rest.
+    pub fn is_by_gcc(&self) -> bool {
+        let names = |compiler| self.producers.contains(compiler);
+        names("GCC:") && !names("clang") && !names("rustc")
     }
 }
 

@@ -47,7 +47,7 @@ impl Survey<'_> {
         if content.is_none_or(|content| content.kind == FileKind::Program) {
             return;
         }
-        let objects = symbols::objects(&bytes);
+        let objects = self.discovered_objects(path, &bytes);
         if objects.iter().all(|object| self.is_searched(object)) {
             self.searched.insert(path.to_owned());
             return;
@@ -96,7 +96,11 @@ impl Survey<'_> {
         let files = walk::written(&self.roots, SystemTime::UNIX_EPOCH).into_iter();
         for path in Vec::from_iter(files.filter(|path| has_extension(path, &LINKER_INPUTS))) {
             let bytes = std::fs::read(&path).unwrap_or_default();
-            let mut objects = symbols::objects(&bytes);
+            let mut objects = self.discovered_objects(&path, &bytes);
+            if objects.is_empty() {
+                let all = symbols::objects(&bytes).into_iter().filter_map(Symbols::of);
+                explained.extend(all.flat_map(|it| it.sources).map(|it| file_name(&it)));
+            }
             objects.retain(|object| !self.is_searched(object));
             let mut objects = Vec::from_iter(objects.into_iter().filter_map(Symbols::of));
             // An rlib is a job's output, and may also hold a native library's objects.
@@ -122,6 +126,21 @@ impl Survey<'_> {
                 );
             }
         }
+    }
+
+    /// A file's objects, less those whose jobs the search would still look for if it needed to.
+    fn discovered_objects<'b>(&mut self, path: &Path, bytes: &'b [u8]) -> Vec<&'b [u8]> {
+        let is_left = |bytes| self.undiscovered.contains(&xxh3_64(bytes));
+        let (left, objects): (Vec<_>, Vec<_>) = match is_left(bytes) {
+            true => (vec![bytes], Vec::new()),
+            false => symbols::objects(bytes)
+                .into_iter()
+                .partition(|it| is_left(it)),
+        };
+        if !left.is_empty() && !self.workspace.state.setup.only.is_everything() {
+            self.add(path, super::LEFT_OUT);
+        }
+        objects
     }
 
     /// Whether an object is a job's output, as it was written.

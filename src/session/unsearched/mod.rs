@@ -16,6 +16,7 @@ const NOT_REBUILT: &str = "it was up to date or prebuilt; if the build can make 
 const BY_GCC: &str = "gcc compiled it, and gcc is not searched; build it with CC=clang";
 const OLD_BY_GCC: &str =
     "gcc compiled it before this build; if the build can make it, use CC=clang and --clean";
+const LEFT_OUT: &str = "--only leaves it out";
 const NOT_ATTACHED: &str = "the compiler that made it did not attach";
 
 /// What was not searched. If the list `must_be_whole`, it also has the programs whose parts are
@@ -33,6 +34,7 @@ pub fn find(workspace: &mut Workspace, must_be_whole: bool) -> Vec<Unsearched> {
             .flat_map(|job| &job.result.written)
             .map(|it| it.1)
             .collect(),
+        undiscovered: tree.undiscovered().collect(),
         searched: HashSet::new(),
         found: BTreeMap::new(),
         must_be_whole,
@@ -54,10 +56,10 @@ pub fn find(workspace: &mut Workspace, must_be_whole: bool) -> Vec<Unsearched> {
     survey.found.into_iter().map(entry).collect()
 }
 
-/// One line for each reason.
+/// One line for each reason that the user does not know already.
 pub fn describe(unsearched: &[Unsearched]) -> impl Iterator<Item = String> {
     let mut files = BTreeMap::<_, Vec<_>>::new();
-    for Unsearched { file, reason } in unsearched {
+    for Unsearched { file, reason } in unsearched.iter().filter(|it| it.reason != LEFT_OUT) {
         files.entry(reason).or_default().push(file.clone());
     }
     let line = |(reason, files)| format!("Not searched: {} ({reason}).", names::some_of(files));
@@ -71,6 +73,8 @@ struct Survey<'a> {
     roots: Roots,
     /// The hashes of the jobs' outputs.
     objects: HashSet<u64>,
+    /// Those of the files whose jobs the search has not needed to look for.
+    undiscovered: HashSet<u64>,
     /// The linker inputs that hold nothing else.
     searched: HashSet<PathBuf>,
     found: BTreeMap<PathBuf, String>,
@@ -88,7 +92,13 @@ impl<'a> Survey<'a> {
     fn jobs(&mut self) {
         for job in self.tree.jobs() {
             let result = &job.result;
+            let only = &self.workspace.state.setup.only;
             match &result.unattached {
+                _ if job.has_modules()
+                    && !result.modules.iter().any(|it| only.covers(&it.info.name)) =>
+                {
+                    self.add(&result.name, LEFT_OUT);
+                }
                 _ if job.state == JobState::Unreachable
                     && self.workspace.state.setup.clean.is_none() =>
                 {
@@ -125,6 +135,12 @@ impl<'a> Survey<'a> {
                     self.add(path, self.reason(path, &symbols));
                 }
             }
+        }
+        if self.must_be_whole && tree.tested().is_empty() {
+            // Nothing shows which of these the test runs.
+            let old = self.workspace.state.not_remade.iter();
+            old.filter(|path| !tree.knows(path))
+                .for_each(|path| self.add(path, NOT_REBUILT));
         }
         let is_tested = |(path, file): &(&PathBuf, &TreeFile)| {
             file.is_program() && (tree.tested().is_empty() || tree.tested().contains(*path))
@@ -202,11 +218,7 @@ impl<'a> Survey<'a> {
     }
 
     fn reason(&self, path: &Path, symbols: &Symbols) -> &'static str {
-        // A program names GCC for its start files, whatever compiled the rest.
-        let is_gcc = symbols.producers.contains("GCC:")
-            && !["clang", "rustc"]
-                .iter()
-                .any(|name| symbols.producers.contains(name));
+        let is_gcc = symbols.is_by_gcc();
         match self.workspace.is_new(path) {
             true if is_gcc => BY_GCC,
             true if !self.tree.knows(path) => NOT_ATTACHED,

@@ -2,6 +2,7 @@
 //! asks for, and tells the model what came of it.
 
 mod build;
+mod candidates;
 mod commands;
 mod open_build;
 mod restore;
@@ -14,6 +15,7 @@ use anyhow::{Result, ensure};
 use shmbisect_client::{plan::Plan, region::Place, region::Region};
 
 pub use build::{BuildOptions, Request};
+pub use candidates::Candidates;
 pub use commands::{FolderMoved, tail};
 pub use open_build::OpenBuild;
 pub use test::TestRun;
@@ -38,6 +40,7 @@ pub struct Workspace {
     /// Made when first needed, once the search has begun.
     walker: Option<Walker>,
     backup: Backup,
+    candidates: Candidates,
     /// Whether this process made the output folder.
     is_new_folder: bool,
     /// Whether this process's latest build ran to its end.
@@ -98,6 +101,7 @@ impl Workspace {
             scanner: Scanner::default(),
             walker: None,
             backup,
+            candidates: Candidates::default(),
             is_new_folder,
             is_built: false,
             test_builds: None,

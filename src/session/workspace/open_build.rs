@@ -129,12 +129,14 @@ impl Workspace {
         });
         self.save()?;
         self.keep_ordinary_programs(stale);
-        let markers = self.markers_of(stale);
+        let waiting = self.waiting_candidates();
+        let moved = stale | &(&waiting & &self.candidates.moved);
+        let markers = &self.markers_of(&(stale | &waiting)) | &(&waiting - &moved);
         aside::set(
             &self.folder,
             &ticket.root,
             &self.state.tree,
-            stale,
+            &moved,
             &markers,
         )?;
         files::save(&self.folder.ticket(), &ticket)

@@ -8,6 +8,7 @@ use tracing::debug;
 
 use super::Workspace;
 use crate::files;
+use crate::model::Hints;
 use crate::process::{self, Ending};
 use crate::session::disk::{roots, walk};
 use crate::session::watch::{self, Mapped};
@@ -51,37 +52,44 @@ impl Workspace {
         })
     }
 
-    /// Runs the test again, only to see what it runs, and tells the model. Gives the programs and
-    /// libraries of each process, less the system's.
-    pub fn watch_test(&mut self, _: &Proof, limit: Duration) -> Result<Vec<Mapped>> {
+    /// Runs the test again, only to see what it runs, and tells the model. If it `wants_hints`, the
+    /// test's functions are watched too.
+    pub fn watch_test(&mut self, _: &Proof, limit: Duration, wants_hints: bool) -> Result<Hints> {
         let (line, list) = (self.test_line()?, self.folder.work().join("mapped.jsonl"));
+        let hints = self.folder.work().join("hints.json");
+        files::if_present(fs_err::remove_file(&hints))?;
+        let command = watch::command(&line, &list, wants_hints.then_some(&hints))?;
         let began = files::now();
-        self.run_attached((&line, watch::command(&line, &list)?), "watch.log", |age| {
-            age > limit
-        })?;
+        self.run_attached((&line, command), "watch.log", |age| age > limit)?;
         self.take_in(
             Author::Test,
             (self.test_builds == Some(true)).then_some(began),
         )?;
+        self.state.watched = watch::read(&list)?;
+        self.admit_watched()?;
+        Ok(files::load(&hints)?.unwrap_or_default())
+    }
 
-        let mut processes = watch::read(&list)?;
+    /// Keeps, of the files that the test mapped, the programs and libraries that are not the system's.
+    /// Tells the model of those that the build has made.
+    pub fn admit_watched(&mut self) -> Result<()> {
         let is_ours = |path: &PathBuf| {
             self.state.tree.knows(path) || !roots::is_system(path) || self.is_new(path)
         };
-        let paths = Mapped::from_iter(processes.iter().flatten().cloned());
+        let paths = Mapped::from_iter(self.state.watched.iter().flatten().cloned());
         let paths = Vec::from_iter(paths.into_iter().filter(is_ours));
         self.scanner.forget(&paths);
         let mut sightings = self.scanner.among(&paths, &self.state.owners);
         sightings.retain(|it| (it.content.as_ref()).is_some_and(|it| it.kind == FileKind::Program));
         let programs = Mapped::from_iter(sightings.iter().map(|it| it.path.clone()));
-        processes
-            .iter_mut()
-            .for_each(|mapped| mapped.retain(|path| programs.contains(path)));
+        for mapped in &mut self.state.watched {
+            mapped.retain(|path| programs.contains(path));
+        }
         debug!("the test ran {programs:?}");
 
         self.admit_tested(sightings)?;
         self.state.tree.note_tested(programs);
-        Ok(processes)
+        Ok(())
     }
 
     /// Tells the model of the programs that the build made, wherever the test found them.
@@ -112,6 +120,7 @@ impl Workspace {
     /// Whether the file was written since the search began.
     pub fn is_new(&self, path: &Path) -> bool {
         (path.metadata()).is_ok_and(|found| walk::changed_at(&found) >= self.state.started)
+            && (self.state.tree.knows(path) || !self.state.not_remade.contains(path))
     }
 }
 

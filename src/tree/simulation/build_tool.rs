@@ -232,6 +232,7 @@ impl<'p> Disk<'p> {
                     actions: 1,
                     ran: 1,
                     changed: 1,
+                    is_outline: false,
                 }];
             }
             Action::Combine(FileKind::Program) if !self.project.faults.unseen_links => {

@@ -8,7 +8,9 @@ use shmbisect_client::plan::Plan;
 use super::build_tool::{Code, Disk, File};
 use super::project::Project;
 use crate::model::{Fidelity, JobResult};
-use crate::tree::{AfterBuild, Author, Goal, Paths, Policy, Rebuild, Sighting, SymbolMatch, Tree};
+use crate::tree::{
+    AfterBuild, Author, FileKind, Goal, Holder, Paths, Policy, Rebuild, Sighting, SymbolMatch, Tree,
+};
 
 #[derive(Debug)]
 pub struct Killed;
@@ -202,6 +204,46 @@ impl<'a, 'p> Coordinator<'a, 'p> {
             }
             return Ok(Outcome::Tested(ran));
         }
+    }
+
+    /// In a tree that is built, has the build make the objects of `jobs` again with everything off.
+    pub fn discover(&mut self, jobs: &[usize]) -> Result<(), Killed> {
+        let is_chosen = |file: &File| jobs.iter().any(|job| file.code.contains_key(job));
+        let objects = self
+            .disk
+            .files
+            .iter()
+            .filter(|(_, it)| it.kind == FileKind::Object);
+        let (chosen, left): (BTreeMap<_, _>, BTreeMap<_, _>) = objects
+            .map(|(path, file)| (path.clone(), file.clone()))
+            .partition(|(_, file)| is_chosen(file));
+        let left = left
+            .into_iter()
+            .map(|(path, file)| (path, file.content().hash));
+        self.tree.set_undiscovered(left.collect());
+        self.disk.files.retain(|path, _| !chosen.contains_key(path));
+        self.build(strict(&Plan::off()))?;
+        self.close_build()?;
+
+        let tested = Vec::from_iter(
+            self.project
+                .faults
+                .can_watch
+                .then(|| self.project.tested.clone()),
+        );
+        let is_old = |(path, file): &(&PathBuf, &File)| {
+            is_chosen(file) && file.code.values().all(Option::is_none) && !self.tree.knows(path)
+        };
+        let holder = |(path, file): (&PathBuf, &File)| Holder {
+            path: path.clone(),
+            content: file.content(),
+            is_required: false,
+        };
+        let holders = self.disk.files.iter().filter(is_old).map(holder).collect();
+        self.tree.admit(holders);
+        self.scan(tested.clone(), Author::Unknown);
+        self.tree.note_tested(tested);
+        self.build(strict(&Plan::off())).map(drop)
     }
 
     pub fn restore(&mut self) -> Result<(), Killed> {

@@ -93,7 +93,19 @@ fn check(seed: u64, faults: Faults, kill_at: Option<u32>, tally: &mut Tally) -> 
     let _context = Context(seed, kill_at, &project);
     let mut disk = Disk::new(&project, rng.fork());
     let users = disk.users_files();
+    if faults.is_built {
+        disk.build(None);
+    }
     let mut coordinator = Coordinator::new(&project, &mut disk, kill_at);
+    if faults.is_built {
+        let count = rng.usize(1..project.jobs);
+        let jobs = rng.choose_multiple(project.tested_jobs(), count);
+        coordinator.discover(&jobs).expect("there is no kill");
+        assert!(
+            jobs.iter()
+                .all(|&job| coordinator.tree.job(project::id(job)).is_some())
+        );
+    }
     let ended = search(&mut coordinator, &mut rng, tally).and_then(|()| coordinator.restore());
     if ended.is_err() {
         coordinator.recover();
@@ -176,6 +188,18 @@ fn without_one_a_stamp_stops_it_or_leaves_jobs_unsearched() {
         ..Faults::draw(rng)
     });
     assert!(tally.stopped > 0 && tally.unreachable > 0, "{tally:?}");
+}
+
+#[test]
+fn a_tree_that_is_built_already_is_proven_like_any_other() {
+    let tally = tally(|rng| Faults {
+        is_built: true,
+        stamps: false,
+        ignored_errors: false,
+        can_clean: false,
+        ..Faults::draw(rng)
+    });
+    assert_eq!((tally.stopped, tally.failed), (0, 0), "{tally:?}");
 }
 
 #[test]

@@ -28,6 +28,8 @@ pub struct Faults {
     pub unseen_links: bool,
     pub can_watch: bool,
     pub can_clean: bool,
+    /// The search starts from a built tree, and discovers only some of its jobs.
+    pub is_built: bool,
 }
 
 impl Faults {
@@ -44,6 +46,7 @@ impl Faults {
             // Nothing else can find a copy outside the tree.
             can_watch: outputs_elsewhere || rng.bool(),
             can_clean: rng.bool(),
+            is_built: false,
         }
     }
 }

@@ -17,24 +17,21 @@ use super::{Build, Unit};
 use crate::search::{planted::Planted, quote};
 
 /// A `RUSTC_WRAPPER` that notes each crate's command, in the order that they start: a crate comes
-/// after its dependencies. With `GOOD` set it skips all optional passes instead, which unlike
-/// `opt-level=0` leaves each generic function in the crate that had it.
+/// after its dependencies. It skips all optional passes, which unlike `opt-level=0` leaves each
+/// generic function in the crate that had it.
 const WRAPPER: &str = r#"#!/bin/bash
 here=${0%/*}
 case ${CARGO_CRATE_NAME:-build_script} in build_script*) exec "$@" ;; esac
-if [[ -z $GOOD ]]; then
-  {
-    declare -p "${!CARGO_PKG_@}" ${OUT_DIR:+OUT_DIR}
-    echo "cd ${PWD@Q} && exec ${*@Q} \"\$@\""
-  } >"$here/$CARGO_CRATE_NAME.sh"
-  for word; do
-    [[ $last == --out-dir ]] && folder=$word
-    [[ $word == extra-filename=* ]] && suffix=${word#*=}
-    last=$word
-  done
-  echo "$CARGO_CRATE_NAME $suffix $folder" >>"$here/crates"
-  exec "$@"
-fi
+{
+  declare -p "${!CARGO_PKG_@}" ${OUT_DIR:+OUT_DIR}
+  echo "cd ${PWD@Q} && exec ${*@Q} \"\$@\""
+} >"$here/$CARGO_CRATE_NAME.sh"
+for word; do
+  [[ $last == --out-dir ]] && folder=$word
+  [[ $word == extra-filename=* ]] && suffix=${word#*=}
+  last=$word
+done
+echo "$CARGO_CRATE_NAME $suffix $folder" >>"$here/crates"
 set -- "$@" -Clto=off '-Cllvm-args=-opt-bisect-limit=0 -opt-bisect-verbose=false'
 [[ $CARGO_BIN_NAME ]] && exec "$@" -Csave-temps --print "link-args=$here/link"
 exec "$@"
@@ -72,7 +69,7 @@ impl<'a> Cargo<'a> {
 }
 
 impl Build for Cargo<'_> {
-    fn bad(&mut self) -> Result<Vec<Unit>> {
+    fn good(&mut self) -> Result<Vec<Unit>> {
         self.planted.run(&self.build)?;
         let mut units = Vec::new();
         for line in fs::read_to_string(self.scratch.join("crates"))?.lines() {
@@ -92,10 +89,6 @@ impl Build for Cargo<'_> {
             });
         }
         Ok(units)
-    }
-
-    fn good(&mut self) -> Result<()> {
-        (self.planted.run(&format!("GOOD=1 {}", self.build))).map(drop)
     }
 
     fn link(&self) -> Result<()> {

@@ -28,7 +28,7 @@ impl<'a> Clang<'a> {
         }
 
         let (mut units, mut link) = (Vec::new(), format!("cd {}", quote(folder)?));
-        for command in planted.run(&words.join(" "))?.lines() {
+        for command in planted.run(&words.join(" "))?.replace("\\\n", " ").lines() {
             let words = shlex::split(command).unwrap_or_default();
             let words: Vec<_> = words.iter().map(String::as_str).collect();
             let has = |endings: [&str; 2]| {
@@ -68,17 +68,10 @@ impl<'a> Clang<'a> {
 }
 
 impl Build for Clang<'_> {
-    fn bad(&mut self) -> Result<Vec<Unit>> {
-        self.planted.run(&self.planted.workload.build())?;
-        Ok(std::mem::take(&mut self.units))
-    }
-
-    fn good(&mut self) -> Result<()> {
+    fn good(&mut self) -> Result<Vec<Unit>> {
         let build = self.planted.workload.build();
-        (self
-            .planted
-            .run(&format!("CCC_OVERRIDE_OPTIONS='# O0' {build}")))
-        .map(drop)
+        (self.planted).run(&format!("CCC_OVERRIDE_OPTIONS='# O0' {build}"))?;
+        Ok(std::mem::take(&mut self.units))
     }
 
     fn link(&self) -> Result<()> {

@@ -12,6 +12,7 @@ use super::{
     is_cargo,
     measurement::{Measurement, Method, Work},
     planted::Planted,
+    quote,
     stock::{Log, first_bad},
 };
 
@@ -26,10 +27,8 @@ pub struct Unit {
 
 /// What differs from compiler to compiler.
 pub trait Build {
-    /// Builds as the user does, and gives the units in the order to swap them in.
-    fn bad(&mut self) -> Result<Vec<Unit>>;
-    /// Builds the same files without optimisation.
-    fn good(&mut self) -> Result<()>;
+    /// Builds a clean tree without optimisation, and gives the units in the order to swap them in.
+    fn good(&mut self) -> Result<Vec<Unit>>;
     /// Links whatever objects are in place.
     fn link(&self) -> Result<()>;
     /// Compiles one unit with a limit, and links. With no limit it gives the log.
@@ -40,24 +39,27 @@ pub trait Build {
 pub fn search(planted: &Planted, jobs: u64) -> Result<Measurement> {
     let scratch = tempfile::tempdir_in(super::home())?;
     let scratch = scratch.path();
-    planted.measure(Method::Swap, || match is_cargo(planted.workload) {
-        true => run(cargo::Cargo::new(planted, scratch)?, planted, scratch, jobs),
-        false => run(clang::Clang::new(planted)?, planted, scratch, jobs),
+    planted.measure(Method::Swap, || {
+        ensure!(planted.fails()?, "the bad build passes");
+        // Links cost next to nothing, and the clean command leaves them.
+        planted.run(&format!("cp -al . {}", quote(scratch.join("bad"))?))?;
+        planted.run(planted.workload.clean)?;
+        match is_cargo(planted.workload) {
+            true => run(cargo::Cargo::new(planted, scratch)?, planted, scratch, jobs),
+            false => run(clang::Clang::new(planted)?, planted, scratch, jobs),
+        }
     })
 }
 
 fn run(mut build: impl Build, planted: &Planted, scratch: &Path, jobs: u64) -> Result<Work> {
     let mut objects = Objects {
-        units: build.bad()?,
+        units: build.good()?,
+        tree: &planted.tree,
         stash: scratch,
         bad: 0,
     };
-    ensure!(planted.fails()?, "the bad build passes");
-    objects.stash("bad")?;
-    planted.run(planted.workload.clean)?;
-    build.good()?;
     ensure!(!planted.fails()?, "the good build fails");
-    objects.stash("good")?;
+    planted.run(&format!("cp -al . {}", quote(scratch.join("good"))?))?;
 
     let bad = first_bad(objects.units.len(), |bad| {
         objects.swap(bad)?;
@@ -68,7 +70,7 @@ fn run(mut build: impl Build, planted: &Planted, scratch: &Path, jobs: u64) -> R
     let unit = &objects.units[bad - 1];
 
     let log = Log::new(&build.compile_and_link(unit, None)?);
-    let mut compiles = 2 * jobs + 1;
+    let mut compiles = jobs + 1;
     let number = first_bad(log.len(), |limit| {
         compiles += 1;
         build.compile_and_link(unit, Some(limit))?;
@@ -81,30 +83,21 @@ fn run(mut build: impl Build, planted: &Planted, scratch: &Path, jobs: u64) -> R
 /// The outputs in the tree: those of the first `bad` units are bad, and the rest good.
 struct Objects<'a> {
     units: Vec<Unit>,
+    tree: &'a Path,
+    /// Holds the tree as each build left it.
     stash: &'a Path,
     bad: usize,
 }
 
 impl Objects<'_> {
-    /// A unit's outputs, each with the place of its copy.
-    fn files(&self, unit: usize, side: &str) -> impl Iterator<Item = (&PathBuf, PathBuf)> {
-        let outputs = self.units[unit].outputs.iter().enumerate();
-        outputs.map(move |(i, output)| (output, self.stash.join(format!("{unit}.{i}.{side}"))))
-    }
-
-    fn stash(&self, side: &str) -> Result<()> {
-        for (output, copy) in (0..self.units.len()).flat_map(|unit| self.files(unit, side)) {
-            fs::copy(output, copy)?;
-        }
-        Ok(())
-    }
-
     fn swap(&mut self, bad: usize) -> Result<()> {
         let (changed, side) = match bad > self.bad {
             true => (self.bad..bad, "bad"),
             false => (bad..self.bad, "good"),
         };
-        for (output, copy) in changed.flat_map(|unit| self.files(unit, side)) {
+        for output in self.units[changed].iter().flat_map(|unit| &unit.outputs) {
+            let copy = self.stash.join(side).join(output.strip_prefix(self.tree)?);
+            fs::remove_file(output)?;
             fs::copy(copy, output)?;
         }
         self.bad = bad;

@@ -1,8 +1,12 @@
-//! Finds out which programs and libraries a test runs, by tracing one run of it.
+//! Finds out which programs, libraries and functions a test runs, by tracing one run of it.
 //!
 //! Tracing can change what a test does: a debugger or LeakSanitizer needs ptrace for itself, and a
 //! setuid program loses its privileges. So the traced run gives no verdict. If it shows nothing,
 //! every file that holds the jobs' code is taken to be tested.
+
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_breakpoints.rs")]
+mod breakpoints;
+mod maps;
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
@@ -18,17 +22,27 @@ use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 
 use crate::files;
+use breakpoints::Breakpoints;
+
+/// The signals that end a test which crashes or hangs.
+const FATAL: [i32; 7] = [
+    libc::SIGABRT,
+    libc::SIGBUS,
+    libc::SIGFPE,
+    libc::SIGILL,
+    libc::SIGSEGV,
+    libc::SIGTERM,
+    libc::SIGTRAP,
+];
 
 /// The files that one process had mapped.
 pub type Mapped = BTreeSet<PathBuf>;
 
-/// The command that runs `line` and lists what it runs in `list`.
-pub fn command(line: &str, list: &Path) -> Result<Command> {
+/// The command that runs `line` under [`trace`].
+pub fn command(line: &str, list: &Path, hints: Option<&PathBuf>) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
-    command
-        .arg("trace")
-        .arg(list)
-        .args(["--", "sh", "-c", line]);
+    command.arg("trace").arg(list).args(hints);
+    command.args(["--", "sh", "-c", line]);
     Ok(command)
 }
 
@@ -42,7 +56,8 @@ pub fn read(list: &Path) -> Result<Vec<Mapped>> {
 }
 
 /// Runs `words`, and appends a line to `list` for each distinct set of files that a process maps.
-pub fn trace(list: &Path, words: &[OsString]) -> Result<()> {
+/// At the end it writes what the functions did to `hints`.
+pub fn trace(list: &Path, hints: Option<&Path>, words: &[OsString]) -> Result<()> {
     let (program, args) = words.split_first().context("no command was given")?;
     let mut list = fs_err::File::create(list)?;
     // A test that hangs is sent SIGTERM, and what it had mapped is read as it exits.
@@ -69,6 +84,7 @@ pub fn trace(list: &Path, words: &[OsString]) -> Result<()> {
         }
         Ok(())
     };
+    let mut breakpoints = hints.map(|_| Breakpoints::default());
     // nix cannot name real-time signals, which threads use, so these two calls are libc's.
     loop {
         let mut status = 0;
@@ -76,7 +92,9 @@ pub fn trace(list: &Path, words: &[OsString]) -> Result<()> {
         let pid = unsafe { libc::waitpid(-1, &mut status, libc::__WALL) };
         if pid < 0 || (pid == first && !libc::WIFSTOPPED(status)) {
             // A server that the test started is still running.
-            return alive.into_iter().try_for_each(note);
+            alive.into_iter().try_for_each(note)?;
+            let hints = hints.zip(breakpoints);
+            return hints.map_or(Ok(()), |(path, it)| files::save(path, &it.into_hints()));
         }
         if !libc::WIFSTOPPED(status) {
             alive.remove(&pid);
@@ -88,8 +106,12 @@ pub fn trace(list: &Path, words: &[OsString]) -> Result<()> {
                 let _ = ptrace::setoptions(Pid::from_raw(pid), options);
                 0
             }
-            0 => libc::WSTOPSIG(status),
-            libc::PTRACE_EVENT_EXEC | libc::PTRACE_EVENT_EXIT => note(pid).map(|()| 0)?,
+            0 => pass_on(libc::WSTOPSIG(status), Pid::from_raw(pid), &mut breakpoints),
+            libc::PTRACE_EVENT_EXEC => {
+                breakpoints.as_mut().map(|it| it.arm(Pid::from_raw(pid)));
+                note(pid).map(|()| 0)?
+            }
+            libc::PTRACE_EVENT_EXIT => note(pid).map(|()| 0)?,
             _ => 0,
         };
         // SAFETY: this request reads no memory. It fails only if the process has been killed.
@@ -97,12 +119,21 @@ pub fn trace(list: &Path, words: &[OsString]) -> Result<()> {
     }
 }
 
+/// The signal that a thread goes on with: none, if it only came to a breakpoint.
+fn pass_on(signal: i32, pid: Pid, breakpoints: &mut Option<Breakpoints>) -> i32 {
+    if let Some(breakpoints) = breakpoints {
+        if signal == libc::SIGTRAP && breakpoints.step_over(pid).is_some() {
+            return 0;
+        }
+        if FATAL.contains(&signal) {
+            breakpoints.note_stack(pid);
+        }
+    }
+    signal
+}
+
 /// Any mapping counts, since an emulator does not map its guest's code as executable.
 fn mapped(pid: i32) -> Mapped {
-    let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    let paths = maps.split(|&byte| byte == b'\n').filter_map(|line| {
-        let path = &line[line.iter().position(|&byte| byte == b'/')?..];
-        Some(PathBuf::from(str::from_utf8(path).ok()?))
-    });
-    paths.collect()
+    let mappings = maps::of(Pid::from_raw(pid)).into_iter();
+    mappings.map(|mapping| mapping.path).collect()
 }

@@ -1,0 +1,398 @@
+//! Starts a search from a tree that is built already, with no first build.
+//!
+//! The tree's objects are the ordinary variants of jobs that are not known yet. The build is made to
+//! compile some of them again with everything off, which shows their jobs, and is the one compile
+//! that most of them need. Each original goes into the store. The objects whose functions the
+//! failing test ran come first, and more are taken in while switching them off is no cure.
+
+mod records;
+mod select;
+mod survey;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use shmbisect_client::{ModuleId, plan::Plan};
+use tracing::debug;
+
+pub use records::Outdated;
+pub use select::Scope;
+
+use super::disk::roots::{self, Roots};
+use super::disk::{aside, markers};
+use super::workspace::{Candidates, Request};
+use super::{Session, limits, unsearched};
+use crate::model::{Fidelity, Hints, ModuleState};
+use crate::tree::{FileKind, Jobs, Paths};
+use crate::{cache, files, folder::Folder, names};
+use select::Selector;
+use survey::{Producer, Survey};
+
+const LOG: &str = "discovery.log";
+
+/// Reasons for discovering jobs with an optimised build.
+pub const BUILD_FAILS: &str = "it is the build that fails";
+const IS_RUST: &str = "crates that were compiled unattached cannot be mixed with others";
+
+/// `session/discovery.json`: what is known of the failing test, and how far the search reaches.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Discovery {
+    /// Where an earlier search's jobs wrote.
+    pub folders: Paths,
+    /// The widest scope whose jobs have been looked for.
+    pub scope: Option<Scope>,
+    /// How many files a wider scope could take in.
+    pub left: usize,
+    /// Whether each job's all-off variant is its own command's work, so that a build with no
+    /// shortcut costs no more than any other.
+    pub is_exact: bool,
+    /// The ordinary modules of the discovered jobs, which earlier trials did not know of.
+    pub modules: BTreeMap<ModuleId, ModuleState>,
+    /// The records of those that were outlines, once their jobs have compiled.
+    records: BTreeMap<ModuleId, u64>,
+    /// The files that the build has been asked to make again.
+    tried: Paths,
+    /// How long those builds took.
+    pub seconds: f64,
+    /// The files that the build made otherwise than they were, which changed a verdict.
+    pub outdated: Option<String>,
+}
+
+fn path(folder: &Folder, name: &str) -> PathBuf {
+    folder.session().join(name).with_extension("json")
+}
+
+impl Discovery {
+    pub fn load(folder: &Folder) -> Result<(Self, Hints)> {
+        let advice = "cannot resume; run `shmbisect reset`";
+        let discovery = files::load(&path(folder, "discovery")).context(advice)?;
+        let hints = files::load(&path(folder, "hints")).context(advice)?;
+        Ok((discovery.unwrap_or_default(), hints.unwrap_or_default()))
+    }
+
+    pub fn save(&self, folder: &Folder) -> Result<()> {
+        files::save_durably(&path(folder, "discovery"), self)
+    }
+
+    pub fn save_hints(hints: &Hints, folder: &Folder) -> Result<()> {
+        files::save_durably(&path(folder, "hints"), hints)
+    }
+}
+
+impl Session {
+    /// Whether jobs are to be discovered, and none has been looked for yet.
+    pub(super) fn awaits_discovery(&self) -> bool {
+        self.setup().discovers() && self.discovery.scope.is_none()
+    }
+
+    /// Takes the next scope into the search. False if that brings no new job, and nor does any wider.
+    pub(super) fn widen(&mut self) -> Result<bool> {
+        let is_first = self.awaits_discovery();
+        let mut has_new = false;
+        while self.setup().discovers() && !has_new {
+            let scope = match self.discovery.scope {
+                None => Scope::Ran,
+                Some(scope)
+                    if self.discovery.left > 0
+                        && let Some(wider) = scope.wider() =>
+                {
+                    wider
+                }
+                Some(_) => break,
+            };
+            has_new = self.discover(scope, self.build_is_test().then_some(BUILD_FAILS))?;
+            // The first build may have compiled all that the test runs.
+            if is_first && self.has_suspects() {
+                break;
+            }
+        }
+        if is_first || has_new {
+            self.require_attached()?;
+            self.commit_start()?;
+            self.announce_unsearched();
+        }
+        Ok(has_new)
+    }
+
+    /// Has the build make the files of `scope` again, and says whether that showed a new job. They
+    /// are compiled unoptimised, unless there is a reason `why_ordinary`.
+    pub(super) fn discover(
+        &mut self,
+        mut scope: Scope,
+        why_ordinary: Option<&str>,
+    ) -> Result<bool> {
+        self.workspace.close_build()?;
+        self.progress.activity("Reading the tree's objects");
+        let (known, started) = (self.compiling_jobs(), Instant::now());
+        let mut surveyed = None;
+        // A job can lead to a folder that was not known to be the build's.
+        while let roots = self.discovery_roots()
+            && surveyed.as_ref() != Some(&roots)
+        {
+            scope = self.discover_in(&roots, scope, why_ordinary)?;
+            surveyed = Some(roots);
+            if self.compiling_jobs().is_empty() {
+                let tested = self.workspace.state.watched.iter().flatten();
+                (self.discovery.folders).extend(tested.filter_map(|it| roots::build_folder(it)));
+            }
+        }
+        self.discovery.scope = self.discovery.scope.max(Some(scope));
+        self.discovery.seconds += started.elapsed().as_secs_f64();
+        self.discovery.save(&self.workspace.folder)?;
+        Ok(!self.compiling_jobs().is_subset(&known))
+    }
+
+    fn compiling_jobs(&self) -> Jobs {
+        let modules = self.workspace.state.tree.modules();
+        modules.map(|module| module.info.job).collect()
+    }
+
+    fn discovery_roots(&self) -> Roots {
+        let state = &self.workspace.state;
+        Roots::with(&state.setup.root, &state.tree, &self.discovery.folders)
+    }
+
+    /// Gives the scope that it took, which is wider than `scope` if the test could not be watched.
+    fn discover_in(
+        &mut self,
+        roots: &Roots,
+        scope: Scope,
+        why_ordinary: Option<&str>,
+    ) -> Result<Scope> {
+        let state = &mut self.workspace.state;
+        let tested = Paths::from_iter(state.watched.iter().flatten().cloned());
+        let survey = Survey::of(roots, tested, &state.tree, &state.owners);
+        let stamps = survey.others.iter();
+        (state.stamps).extend(
+            stamps
+                .filter(|it| markers::is_external_build_stamp(it))
+                .cloned(),
+        );
+        let is_built = |path: &Path| state.tree.knows(path);
+        let selector = Selector::new(&survey, &self.hints, &state.setup.only, is_built);
+        let scope = scope.max(selector.narrowest());
+        let chosen = &selector.files(scope) - &self.discovery.tried;
+        let tried = &self.discovery.tried | &chosen;
+        let left = (&selector.files(Scope::All) - &tried).len();
+        state.tree.set_undiscovered(selector.undiscovered(&tried));
+        if !chosen.is_empty() {
+            debug!("to discover their jobs, the build is to make these again: {chosen:?}");
+            let is_rust = chosen
+                .iter()
+                .any(|it| survey.files[it].is_by(Producer::Rustc));
+            let why_ordinary = why_ordinary.or(is_rust.then_some(IS_RUST));
+            self.announce_discovery(&survey, &chosen, scope, left, why_ordinary);
+            self.make_again(&survey, &selector, &chosen, why_ordinary.is_some())?;
+        }
+        (self.discovery.tried, self.discovery.left) = (tried, left);
+        Ok(scope)
+    }
+
+    fn announce_discovery(
+        &mut self,
+        survey: &Survey,
+        chosen: &Paths,
+        scope: Scope,
+        left: usize,
+        why_ordinary: Option<&str>,
+    ) {
+        let objects = chosen.iter().filter(|it| !survey.files[*it].is_program());
+        let count = match objects.count() as u64 {
+            // Programs are linked again in any case.
+            0 if self.has_suspects() => return,
+            0 => names::count(chosen.len() as u64, "program"),
+            objects => names::count(objects, "file"),
+        };
+        let which = match (scope, self.discovery.scope) {
+            _ if !self.setup().only.is_everything() => format!("{count} that --only may cover"),
+            (Scope::Ran, _) => {
+                format!("{count} whose code the test ran, and leaving {left} as built")
+            }
+            (Scope::Linked, None) => {
+                format!(
+                    "{count} of the tested programs, since their functions could not be watched"
+                )
+            }
+            (Scope::All, None) if why_ordinary.is_some() => count,
+            (Scope::All, None) => format!("{count}, since what the test runs could not be seen"),
+            (Scope::Linked, Some(_)) => {
+                format!("{count} more, which the tested programs also hold")
+            }
+            (Scope::All, Some(_)) => format!("{count} more, from the rest of the tree"),
+        };
+        let line = match why_ordinary {
+            None => format!("Compiling, unoptimised, {which}."),
+            Some(why) => format!("Compiling {which}. This is an optimised build, because {why}."),
+        };
+        self.progress.say(&line);
+        self.progress.activity("Compiling");
+    }
+
+    /// Runs the builds that discover the jobs of `chosen`, and takes in what those files were.
+    fn make_again(
+        &mut self,
+        survey: &Survey,
+        selector: &Selector,
+        chosen: &Paths,
+        is_ordinary: bool,
+    ) -> Result<()> {
+        let (pins, off) = (self.setup().pins.clone(), self.search_options().nothing());
+        let known = self.compiling_jobs();
+        let objects = chosen
+            .iter()
+            .filter(|it| survey.files[*it].content.kind == FileKind::Object);
+        let objects = Paths::from_iter(objects.cloned());
+        for path in &objects {
+            files::copy(path, &self.original(path))?;
+        }
+
+        self.workspace.set_candidates(Candidates::new(chosen)?);
+        let mut plan = if is_ordinary { &pins } else { &off };
+        let mut adopted = Jobs::new();
+        let built = self.build_candidates(survey, &mut plan, &pins, &mut adopted);
+        let closed = match built {
+            Ok(_) => self.workspace.close_build(),
+            Err(_) => self.workspace.abandon_build(),
+        };
+        let waiting = self.workspace.waiting_candidates();
+        self.workspace.set_candidates(Candidates::default());
+        for path in &objects {
+            // A compiler that fails deletes its output.
+            match path.exists() || built.as_ref().is_ok_and(|&passed| passed) {
+                true => fs_err::remove_file(self.original(path))?,
+                false => aside::relocate(&self.original(path), path)?,
+            }
+        }
+        closed?;
+        if !built? && self.log.symptom().is_some() && !self.build_is_test() {
+            bail!(
+                "the build fails when it makes the tree's objects again; mend it, or add --clean:\n{}",
+                self.tail(LOG)
+            );
+        }
+        self.workspace.state.not_remade.extend(waiting);
+        // The files whose times were put back must not seem to be the next build's work.
+        files::next_tick();
+
+        self.admit_holders(survey, selector, plan)?;
+        self.note_modules(survey, &known, &adopted)
+    }
+
+    /// Where a copy of an object is kept until its job is known.
+    fn original(&self, path: &Path) -> PathBuf {
+        let name = format!("original-{:016x}", files::hash(&path));
+        self.workspace.folder.work().join(name)
+    }
+
+    /// Builds, more cautiously after each failure, and says whether the last build passed.
+    fn build_candidates<'p>(
+        &mut self,
+        survey: &Survey,
+        plan: &mut &'p Plan,
+        ordinary: &'p Plan,
+        adopted: &mut Jobs,
+    ) -> Result<bool> {
+        let mut may_move = true;
+        loop {
+            let passed = self.build_and_close(plan, false)?;
+            let mut waiting = self.workspace.waiting_candidates();
+            let is_compiled = |path: &PathBuf| !survey.files[path].is_program();
+            let has_jobs = !self.compiling_jobs().is_empty();
+            if passed
+                && self.setup().test.is_some()
+                && (!has_jobs || waiting.iter().any(is_compiled))
+            {
+                // It may be the test that compiles them, as `cargo test` does.
+                self.build_and_close(plan, true)?;
+                waiting = self.workspace.waiting_candidates();
+            }
+            self.adopt(adopted)?;
+
+            if !passed && *plan != ordinary {
+                self.progress.say("The build fails with those unoptimised, so the rest of them are compiled as usual.");
+                *plan = ordinary;
+            } else if !passed && self.workspace.moves_candidates() && !self.build_is_test() {
+                may_move = false;
+                self.workspace.move_candidates(Paths::new());
+            } else if passed
+                && self.compiling_jobs().is_empty()
+                && !waiting.is_empty()
+                && std::mem::take(&mut may_move)
+            {
+                debug!("the build does not go by times, so the files are moved aside");
+                self.workspace.move_candidates(waiting);
+            } else {
+                return Ok(passed);
+            }
+        }
+    }
+
+    /// Builds under `plan` and says whether that passed. The test's run gives no verdict.
+    fn build_and_close(&mut self, plan: &Plan, runs_test: bool) -> Result<bool> {
+        let request = Request {
+            fidelity: Fidelity::Rerun,
+            ..Request::strict(plan)
+        };
+        self.is_discovering = true;
+        let built = self.build(request, LOG);
+        self.is_discovering = false;
+        let built = built?;
+        if let Some(proof) = built.as_ref().ok().filter(|_| runs_test) {
+            let limit = limits::test(self.setup(), &self.log);
+            (self.workspace).test(proof, limit.unwrap_or(limits::FIRST_TEST), LOG)?;
+        }
+        self.workspace.close_build()?;
+        Ok(built.is_ok())
+    }
+
+    /// Stores the original object of each job that has run under a plan, and notes the job.
+    fn adopt(&mut self, adopted: &mut Jobs) -> Result<()> {
+        let (state, folder) = (&self.workspace.state, &self.workspace.folder);
+        let planned = state
+            .tree
+            .jobs()
+            .filter(|job| job.is_current() && job.is_planned());
+        for result in planned.map(|job| &job.result) {
+            let original = result.stored.first().map(|path| self.original(path));
+            if let Some(original) = original.filter(|it| it.exists() && !state.setup.no_shortcuts)
+                && !adopted.contains(&result.job)
+                && cache::adopt(folder, result, &original, state.started)?
+            {
+                debug!(
+                    "{} has the tree's own object as its ordinary one",
+                    result.name
+                );
+                adopted.insert(result.job);
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds the older files that hold the new jobs' code, and has the build bring them up to date.
+    fn admit_holders(&mut self, survey: &Survey, selector: &Selector, plan: &Plan) -> Result<()> {
+        self.workspace.admit_watched()?;
+        let tree = &self.workspace.state.tree;
+        let (replaced, unchanged) = (survey.files.keys().cloned()).partition(|it| tree.knows(it));
+        let holders = selector.holders(&replaced, &unchanged);
+        let (state, has_holders) = (&mut self.workspace.state, !holders.is_empty());
+        state.tree.admit(holders);
+        state.tree.note_tested(survey.tested.iter().cloned());
+        if has_holders
+            || state
+                .tree
+                .verify(Request::strict(plan).goal())
+                .is_err_and(|it| !it.files.is_empty())
+        {
+            self.build_and_close(plan, false)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn announce_unsearched(&mut self) {
+        let unsearched = unsearched::find(&mut self.workspace, false);
+        unsearched::describe(&unsearched).for_each(|line| self.progress.say(&line));
+    }
+}

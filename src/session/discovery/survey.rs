@@ -1,0 +1,143 @@
+//! Reads the code files that the tree has, and that no job of this search wrote.
+
+use std::collections::{BTreeMap, HashSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use shmbisect_client::stable_symbol;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::session::disk::content::{self, Owners};
+use crate::session::disk::symbols::{self, Symbols};
+use crate::session::disk::{markers, roots::Roots, walk};
+use crate::tree::{Content, FileKind, Paths, Tree};
+
+/// Only these, shared libraries and executables are opened: most of a tree is source.
+const EXTENSIONS: [&str; 10] = [
+    "a", "bc", "dll", "exe", "lo", "o", "obj", "os", "rlib", "wasm",
+];
+
+/// Stands for a symbol's name. A large tree has millions.
+pub type Name = u64;
+
+pub fn name(symbol: &str) -> Name {
+    xxh3_64(stable_symbol(symbol).as_bytes())
+}
+
+/// Which compiler made some code, as far as it says.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Producer {
+    Gcc,
+    Rustc,
+    #[default]
+    Other,
+}
+
+/// What an object, a member of a library, or a program defines.
+#[derive(Default)]
+pub struct Code {
+    pub hash: u64,
+    /// Its functions, each with its size.
+    pub functions: HashSet<(Name, u64)>,
+    /// Its global functions and data that no other object can define, less `main`. Of a program, all
+    /// its symbols.
+    pub names: HashSet<Name>,
+    pub sources: Vec<String>,
+    pub producer: Producer,
+    /// False for bitcode, and for what is stripped.
+    pub has_symbols: bool,
+}
+
+/// One code file.
+pub struct Existing {
+    pub content: Content,
+    pub parts: Vec<Code>,
+    /// Whether it is in a folder of the build's, and this user's to have made again.
+    pub is_in_tree: bool,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    pub files: BTreeMap<PathBuf, Existing>,
+    /// The programs and libraries that the test ran. They are among `files` wherever they are.
+    pub tested: Paths,
+    /// Every other file below the roots.
+    pub others: Vec<PathBuf>,
+}
+
+impl Survey {
+    pub fn of(roots: &Roots, tested: Paths, tree: &Tree, owners: &Owners) -> Self {
+        let mut survey = Self::default();
+        let mut paths = Paths::from_iter(walk::written(roots, SystemTime::UNIX_EPOCH));
+        paths.retain(|path| !tree.knows(path));
+        for path in &paths | &tested {
+            let is_tested = tested.contains(&path);
+            let content =
+                (is_tested || may_be_code(&path)).then(|| content::read(&path, owners, false));
+            let Some(content) = content.flatten() else {
+                survey.others.push(path);
+                continue;
+            };
+            let existing = Existing {
+                parts: parts(&path, content.kind),
+                is_in_tree: paths.contains(&path) && markers::may_backdate(&path),
+                content,
+            };
+            survey.tested.extend(is_tested.then(|| path.clone()));
+            survey.files.insert(path, existing);
+        }
+        survey
+    }
+}
+
+impl Existing {
+    pub fn is_program(&self) -> bool {
+        self.content.kind == FileKind::Program
+    }
+
+    pub fn is_by(&self, producer: Producer) -> bool {
+        self.parts.iter().any(|part| part.producer == producer)
+    }
+}
+
+impl Code {
+    /// Whether this object's code is in the program.
+    pub fn is_linked_into(&self, program: &Self) -> bool {
+        // Every program has a `main`, and many objects have the same inline functions.
+        let is_own =
+            |(function, _): &&(Name, u64)| self.names.is_empty() || *function == name("main");
+        self.names.iter().any(|it| program.names.contains(it))
+            || (self.functions.iter().filter(is_own)).any(|it| program.functions.contains(it))
+    }
+}
+
+fn may_be_code(path: &Path) -> bool {
+    (path.extension()).is_some_and(|extension| EXTENSIONS.iter().any(|it| extension == *it))
+        || (path.file_name()).is_some_and(|name| name.to_string_lossy().contains(".so"))
+        || path.metadata().is_ok_and(|found| found.mode() & 0o111 != 0)
+}
+
+fn parts(path: &Path, kind: FileKind) -> Vec<Code> {
+    let bytes = std::fs::read(path).unwrap_or_default();
+    let code = |bytes: &[u8]| {
+        let symbols = Symbols::of(bytes).unwrap_or_default();
+        let functions = symbols.exported.iter().filter(|it| *it != "main");
+        let others = symbols.others.iter().chain(&symbols.other_data);
+        let names = (functions.chain(&symbols.exported_data))
+            .chain(others.filter(|_| kind == FileKind::Program));
+        Code {
+            hash: xxh3_64(bytes),
+            functions: (symbols.sizes.iter().map(|(it, size)| (name(it), *size))).collect(),
+            names: names.map(|it| name(it)).collect(),
+            producer: match symbols.is_by_gcc() {
+                true => Producer::Gcc,
+                false if symbols.producers.contains("rustc") => Producer::Rustc,
+                false => Producer::Other,
+            },
+            has_symbols: symbols.is_complete,
+            sources: symbols.sources,
+        }
+    };
+    symbols::objects(&bytes).into_iter().map(code).collect()
+}

@@ -1,0 +1,71 @@
+//! Files from before the search that the build is asked to make again, so that their jobs show.
+//!
+//! Nothing says yet that the build can make them. So they are only made to look old, which harms
+//! nothing if they are prebuilt. They are moved aside just where the build tool ignores times.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::Result;
+
+use super::Workspace;
+use crate::files;
+use crate::session::disk::roots::is_in_cargo_folder;
+use crate::tree::Paths;
+
+/// Changes when a file is made again, and not when its time is changed and put back.
+pub type Version = Option<(u64, SystemTime)>;
+
+#[derive(Default)]
+pub struct Candidates {
+    versions: BTreeMap<PathBuf, Version>,
+    /// Those that are moved.
+    pub moved: Paths,
+}
+
+impl Candidates {
+    pub fn new(paths: &Paths) -> Result<Self> {
+        let mut candidates = Self::default();
+        for path in paths {
+            // Cargo does not look at the times of what it makes.
+            if is_in_cargo_folder(path) {
+                candidates.moved.insert(path.clone());
+            } else if fs_err::metadata(path)?.nlink() > 1 {
+                // The other names would keep the old time once this one is made again.
+                files::copy(path, path)?;
+            }
+            candidates.versions.insert(path.clone(), files::stamp(path));
+        }
+        Ok(candidates)
+    }
+
+    fn is_as_it_was(&self, path: &Path) -> bool {
+        self.versions.get(path) == Some(&files::stamp(path))
+    }
+}
+
+impl Workspace {
+    /// The candidates that the build has not made again. No build may be open.
+    pub fn waiting_candidates(&self) -> Paths {
+        let is_waiting =
+            |path: &&PathBuf| self.candidates.is_as_it_was(path) && !self.state.tree.knows(path);
+        let paths = self.candidates.versions.keys();
+        paths.filter(is_waiting).cloned().collect()
+    }
+
+    /// Has the builds from here on make these files again, if they can.
+    pub fn set_candidates(&mut self, candidates: Candidates) {
+        (self.candidates, self.is_built) = (candidates, false);
+    }
+
+    /// Changes which of the candidates are moved.
+    pub fn move_candidates(&mut self, moved: Paths) {
+        (self.candidates.moved, self.is_built) = (moved, false);
+    }
+
+    pub fn moves_candidates(&self) -> bool {
+        !self.candidates.moved.is_empty()
+    }
+}
