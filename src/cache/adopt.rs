@@ -1,25 +1,24 @@
 //! Makes an object that the tree had before the search its job's ordinary variant.
 
 use std::path::Path;
-use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::{CacheEntry, Variant};
+use super::{CacheEntry, Input, Variant};
 use crate::folder::Folder;
 use crate::model::{JobResult, ModuleState};
 
 /// Adds the `original` object of a job that has just run under a plan. The job's other outputs, such
-/// as its dependency file, do not depend on the plan. False if it has read a file that was written
-/// since the search `started`, from which the original cannot have been made.
+/// as its dependency file, do not depend on the plan. False unless each file that it read
+/// `is_as_before` the search, for the original cannot have been made from any other.
 pub fn adopt(
     folder: &Folder,
     result: &JobResult,
     original: &Path,
-    started: SystemTime,
+    is_as_before: impl Fn(&Input) -> bool,
 ) -> Result<bool> {
     let entry = CacheEntry::open_as_it_is(folder, result.command)?;
-    let is_steady = (entry.index.inputs.files.iter()).all(|input| input.modified < started);
+    let is_steady = entry.index.inputs.files.iter().all(is_as_before);
     let Some(planned) = entry.index.variants.first().filter(|_| is_steady) else {
         return Ok(false);
     };

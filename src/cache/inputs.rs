@@ -24,7 +24,8 @@ pub struct Input {
     /// When it was last written.
     pub modified: SystemTime,
     stamp: Stamp,
-    hash: u64,
+    /// Of its contents.
+    pub hash: u64,
 }
 
 impl Input {

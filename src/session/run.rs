@@ -257,7 +257,11 @@ impl Session {
         let setup = self.setup().clone();
         self.workspace.close_build()?;
         let needs_all = finding.outcome == Outcome::FailsUnoptimised;
-        let unsearched = unsearched::find(&mut self.workspace, needs_all);
+        let unsearched = match finding.outcome {
+            // With no failure, no job was looked for.
+            Outcome::NeverFails if self.awaits_discovery() => Vec::new(),
+            _ => unsearched::find(&mut self.workspace, needs_all),
+        };
         let (mut evidence, mut notes) = (Evidence::default(), self.notes(&finding));
         if !setup.quick && setup.build.is_some() {
             self.progress.leave_search();

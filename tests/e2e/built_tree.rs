@@ -162,6 +162,7 @@ fn libraries_copies_and_missing_dependencies() {
          CFLAGS += -fPIC",
     );
     finds(&project, "bin/app");
+    assert_eq!(compiles(&project, "idle0.c"), 0);
     assert_eq!(project.report()["unsearched"], json!([]));
 }
 

@@ -65,6 +65,11 @@ fn a_built_workspace_needs_no_clean() {
         project.sh("cargo build --release && cargo test --release --no-run && cp target/release/app ordinary");
         project.sh(&format!("shmbisect run --quick {commands}"));
         assert_found(&project);
+        let log = project.read("shmbisect.out/logs/debug.log");
+        assert!(
+            log.contains("parts/src/lib.rs has the tree's own object"),
+            "{log}"
+        );
         project.sh("cargo build --release && cmp ordinary target/release/app");
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::plan::Pattern;
 
-use super::survey::{Code, Existing, Name, Producer, Survey, name};
+use super::survey::{Code, Existing, Name, Survey, name};
 use crate::model::{Hints, Only};
 use crate::tree::{FileKind, Holder, Paths};
 
@@ -102,18 +102,13 @@ impl<'s> Selector<'s> {
 
     /// The files that the build must make again for the jobs of `scope` to show.
     pub fn files(&self, scope: Scope) -> Paths {
-        let is_chosen = |(path, file): &(&PathBuf, &Existing)| {
-            // A library's members are compiled again if their own files are.
-            let is_alone = |part: &&Code| {
-                file.content.kind != FileKind::Archive || !self.loose.contains(&part.hash)
-            };
-            let mut parts = file.parts.iter().filter(|it| it.producer != Producer::Gcc);
+        let is_chosen = |(path, file): &(&PathBuf, &'s Existing)| {
+            let mut parts = self.own_parts(file).filter(|it| !it.is_by_gcc);
             match file.is_program() {
                 _ if !file.is_in_tree => false,
                 // One command may compile and link it, with no object in between.
                 true => parts.next().is_some() && (scope == Scope::All || self.is_tested(file)),
-                false => (parts.filter(is_alone))
-                    .any(|part| self.is_in(scope, part) && self.is_suspected(path, part)),
+                false => parts.any(|part| self.is_in(scope, part) && self.is_suspected(path, part)),
             }
         };
         let chosen = self.survey.files.iter().filter(is_chosen);
@@ -128,7 +123,9 @@ impl<'s> Selector<'s> {
                 file.content.kind == FileKind::Object || !file.parts.iter().any(is_loose);
             file.is_in_tree
                 && is_whole
-                && !(file.is_program() || file.is_by(Producer::Gcc) || tried.contains(*path))
+                && !(file.is_program()
+                    || file.parts.iter().any(|it| it.is_by_gcc)
+                    || tried.contains(*path))
         };
         let left = self.survey.files.iter().filter(is_left);
         left.map(|(path, it)| (path.clone(), it.content.hash))
@@ -140,7 +137,7 @@ impl<'s> Selector<'s> {
         let files = &self.survey.files;
         let (programs, objects): (Vec<_>, Vec<_>) =
             (replaced.iter().map(|path| &files[path])).partition(|file| file.is_program());
-        let objects = Vec::from_iter(objects.iter().flat_map(|file| &file.parts));
+        let objects = Vec::from_iter(objects.iter().flat_map(|file| self.own_parts(file)));
         let hashes = HashSet::<_>::from_iter(objects.iter().map(|object| object.hash));
         let relinked = HashSet::<_>::from_iter(programs.iter().map(|it| it.content.code));
         let holds_any = |program: &Code| objects.iter().any(|it| it.is_linked_into(program));
@@ -171,6 +168,12 @@ impl<'s> Selector<'s> {
         unchanged.iter().filter_map(holder).collect()
     }
 
+    /// A file's parts, less the members of a library that have files of their own.
+    fn own_parts(&self, file: &'s Existing) -> impl Iterator<Item = &'s Code> {
+        let is_library = file.content.kind == FileKind::Archive;
+        (file.parts.iter()).filter(move |it| !is_library || !self.loose.contains(&it.hash))
+    }
+
     fn is_tested(&self, program: &Existing) -> bool {
         (self.subjects.iter()).any(|subject| subject.code == program.content.code)
     }
@@ -183,8 +186,7 @@ impl<'s> Selector<'s> {
             (subject.symbols).is_none_or(|program| object.is_linked_into(program))
                 && (scope == Scope::Linked || !subject.is_watched || ran())
         };
-        let is_bitcode = !object.has_symbols && object.producer == Producer::Other;
-        scope == Scope::All || is_bitcode || self.subjects.iter().any(is_in)
+        scope == Scope::All || object.is_opaque || self.subjects.iter().any(is_in)
     }
 
     /// Whether `--only` may cover an object. Objects name their sources without the folders.

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use shmbisect_client::stable_symbol;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::files;
 use crate::session::disk::content::{self, Owners};
 use crate::session::disk::symbols::{self, Symbols};
 use crate::session::disk::{markers, roots::Roots, walk};
@@ -25,15 +26,6 @@ pub fn name(symbol: &str) -> Name {
     xxh3_64(stable_symbol(symbol).as_bytes())
 }
 
-/// Which compiler made some code, as far as it says.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Producer {
-    Gcc,
-    Rustc,
-    #[default]
-    Other,
-}
-
 /// What an object, a member of a library, or a program defines.
 #[derive(Default)]
 pub struct Code {
@@ -44,8 +36,10 @@ pub struct Code {
     /// its symbols.
     pub names: HashSet<Name>,
     pub sources: Vec<String>,
-    pub producer: Producer,
-    /// False for bitcode, and for what is stripped.
+    pub is_by_gcc: bool,
+    /// Whether it is in a format whose symbols cannot be read, as bitcode is.
+    pub is_opaque: bool,
+    /// Whether it has all its symbols.
     pub has_symbols: bool,
 }
 
@@ -62,6 +56,8 @@ pub struct Survey {
     pub files: BTreeMap<PathBuf, Existing>,
     /// The programs and libraries that the test ran. They are among `files` wherever they are.
     pub tested: Paths,
+    /// The hashes of the crates' metadata, which one job writes and others read.
+    pub metadata: BTreeMap<PathBuf, u64>,
     /// Every other file below the roots.
     pub others: Vec<PathBuf>,
 }
@@ -76,6 +72,9 @@ impl Survey {
             let content =
                 (is_tested || may_be_code(&path)).then(|| content::read(&path, owners, false));
             let Some(content) = content.flatten() else {
+                if path.extension().is_some_and(|it| it == "rmeta") {
+                    (survey.metadata).extend(files::hash_file(&path).map(|it| (path.clone(), it)));
+                }
                 survey.others.push(path);
                 continue;
             };
@@ -94,10 +93,6 @@ impl Survey {
 impl Existing {
     pub fn is_program(&self) -> bool {
         self.content.kind == FileKind::Program
-    }
-
-    pub fn is_by(&self, producer: Producer) -> bool {
-        self.parts.iter().any(|part| part.producer == producer)
     }
 }
 
@@ -121,7 +116,8 @@ fn may_be_code(path: &Path) -> bool {
 fn parts(path: &Path, kind: FileKind) -> Vec<Code> {
     let bytes = std::fs::read(path).unwrap_or_default();
     let code = |bytes: &[u8]| {
-        let symbols = Symbols::of(bytes).unwrap_or_default();
+        let symbols = Symbols::of(bytes);
+        let (is_opaque, symbols) = (symbols.is_none(), symbols.unwrap_or_default());
         let functions = symbols.exported.iter().filter(|it| *it != "main");
         let others = symbols.others.iter().chain(&symbols.other_data);
         let names = (functions.chain(&symbols.exported_data))
@@ -130,11 +126,8 @@ fn parts(path: &Path, kind: FileKind) -> Vec<Code> {
             hash: xxh3_64(bytes),
             functions: (symbols.sizes.iter().map(|(it, size)| (name(it), *size))).collect(),
             names: names.map(|it| name(it)).collect(),
-            producer: match symbols.is_by_gcc() {
-                true => Producer::Gcc,
-                false if symbols.producers.contains("rustc") => Producer::Rustc,
-                false => Producer::Other,
-            },
+            is_by_gcc: symbols.is_by_gcc(),
+            is_opaque,
             has_symbols: symbols.is_complete,
             sources: symbols.sources,
         }

@@ -16,31 +16,19 @@ use crate::session::disk::roots::is_in_cargo_folder;
 use crate::tree::Paths;
 
 /// Changes when a file is made again, and not when its time is changed and put back.
-pub type Version = Option<(u64, SystemTime)>;
+type Version = Option<(u64, SystemTime)>;
 
 #[derive(Default)]
 pub struct Candidates {
     versions: BTreeMap<PathBuf, Version>,
     /// Those that are moved.
     pub moved: Paths,
+    /// A name of our own for each that has several. Once the build has replaced such a file, its
+    /// other names get their time back through this one.
+    pub links: Paths,
 }
 
 impl Candidates {
-    pub fn new(paths: &Paths) -> Result<Self> {
-        let mut candidates = Self::default();
-        for path in paths {
-            // Cargo does not look at the times of what it makes.
-            if is_in_cargo_folder(path) {
-                candidates.moved.insert(path.clone());
-            } else if fs_err::metadata(path)?.nlink() > 1 {
-                // The other names would keep the old time once this one is made again.
-                files::copy(path, path)?;
-            }
-            candidates.versions.insert(path.clone(), files::stamp(path));
-        }
-        Ok(candidates)
-    }
-
     fn is_as_it_was(&self, path: &Path) -> bool {
         self.versions.get(path) == Some(&files::stamp(path))
     }
@@ -56,8 +44,24 @@ impl Workspace {
     }
 
     /// Has the builds from here on make these files again, if they can.
-    pub fn set_candidates(&mut self, candidates: Candidates) {
-        (self.candidates, self.is_built) = (candidates, false);
+    pub fn set_candidates(&mut self, paths: &Paths) -> Result<()> {
+        let old = std::mem::take(&mut self.candidates);
+        old.links.iter().try_for_each(fs_err::remove_file)?;
+        let candidates = &mut self.candidates;
+        for path in paths {
+            let link = (self.folder.work()).join(format!("link-{:016x}", files::hash(path)));
+            files::if_present(fs_err::remove_file(&link))?;
+            // Cargo does not look at the times of what it makes.
+            if is_in_cargo_folder(path) {
+                candidates.moved.insert(path.clone());
+            } else if fs_err::metadata(path)?.nlink() > 1 && std::fs::hard_link(path, &link).is_ok()
+            {
+                candidates.links.insert(link);
+            }
+            candidates.versions.insert(path.clone(), files::stamp(path));
+        }
+        self.is_built &= paths.is_empty();
+        Ok(())
     }
 
     /// Changes which of the candidates are moved.

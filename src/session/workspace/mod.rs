@@ -15,7 +15,6 @@ use anyhow::{Result, ensure};
 use shmbisect_client::{plan::Plan, region::Place, region::Region};
 
 pub use build::{BuildOptions, Request};
-pub use candidates::Candidates;
 pub use commands::{FolderMoved, tail};
 pub use open_build::OpenBuild;
 pub use test::TestRun;
@@ -28,6 +27,7 @@ use crate::folder::Folder;
 use crate::process::Supervisor;
 use crate::tree::Author;
 use crate::{attach, files};
+use candidates::Candidates;
 
 pub struct Workspace {
     /// The output folder that the user knows.

@@ -131,7 +131,13 @@ impl Workspace {
         self.keep_ordinary_programs(stale);
         let waiting = self.waiting_candidates();
         let moved = stale | &(&waiting & &self.candidates.moved);
-        let markers = &self.markers_of(&(stale | &waiting)) | &(&waiting - &moved);
+        let mut markers = self.markers_of(&(stale | &waiting));
+        markers.extend(
+            waiting
+                .difference(&moved)
+                .chain(&self.candidates.links)
+                .cloned(),
+        );
         aside::set(
             &self.folder,
             &ticket.root,
