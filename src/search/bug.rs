@@ -9,6 +9,7 @@ use super::{
     ModuleSummary, Range, Result, Role, Search, Stop, Task, Verdict,
     boundary::probes,
     confirm::{BAD_RUNS, ConfirmedCulprit, FailingBuild},
+    functions::LARGE_MODULE,
     modules::Required,
     steps::Steps,
 };
@@ -157,12 +158,14 @@ impl Search<'_> {
         let is_outline = |it: &ModuleSummary| it.info.id == module.id && it.is_outline;
         let has_outline = earlier.is_empty() && self.modules(&trial)?.iter().any(is_outline);
         // Optimising the whole of a large module, only to record it, may cost more than its search.
+        let mut has_tried_functions = false;
         if has_outline {
             let failing = FailingBuild {
                 context: context.clone(),
                 on: on.clone(),
                 steps: Steps::outline(self.judge.runner.outline(&trial, module.id)?),
             };
+            has_tried_functions = failing.steps.entries.len() >= LARGE_MODULE;
             if let Some(failing) = self.find_function(&failing, alone)? {
                 return self.find_action(&failing);
             }
@@ -172,7 +175,10 @@ impl Search<'_> {
         let failing = self
             .without_blamed_copies(&failing, earlier)?
             .unwrap_or(failing);
-        let failing = self.find_function(&failing, alone)?.unwrap_or(failing);
+        let failing = match has_tried_functions {
+            true => failing,
+            false => self.find_function(&failing, alone)?.unwrap_or(failing),
+        };
         self.find_action(&failing)
     }
 

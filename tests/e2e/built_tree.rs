@@ -158,7 +158,7 @@ fn libraries_copies_and_missing_dependencies() {
         "bin/app: | app ; mkdir -p bin && cp app $@ && strip $@\n\
          app: main.o libs.so ; $(CC) main.o ./libs.so -o $@\n\
          libs.so: | libv.a ; $(CC) -shared -Wl,--whole-archive libv.a -Wl,--no-whole-archive -o $@\n\
-         libv.a: | victim.o idle0.o idle1.o ; ar rcsD $@ $|\n\
+         libv.a: victim.o idle0.o idle1.o ; ar rcsD $@ $^\n\
          CFLAGS += -fPIC",
     );
     finds(&project, "bin/app");

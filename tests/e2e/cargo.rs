@@ -116,10 +116,10 @@ fn a_library_resumes_from_bitcode() {
             .map(|line| serde_json::from_str::<Value>(line).unwrap());
         let (confirming, others): (Vec<_>, _) =
             trials.partition(|trial| trial["task"] == "confirm");
-        let parses = project.sh("grep -l parsed shmbisect.out/logs/trial-*.log");
-        let parses = parses.stdout.lines().count();
+        let debug = project.read("shmbisect.out/logs/debug.log");
+        let parses = debug.matches("parts/src/lib.rs ran: ").count();
         assert!(
-            parses <= 4 && others.len() > 6,
+            parses <= 5 && others.len() > 6,
             "{profile}: {parses} parses"
         );
         let outputs = |trials: &[Value]| {

@@ -81,11 +81,11 @@ fn kills_at_random_moments_repeat_no_trial() {
     assert_eq!(project.contents(), ordinary);
 }
 
-/// Interrupts a search in its fifth test, and gives the command that resumes it.
+/// Interrupts a search in its seventh test, and gives the command that resumes it.
 fn interrupted(project: &Project) -> &'static str {
     let run = "shmbisect run --quick --clean 'make clean' --build make --test 'sh test.sh'";
     let test =
-        "echo >> ../runs; test $(wc -l < ../runs) = 5 && { touch ../waiting; sleep 600; }; ./app";
+        "echo >> ../runs; test $(wc -l < ../runs) = 7 && { touch ../waiting; sleep 600; }; ./app";
     let mut child = spawn(project.write("test.sh", test), run);
     wait_for(|| project.path("../waiting").exists());
     kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGTERM).unwrap();

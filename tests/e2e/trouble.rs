@@ -22,14 +22,17 @@ fn a_test_that_fails_with_everything_off() {
 }
 
 #[test]
-fn nothing_attaches_to_an_up_to_date_tree_or_to_gcc() {
+fn nothing_attaches_to_a_build_that_trusts_a_stamp_or_to_gcc() {
     let project = Project::planted(0, "result");
-    project.sh("make");
+    project.sh("make && touch stamp");
+    let before = project.contents();
     project
-        .run("shmbisect run --build make --test ./app")
+        .run("shmbisect run --build 'test -e stamp || make' --test ./app")
         .exits(2)
         .says("no compiler attached")
         .says("--clean");
+    assert_eq!(project.contents(), before);
+    project.sh("make -q");
     project
         .makefile("gcc", "-O2")
         .bisect("")

@@ -24,9 +24,9 @@ fn is_left_out(project: &Project, file: &str, reason: &str) {
     let ran = project
         .run("shmbisect run --quick --build make --test ./app")
         .exits(1);
-    let second_line = ran.stderr.lines().nth(1).unwrap();
+    let (early, _) = ran.stderr.split_once("\n   2  ").unwrap();
     assert!(
-        second_line.contains(file) && second_line.contains(reason),
+        early.contains(file) && early.contains(reason),
         "{}",
         ran.stderr
     );
@@ -53,7 +53,7 @@ fn a_source_that_gcc_compiles_as_it_links() {
 }
 
 #[test]
-fn an_object_that_was_up_to_date() {
+fn an_object_that_the_build_does_not_make_again() {
     let project = linked_by("$(CC) main.o pun.o -o $@");
     project.sh("make pun.o");
     is_left_out(&project, "pun.o", "--clean");

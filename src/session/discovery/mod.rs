@@ -161,9 +161,8 @@ impl Session {
         scope: Scope,
         why_ordinary: Option<&str>,
     ) -> Result<Scope> {
+        let survey = Survey::of(roots, &self.workspace);
         let state = &mut self.workspace.state;
-        let tested = Paths::from_iter(state.watched.iter().flatten().cloned());
-        let survey = Survey::of(roots, tested, &state.tree, &state.owners);
         let stamps = survey.others.iter();
         (state.stamps).extend(
             stamps

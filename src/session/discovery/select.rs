@@ -105,7 +105,7 @@ impl<'s> Selector<'s> {
         let is_chosen = |(path, file): &(&PathBuf, &'s Existing)| {
             let mut parts = self.own_parts(file).filter(|it| !it.is_by_gcc);
             match file.is_program() {
-                _ if !file.is_in_tree => false,
+                _ if !file.is_candidate => false,
                 // One command may compile and link it, with no object in between.
                 true => parts.next().is_some() && (scope == Scope::All || self.is_tested(file)),
                 false => parts.any(|part| self.is_in(scope, part) && self.is_suspected(path, part)),
@@ -121,7 +121,7 @@ impl<'s> Selector<'s> {
             let is_loose = |part: &Code| self.loose.contains(&part.hash);
             let is_whole =
                 file.content.kind == FileKind::Object || !file.parts.iter().any(is_loose);
-            file.is_in_tree
+            file.is_candidate
                 && is_whole
                 && !(file.is_program()
                     || file.parts.iter().any(|it| it.is_by_gcc)

@@ -9,10 +9,11 @@ use shmbisect_client::stable_symbol;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::files;
-use crate::session::disk::content::{self, Owners};
+use crate::session::Workspace;
+use crate::session::disk::content;
 use crate::session::disk::symbols::{self, Symbols};
 use crate::session::disk::{markers, roots::Roots, walk};
-use crate::tree::{Content, FileKind, Paths, Tree};
+use crate::tree::{Content, FileKind, Paths};
 
 /// Only these, shared libraries and executables are opened: most of a tree is source.
 const EXTENSIONS: [&str; 10] = [
@@ -47,8 +48,10 @@ pub struct Code {
 pub struct Existing {
     pub content: Content,
     pub parts: Vec<Code>,
-    /// Whether it is in a folder of the build's, and this user's to have made again.
+    /// Whether it is in a folder of the build's.
     pub is_in_tree: bool,
+    /// Whether it is also from before the search, and this user's to have made again.
+    pub is_candidate: bool,
 }
 
 #[derive(Default)]
@@ -63,7 +66,9 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn of(roots: &Roots, tested: Paths, tree: &Tree, owners: &Owners) -> Self {
+    pub fn of(roots: &Roots, workspace: &Workspace) -> Self {
+        let (tree, owners) = (&workspace.state.tree, &workspace.state.owners);
+        let tested = Paths::from_iter(workspace.state.watched.iter().flatten().cloned());
         let mut survey = Self::default();
         let mut paths = Paths::from_iter(walk::written(roots, SystemTime::UNIX_EPOCH));
         paths.retain(|path| !tree.knows(path));
@@ -80,7 +85,10 @@ impl Survey {
             };
             let existing = Existing {
                 parts: parts(&path, content.kind),
-                is_in_tree: paths.contains(&path) && markers::may_backdate(&path),
+                is_in_tree: paths.contains(&path),
+                is_candidate: paths.contains(&path)
+                    && !workspace.is_new(&path)
+                    && markers::may_backdate(&path),
                 content,
             };
             survey.tested.extend(is_tested.then(|| path.clone()));
