@@ -249,6 +249,20 @@ fn an_object_that_the_build_would_no_longer_make_is_not_blamed() {
 }
 
 #[test]
+fn a_build_command_that_lacks_the_trees_compiler_does_not_replace_its_objects() {
+    let project = project("result");
+    project.sh("make");
+    let objects = || project.sh("cksum *.o").stdout;
+    let before = objects();
+    project
+        .run("shmbisect run --build 'make CC=gcc CFLAGS=-O2' --test ./app")
+        .exits(2)
+        .says("no compiler attached");
+    assert_eq!(objects(), before);
+    project.sh("make -q && ! ./app");
+}
+
+#[test]
 fn a_kill_while_objects_look_old_leaves_an_ordinary_tree() {
     let project = project("result");
     project.sh("make");

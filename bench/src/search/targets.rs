@@ -57,7 +57,7 @@ pub fn check(cases: &[Case], own_time: &[OwnTime]) -> Results {
         Some(quick.work.answered_after? / (clean.total.wall - clean.tests.wall))
     });
     let what = "The culprit in OpenSSL, in wall time";
-    check(what, mean(answered), "clean builds", AtMost(1.0 / 3.0));
+    check(what, mean(answered), "clean builds", AtMost(0.333));
 
     let attached = cases
         .iter()
@@ -72,7 +72,7 @@ pub fn check(cases: &[Case], own_time: &[OwnTime]) -> Results {
 
     for (damage, bugs, bound) in [
         (Damage::Result, "wrong results", 1.0),
-        (Damage::Signal, "crashes", 2.0 / 3.0),
+        (Damage::Signal, "crashes", 0.667),
     ] {
         let runs = against(cases, Swap)
             .filter(|(case, ..)| case.damage == damage)

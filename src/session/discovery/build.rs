@@ -11,10 +11,10 @@ use super::select::Selector;
 use super::survey::Survey;
 use crate::cache::Input;
 use crate::model::Fidelity;
-use crate::session::disk::aside;
+use crate::session::disk::{aside, markers, symbols::Symbols};
 use crate::session::workspace::Request;
 use crate::session::{Session, limits};
-use crate::tree::{Jobs, Paths};
+use crate::tree::{FileKind, Jobs, Paths};
 use crate::{cache, files};
 
 impl Session {
@@ -47,6 +47,7 @@ impl Session {
         };
         let waiting = self.workspace.waiting_candidates();
         self.workspace.set_candidates(&Paths::new())?;
+        let by_gcc = self.undo_gcc(survey, &objects)?;
         for path in &objects {
             // A compiler that fails deletes its output.
             match path.exists() || built.as_ref().is_ok_and(|&passed| passed) {
@@ -61,7 +62,11 @@ impl Session {
                 self.tail(LOG)
             );
         }
-        self.workspace.state.not_remade.extend(waiting);
+        self.workspace.state.not_remade.extend(&waiting | &by_gcc);
+        if !by_gcc.is_empty() {
+            self.workspace.require_build();
+            self.build_and_close(plan, false)?;
+        }
         // The files whose times were put back must not seem to be the next build's work.
         files::next_tick();
 
@@ -73,6 +78,32 @@ impl Session {
     fn original(&self, path: &Path) -> PathBuf {
         let name = format!("original-{:016x}", files::hash(&path));
         self.workspace.folder.work().join(name)
+    }
+
+    /// Puts back the objects that the build has made with gcc, as when `--build` lacks the `CC` that
+    /// the tree was built with. They get a new time, so that what holds them is made again.
+    fn undo_gcc(&self, survey: &Survey, objects: &Paths) -> Result<Paths> {
+        let is_by_gcc = |path: &&PathBuf| {
+            let symbols = std::fs::read(path).ok().and_then(|it| Symbols::of(&it));
+            symbols.is_some_and(|it| it.is_by_gcc())
+        };
+        let unknown = objects.iter().filter(|path| {
+            survey.files[*path].content.kind == FileKind::Object
+                && !self.workspace.state.tree.knows(path)
+        });
+        let by_gcc = Paths::from_iter(unknown.filter(is_by_gcc).cloned());
+        let now = files::next_tick();
+        for path in &by_gcc {
+            files::copy(&self.original(path), path)?;
+            markers::set_modified(path, now)?;
+        }
+        if !by_gcc.is_empty() {
+            let names = self.workspace.shown(&by_gcc);
+            self.progress.say(&format!(
+                "This build compiles with gcc what another compiler had made, so these are put back: {names}."
+            ));
+        }
+        Ok(by_gcc)
     }
 
     /// Builds, more cautiously after each failure, and says whether the last build passed.
