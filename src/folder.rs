@@ -151,7 +151,12 @@ impl Folder {
 
     /// Forgets the jobs' ids and all that is stored of them.
     pub fn clear_jobs(&self) -> Result<()> {
-        for path in [self.work(), self.commands(), self.session().join("places")] {
+        for path in [
+            self.work(),
+            self.commands(),
+            self.findings(),
+            self.session().join("places"),
+        ] {
             files::if_present(fs_err::remove_dir_all(path))?;
         }
         Ok(())
@@ -160,6 +165,11 @@ impl Folder {
     /// Where `reset` puts what was linked under a plan, when it cannot build it anew.
     pub fn tainted(&self) -> PathBuf {
         self.0.join("tainted")
+    }
+
+    /// What the checks of a diagnosis logged.
+    pub fn findings(&self) -> PathBuf {
+        self.session().join("findings")
     }
 
     /// The saved records.

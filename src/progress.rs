@@ -1,6 +1,7 @@
 //! What the user sees on stderr while a search runs: a line for each trial, and on a terminal a
 //! live line below them.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use console::style;
@@ -15,6 +16,10 @@ pub struct Progress {
     task: Option<Task>,
     trials_left: Option<u32>,
     flakiness: Option<Flakiness>,
+    /// What the experiment that is running tries.
+    purpose: Option<String>,
+    /// The search is replayed when it goes deeper, and must not say all of it again.
+    announced: HashSet<String>,
 }
 
 impl Progress {
@@ -24,6 +29,8 @@ impl Progress {
             task: Some(Task::Reproduce),
             trials_left: None,
             flakiness: None,
+            purpose: None,
+            announced: HashSet::new(),
         }
     }
 
@@ -47,12 +54,12 @@ impl Progress {
         match event {
             Event::Task(task) => (self.task, self.trials_left) = (Some(task), None),
             Event::TrialsLeft(left) => self.trials_left = Some(left),
-            Event::Culprit(culprit) => self.say(
-                &style(report::announce(&culprit))
-                    .bold()
-                    .for_stderr()
-                    .to_string(),
-            ),
+            Event::Culprit(culprit) => {
+                let line = report::announce(&culprit);
+                if self.announced.insert(line.clone()) {
+                    self.say(&style(line).bold().for_stderr().to_string());
+                }
+            }
             Event::Flaky(rates) => {
                 if self.flakiness.replace(rates).is_none() {
                     self.say("The test is flaky. From here on, trials are repeated.");
@@ -82,22 +89,25 @@ impl Progress {
         }
     }
 
-    pub fn leave_search(&mut self) {
+    /// The trials that follow are no part of the search.
+    pub fn begin_experiment(&mut self, purpose: &str) {
         (self.task, self.trials_left) = (None, None);
+        self.purpose = Some(crate::names::printable(purpose));
+    }
+
+    fn title(&self) -> String {
+        let purpose = self.purpose.clone().filter(|_| self.task.is_none());
+        purpose.unwrap_or_else(|| title(self.task))
     }
 
     pub fn begin_trial(&mut self, number: u32) {
-        self.activity(&format!(
-            "Trial {number}: {}{}",
-            title(self.task),
-            self.left()
-        ));
+        self.activity(&format!("Trial {number}: {}{}", self.title(), self.left()));
     }
 
     pub fn end_trial(&self, trial: &Trial, seconds: f64) {
         self.say(&format!(
             "{}{}",
-            trial_line(trial, self.task, seconds),
+            trial_line(trial, &self.title(), seconds),
             style(self.left()).dim().for_stderr()
         ));
     }
@@ -148,7 +158,7 @@ pub fn title(task: Option<Task>) -> String {
 }
 
 /// A finished trial, in one line.
-pub fn trial_line(trial: &Trial, task: Option<Task>, seconds: f64) -> String {
+pub fn trial_line(trial: &Trial, title: &str, seconds: f64) -> String {
     let verdict = match trial.verdict {
         Verdict::Good => style("good").green(),
         Verdict::Bad => style("bad").red(),
@@ -157,7 +167,7 @@ pub fn trial_line(trial: &Trial, task: Option<Task>, seconds: f64) -> String {
     format!(
         "{:>4}  {:<32}  {:<10}  {seconds:>6.1} s",
         trial.number,
-        title(task),
+        title,
         verdict.for_stderr()
     )
 }

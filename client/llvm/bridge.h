@@ -65,6 +65,7 @@ bool shmbisect_llvm_begin(Compilation *, PassHandle, Scope, Text Function);
 void shmbisect_llvm_end(Compilation *, bool Changed);
 bool shmbisect_llvm_call_site(Compilation *, Text Caller, Text Callee,
                               Text Site, bool Recommended);
+bool shmbisect_llvm_drops_analyses(Compilation *);
 void shmbisect_llvm_optimised(Compilation *);
 bool shmbisect_llvm_back_end(Compilation *);
 bool shmbisect_llvm_codegen(Compilation *, PassHandle, Text Description);

@@ -42,6 +42,14 @@ private:
   }
 };
 
+/// Line tables that were added for a report must not rename call sites, which
+/// plans know by the names that they have in the user's build.
+inline bool hasOwnLocation(const CallBase &Call) {
+  const DILocation *Place = Call.getDebugLoc().get();
+  auto *Unit = Place ? Place->getScope()->getSubprogram()->getUnit() : nullptr;
+  return Place && !(Unit && Unit->getFlags() == "shmbisect-line-tables");
+}
+
 class Advisor final : public InlineAdvisor {
 public:
   static InlineAdvisor *create(Module &M, FunctionAnalysisManager &FAM,
@@ -81,7 +89,7 @@ private:
 
     std::unique_ptr<InlineAdvice> Given = Default->getAdvice(Call);
     std::string Site;
-    if (Call.getDebugLoc())
+    if (hasOwnLocation(Call))
       Site = formatCallSiteLocation(
           Call.getDebugLoc(),
           {CallSiteFormat::Format::LineColumnDiscriminator});

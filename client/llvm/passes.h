@@ -28,6 +28,7 @@ template <typename Unit> const Unit *as(const Any &IR) {
 class Watcher {
 public:
   Pipeline Kind = Pipeline::Unknown;
+  FunctionAnalysisManager *Analyses = nullptr;
 
   explicit Watcher(PassBuilder &PB)
       : Callbacks(*PB.getPassInstrumentationCallbacks()), TM(targetOf(PB)) {}
@@ -73,6 +74,14 @@ public:
       return;
     Running.pop_back();
     shmbisect_llvm_end(S->Current, Changed);
+  }
+
+  /// A loop pass's analyses cannot be dropped until its adaptor has ended.
+  void left(const Any &IR) {
+    auto *F = as<Function>(IR);
+    if (F && S && Analyses && shmbisect_llvm_drops_analyses(S->Current))
+      Analyses->invalidate(const_cast<Function &>(*F),
+                           PreservedAnalyses::none());
   }
 
 private:
@@ -155,6 +164,9 @@ inline void watchPasses(PassBuilder &PB) {
       W->Kind = Pipeline::ThinLink;
   });
 
+  PB.registerAnalysisRegistrationCallback(
+      [W](FunctionAnalysisManager &FAM) { W->Analyses = &FAM; });
+
   PassInstrumentationCallbacks &On = *PB.getPassInstrumentationCallbacks();
   On.registerShouldRunOptionalPassCallback(
       [Owned](StringRef Class, const Any &IR) {
@@ -166,8 +178,9 @@ inline void watchPasses(PassBuilder &PB) {
   On.registerBeforeSkippedPassCallback(
       [W](StringRef Class, const Any &) { W->ended(Class, false); });
   On.registerAfterPassCallback(
-      [W](StringRef Class, const Any &, const PreservedAnalyses &Kept) {
+      [W](StringRef Class, const Any &IR, const PreservedAnalyses &Kept) {
         W->ended(Class, !Kept.areAllPreserved());
+        W->left(IR);
       });
   On.registerAfterPassInvalidatedCallback(
       [W](StringRef Class, const PreservedAnalyses &) {

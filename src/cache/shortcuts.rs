@@ -49,7 +49,7 @@ impl Shortcuts {
         let orders = |plan: Arc<Plan>, fidelity, jobs: &Jobs| {
             let untweaked = jobs
                 .iter()
-                .filter(|&&id| goal.tweak.is_none_or(|it| it.0 != id));
+                .filter(|id| goal.tweak.is_none_or(|(it, _)| !it.jobs.contains_key(id)));
             let jobs = untweaked.filter_map(|&id| tree.job(id));
             Orders {
                 plan,

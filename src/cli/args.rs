@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -42,7 +43,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Find the culprit, and write a report
+    /// Find the step that breaks the program, say whose fault it is, and write a report
     ///
     /// Commands run through `sh -c` in the current folder. The tree is restored at the end. After
     /// Ctrl-C or a kill, the same command resumes.
@@ -85,6 +86,18 @@ pub(super) enum Command {
         /// The form to print it in
         #[arg(long, value_enum, default_value_t)]
         format: Format,
+    },
+    /// Shrink a compiler bug's reproducer, for as long as your own test shows the bug
+    ///
+    /// It builds and tests in the tree of the last run, many times, and then restores it. Ctrl-C
+    /// keeps the smallest input so far.
+    Reduce {
+        /// Which bug of the report
+        #[arg(long, default_value_t = 1, value_name = "N")]
+        bug: u32,
+        /// Stop after this long, and keep the smallest input so far
+        #[arg(long, value_name = "SECS", value_parser = duration)]
+        max_time: Option<Duration>,
     },
     /// Print the last build's inlining decisions, as remark lines for --replay-inlining
     Inlining(RemarkOptions),
@@ -130,9 +143,12 @@ pub(super) struct RunArgs {
     /// Search only these files, folders or crates. It may hold * and ?, and may be repeated
     #[arg(long, value_name = "PATTERN", value_parser = pattern)]
     only: Vec<String>,
-    /// Stop at the first confirmed culprit, with no chain, workaround or reproducer
+    /// Stop at the first confirmed culprit. Without it, the same command goes on to the diagnosis
     #[arg(long)]
     quick: bool,
+    /// Stop after this long, and report what is known. The same command resumes
+    #[arg(long, value_name = "SECS", value_parser = duration)]
+    max_time: Option<Duration>,
     /// When the test has hung or, without one, a compiler has [default: derived from the first runs]
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     timeout: Option<f64>,
@@ -180,6 +196,10 @@ fn seconds(text: &str) -> Result<f64> {
         "give more than 0 and at most {MAX_TIMEOUT} seconds"
     );
     Ok(seconds)
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    seconds(text).map(Duration::from_secs_f64)
 }
 
 fn pattern(text: &str) -> Result<String> {
@@ -242,6 +262,7 @@ impl RunArgs {
             test,
             only,
             quick,
+            max_time,
             timeout,
             build_args,
         } = self;
@@ -250,6 +271,7 @@ impl RunArgs {
             test,
             only: Only::new(&only, &env::current_dir()?),
             quick,
+            max_time,
             timeout,
             ..build_args.setup(Mode::Run)?
         })

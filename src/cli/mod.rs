@@ -99,6 +99,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         }
         Command::Launch { command } => launch::exit_as(launch::attached(&folder, &command)?),
         Command::List(options) => list::print(&options, session::records(&folder)?)?,
+        Command::Reduce { bug, max_time } => print(&existing()?.reduce(bug, max_time)?)?,
         Command::Inlining(options) => {
             let records = session::records(&folder)?.collect::<Result<Vec<_>>>()?;
             print(&options.remarks(&records)?)?;
@@ -164,7 +165,9 @@ fn status(folder: &Folder) -> Result<String> {
         (Mode::Hand, _) => {
             format!("The search ended after {trials}. `shmbisect report` shows the result.")
         }
-        (Mode::Idle | Mode::Exec, _) => "No search is going on.".to_owned(),
+        (Mode::Idle | Mode::AfterQuick | Mode::Reduce | Mode::Exec, _) => {
+            "No search is going on.".to_owned()
+        }
     };
     if state.is_tainted() {
         text +=

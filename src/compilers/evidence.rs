@@ -1,5 +1,9 @@
 //! What a report needs to know of a compiler's options.
 
+use std::path::Path;
+
+use crate::model::Cause;
+
 /// Reads and spells one compiler's options. A flag from here is only a guess until a build with it
 /// passes, so the answers need not be complete.
 pub trait FlagSyntax {
@@ -25,9 +29,39 @@ pub trait FlagSyntax {
         None
     }
 
+    /// Whether a build can give flags to one job, beyond its level.
+    fn takes_flags_by_job(&self) -> bool {
+        true
+    }
+
+    /// The flags that may each take `cause` away, narrowest first.
+    fn against(&self, _cause: Cause) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// How its sources are checked, if they can be.
+    fn checks(&self) -> Option<&'static CheckFlags> {
+        None
+    }
+
+    /// The flags that give a job line tables, unless its `args` do.
+    fn line_tables(&self, _args: &[String]) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The flags that verify the IR after each pass, given the optimiser's major version.
+    fn verifiers(&self, _major: u32) -> Vec<String> {
+        self.optimiser_option("-verify-scev")
+    }
+
     /// How an attribute is written in the source.
     fn attribute(&self, _attribute: Attribute) -> Option<&'static str> {
         None
+    }
+
+    /// The flags that make it read `copy` in place of `file`. It has them if it has attributes.
+    fn reading(&self, _file: &Path, _copy: &Path) -> Vec<String> {
+        Vec::new()
     }
 
     /// How to look for undefined behaviour in this compiler's language.
@@ -39,6 +73,22 @@ pub trait FlagSyntax {
     fn beyond_actions(&self) -> &'static [Advice] {
         &[]
     }
+}
+
+/// The flags with which a compiler of C and C++ checks a source. It also takes IR for one.
+pub struct CheckFlags {
+    /// UndefinedBehaviorSanitizer, calling its handlers and going on.
+    pub undefined: &'static [&'static str],
+    /// AddressSanitizer, in code that can take its runtime from a preloaded library.
+    pub address: &'static [&'static str],
+    /// Adds MemorySanitizer's calls to IR, in the form that needs no fixed shadow memory.
+    pub memory: &'static [&'static str],
+    /// Each warning that points to undefined behaviour.
+    pub warnings: &'static [(&'static str, Cause)],
+    /// Takes away every liberty with floating point.
+    pub strict_floating_point: &'static [&'static str],
+    /// Makes machine code, whatever else the command says, and no warning.
+    pub native: &'static [&'static str],
 }
 
 /// An attribute of a function that can work around a bug.

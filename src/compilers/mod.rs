@@ -15,7 +15,7 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::Result;
 
-pub use evidence::{Advice, Attribute, FlagSyntax};
+pub use evidence::{Advice, Attribute, CheckFlags, FlagSyntax};
 pub use recompile::Recompile;
 
 use crate::attach::{Environment, Hooks};

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use shmbisect_client::Record;
 
 use crate::cache::{Inputs, ReplayCommand};
+use crate::model::JobChange;
 
 /// Variables for the compiler, to set or unset.
 pub type Variables = Vec<(&'static str, Option<OsString>)>;
@@ -39,8 +40,8 @@ pub trait Invocation {
     /// Whether a job that succeeds with no module shows that the plugin was not called.
     const HAS_MODULES: bool = true;
 
-    /// Runs the user's real command with the plugin, and any further flags.
-    fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus>;
+    /// Runs the user's real command with the plugin, as an experiment may `change` it.
+    fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus>;
 
     /// What compiles the modules that [`Self::compile`] saved, if the compiler can.
     fn replay_command(&self) -> Option<ReplayCommand> {
@@ -67,7 +68,7 @@ pub trait Invocation {
 pub(super) struct Unattached<'a>(pub &'a mut Command);
 
 impl Invocation for Unattached<'_> {
-    fn compile(&mut self, _: &Variables, _: &[String]) -> Result<ExitStatus> {
+    fn compile(&mut self, _: &Variables, _: &JobChange) -> Result<ExitStatus> {
         run_with(self.0, &Variables::new())
     }
 }

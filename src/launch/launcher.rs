@@ -10,19 +10,21 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use shmbisect_client::llvm::env::{ROOT, SAVE_BITCODE, SAVE_STAGE, SNAPSHOT_MODULE, SNAPSHOTS};
+use shmbisect_client::llvm::env::{
+    ROOT, SAVE_BITCODE, SAVE_STAGE, SNAPSHOT_ACTION, SNAPSHOT_MODULE, SNAPSHOTS,
+};
 use shmbisect_client::llvm::{COMPILE, THIN_LTO, recompile};
 use shmbisect_client::{env, region::Region, tag};
 
 use super::identity::JobIdentity;
 use super::invocation::Unattached;
 use super::job::utf8;
-use super::{BuildTicket, Invocation, Job, Tweak, Variables, program};
+use super::{BuildTicket, Invocation, Job, Variables, program};
 use crate::cache::{CacheEntry, Checked, SavedBitcode, Variant};
 use crate::files::{self, hash_file};
 use crate::folder::Folder;
 use crate::model::Wanted;
-use crate::model::{JobEnd, JobResult, ModuleState, Stage};
+use crate::model::{JobChange, JobEnd, JobResult, ModuleState, Stage};
 
 const NEVER_CALLED: &str = "its compiler never called the plugin: drop any -disable-llvm-passes, and run `shmbisect doctor`";
 
@@ -72,7 +74,7 @@ impl Launch {
             compiler,
             command: files::hash(&(id, files::stamp(&job.program), &job.cwd, command)),
             tweak: (ticket.tweak.as_ref())
-                .and_then(|tweak| (tweak.job == id).then(|| files::hash(tweak))),
+                .and_then(|tweak| tweak.jobs.contains_key(&id).then(|| files::hash(tweak))),
             unsteady: flags_changed,
             sandboxed,
             ..JobResult::default()
@@ -159,11 +161,8 @@ impl Launch {
         )
     }
 
-    fn tweak(&self) -> Option<&Tweak> {
-        self.ticket
-            .tweak
-            .as_ref()
-            .filter(|_| self.result.tweak.is_some())
+    fn change(&self) -> Option<&JobChange> {
+        self.ticket.tweak.as_ref()?.jobs.get(&self.result.job)
     }
 
     fn produce<I: Invocation>(&mut self, compiler: &mut I) -> Result<ExitStatus> {
@@ -176,8 +175,8 @@ impl Launch {
         let mut entry =
             CacheEntry::open(&self.folder, self.result.command, &mut Checked::default())?;
 
-        if let Some(tweak) = self.tweak() {
-            let status = compiler.compile(&self.variables::<I>(None), &tweak.flags)?;
+        if let Some(change) = self.change() {
+            let status = compiler.compile(&self.variables::<I>(None), change)?;
             self.result.exact = true;
             self.result.why_run = "an experiment changes its flags".into();
             self.collect(&region, compiler)?;
@@ -204,7 +203,7 @@ impl Launch {
 
     fn variables<I: Invocation>(&self, stage_to_save: Option<&str>) -> Variables {
         let bitcode = stage_to_save.map(|_| self.bitcode(recompile::ID));
-        let snapshots = self.tweak().and_then(|tweak| tweak.snapshots.as_ref());
+        let snapshots = self.change().and_then(|change| change.snapshots.as_ref());
         vec![
             (env::REGION, Some(self.ticket.region.clone().into())),
             (env::JOB, Some(self.result.job.to_string().into())),
@@ -216,10 +215,14 @@ impl Launch {
             (ROOT, Some(self.ticket.root.clone().into())),
             (SAVE_BITCODE, bitcode.map(Into::into)),
             (SAVE_STAGE, stage_to_save.map(Into::into)),
-            (SNAPSHOTS, snapshots.map(|(_, folder)| folder.into())),
+            (SNAPSHOTS, snapshots.map(|it| it.folder.clone().into())),
             (
                 SNAPSHOT_MODULE,
-                snapshots.map(|(module, _)| module.to_string().into()),
+                snapshots.map(|it| it.module.to_string().into()),
+            ),
+            (
+                SNAPSHOT_ACTION,
+                snapshots.and_then(|it| Some(it.action.clone()?.into())),
             ),
         ]
     }
@@ -264,7 +267,7 @@ impl Launch {
         }
 
         let started = SystemTime::now();
-        let status = compiler.compile(&self.variables::<I>(stage), &[])?;
+        let status = compiler.compile(&self.variables::<I>(stage), &JobChange::default())?;
         self.result.exact = true;
         self.collect(region, compiler)?;
         entry.index.inputs = compiler.inputs(started);

@@ -27,7 +27,7 @@ pub use invocation::{Invocation, Variables, run_with, with_variables};
 pub use job::{Job, is_probe, is_stream};
 pub use launcher::Launch;
 pub use prefix::attached;
-pub use ticket::{BuildTicket, Tweak};
+pub use ticket::BuildTicket;
 
 use crate::compilers;
 

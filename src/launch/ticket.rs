@@ -5,9 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use shmbisect_client::{JobId, ModuleId, plan::Plan, region::Region};
+use shmbisect_client::{plan::Plan, region::Region};
 
-use crate::model::Fidelity;
+use crate::model::{Fidelity, Tweak};
 use crate::{attach, files, folder::Folder, toolchain::cache};
 
 /// How soon a job notices that its build is over.
@@ -30,19 +30,8 @@ pub struct BuildTicket {
     pub use_store: bool,
     /// Whether a coordinator holds the folder's lock for as long as the ticket is good.
     pub attended: bool,
-    /// A change to one job.
+    /// What an experiment changes.
     pub tweak: Option<Tweak>,
-}
-
-/// Makes one job compile differently, once. What it makes is never stored.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tweak {
-    /// The job.
-    pub job: JobId,
-    /// Flags to add to its command.
-    pub flags: Vec<String>,
-    /// A module whose IR is to be written out, and the folder for it.
-    pub snapshots: Option<(ModuleId, PathBuf)>,
 }
 
 impl BuildTicket {

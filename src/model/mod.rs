@@ -1,23 +1,29 @@
 //! The plain data that the other modules share. It imports nothing else from this crate.
 
+mod cause;
 mod cost;
 mod failure;
 mod fidelity;
 mod hints;
 mod job_result;
 mod only;
+mod place;
 mod stage;
 mod tool;
+mod tweak;
 mod unsearched;
 mod wanted;
 
+pub use cause::Cause;
 pub use cost::Cost;
 pub use failure::{FailureKind, Phase};
 pub use fidelity::Fidelity;
 pub use hints::Hints;
 pub use job_result::{JobEnd, JobResult, ModuleState};
 pub use only::Only;
+pub use place::Place;
 pub use stage::Stage;
 pub use tool::Tool;
+pub use tweak::{JobChange, Snapshots, Tweak};
 pub use unsearched::Unsearched;
 pub use wanted::Wanted;

@@ -27,6 +27,8 @@ const POLL: u8 = 50;
 /// that builds share, whose keepers hold the lock until then.
 pub struct Supervisor {
     interrupted: Arc<AtomicBool>,
+    /// When to stop as if interrupted.
+    deadline: Mutex<Option<Instant>>,
     /// The keepers of finished commands that have not been seen to exit.
     keepers: Mutex<Vec<KeeperHandle>>,
 }
@@ -40,12 +42,21 @@ impl Supervisor {
         }
         Ok(Self {
             interrupted,
+            deadline: Mutex::default(),
             keepers: Mutex::default(),
         })
     }
 
-    /// Fails if the user has interrupted since the last failure of this check.
+    /// Sets or lifts the time at which to stop as if interrupted.
+    pub fn stop_at(&self, deadline: Option<Instant>) {
+        *self.deadline.lock() = deadline;
+    }
+
+    /// Fails if the user has interrupted, or the time has run out, since this check last failed.
     pub fn check(&self) -> Result<(), Interrupted> {
+        if (self.deadline.lock().take_if(|at| *at <= Instant::now())).is_some() {
+            return Err(Interrupted);
+        }
         // Relaxed: the flag guards no other data.
         match self.interrupted.swap(false, Ordering::Relaxed) {
             true => Err(Interrupted),

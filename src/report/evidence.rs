@@ -3,13 +3,16 @@
 use serde::{Deserialize, Serialize};
 
 use super::model::ReportedAction;
-use crate::search::Verdict;
+use crate::diagnose::{Diagnosis, Experiment};
 
-/// The result of [`investigate`](super::investigate). The default holds nothing.
+/// What is known beyond a finding. The default holds nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     /// In the order of the finding's culprits.
     pub(super) culprits: Vec<CulpritEvidence>,
+    pub(super) preprocessed: Vec<Preprocessed>,
+    /// For the bugs that have been examined.
+    pub diagnoses: Vec<Diagnosis>,
 }
 
 /// The evidence about one culprit.
@@ -38,19 +41,6 @@ pub struct CulpritEvidence {
     pub files: Vec<String>,
 }
 
-impl CulpritEvidence {
-    pub(super) fn blames_back_end(&self) -> bool {
-        passed(&self.back_end).is_some()
-    }
-}
-
-/// The experiment that passed, if one did.
-pub(super) fn passed(experiments: &[Experiment]) -> Option<&Experiment> {
-    experiments
-        .iter()
-        .find(|tried| tried.verdict == Verdict::Good)
-}
-
 /// A place in the source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
@@ -73,38 +63,19 @@ pub struct Change {
     pub from_llc: bool,
 }
 
-/// One real build and test with flags added to the culprit's job.
+/// A culprit's file as the compiler's front end read it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Experiment {
-    /// What the flags do.
-    pub idea: Idea,
-    /// The flags, as the user would pass them.
-    pub flags: Vec<String>,
-    /// How it went.
-    pub verdict: Verdict,
-}
-
-/// What an experiment's flags do.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Idea {
-    /// Turn one pass off.
-    Flag,
-    /// Stand in for an attribute in the source.
-    Attribute {
-        /// As it is written in the source.
-        attribute: String,
-        /// The mangled name of the function that gets it.
-        function: String,
-    },
-    /// Lower the optimisation level.
-    Level,
-    /// Select instructions in another way, from the same IR.
-    Selector,
-    /// Turn off SelectionDAG's combiner, with the same IR.
-    Combiner,
-    /// Take target features away.
-    Features,
+pub struct Preprocessed {
+    /// Which bug it belongs to.
+    pub bug: u32,
+    /// The file, inside the output folder.
+    pub file: String,
+    /// The first line of the compiler's `--version`.
+    pub compiler: Option<String>,
+    /// The stock command that compiles it, in its own folder.
+    pub command: String,
+    /// Whether that command was seen to crash.
+    pub crashes: bool,
 }
 
 /// Files that show the bug with stock tools.

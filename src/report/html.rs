@@ -11,8 +11,6 @@ use super::{
     story::Story,
 };
 
-const MOST_ITEMS: usize = 200;
-
 #[derive(Template)]
 #[template(path = "report.html")]
 struct Page<'a> {
@@ -24,7 +22,7 @@ struct Page<'a> {
 
 impl Page<'_> {
     fn excerpt(&self, items: &[Phrase]) -> Vec<(Option<usize>, Phrase)> {
-        excerpt(items, MOST_ITEMS)
+        excerpt(items)
     }
 
     /// The CSS class of a line of a diff.

@@ -1,6 +1,4 @@
-//! The report as GitHub's Markdown, to paste into an LLVM issue.
-
-use std::path::Path;
+//! The report as GitHub's Markdown. For a compiler bug, it is an issue to file.
 
 use super::{
     Report,
@@ -8,27 +6,32 @@ use super::{
     prose::{Block, Fact, Phrase, excerpt},
 };
 
-const MOST_ITEMS: usize = 40;
 /// With the input's limit, this keeps one culprit within the 65,536 characters of an issue.
 const DIFF_BYTES: usize = 30_000;
 
 impl Report {
     /// The text of `report.md`.
     pub fn markdown(&self) -> String {
-        let story = self.story(Path::new(""));
+        let story = self.story_to_send();
         let mut parts = Vec::new();
         for chapter in &story.chapters {
             parts.push(format!("## {}", inline(&chapter.title)));
-            parts.extend(chapter.facts.iter().map(fact));
+            parts.extend(chapter.opening.iter().chain(&chapter.facts).map(fact));
             if let Some(input) = chapter.input {
                 parts.push(details("The reproducer's input", &fenced("llvm", input)));
             }
-            let changes = changes(&chapter.changes, DIFF_BYTES / story.chapters.len());
-            if !changes.is_empty() {
-                parts.push(details("What each step changed", &changes));
+            let room = DIFF_BYTES / 2 / story.chapters.len();
+            let faulty = Vec::from_iter(chapter.faulty.clone());
+            for (summary, steps) in [
+                ("What that step changed", &faulty),
+                ("What the other steps changed", &chapter.changes),
+            ] {
+                if !steps.is_empty() {
+                    parts.push(details(summary, &changes(steps, room)));
+                }
             }
         }
-        parts.push("## About this search".to_owned());
+        parts.extend((!story.closing.is_empty()).then(|| "## About this search".to_owned()));
         parts.extend(story.closing.iter().map(fact));
         parts.push(format!(
             "Bisected with shmbisect {}.\n",
@@ -63,15 +66,15 @@ fn fact(fact: &Fact) -> String {
         text += &match block {
             Block::Text(line) => inline(line),
             Block::Command(command) => fenced("sh", command),
+            Block::Listing(lines) => fenced("", &lines.join("\n")),
             Block::List(items) => {
-                let items =
-                    excerpt(items, MOST_ITEMS)
-                        .into_iter()
-                        .map(|(number, item)| match number {
-                            Some(number) => format!("{number}. {}", inline(&item)),
-                            // A paragraph between them makes two lists, each with its own first number.
-                            None => format!("\n{}\n", inline(&item)),
-                        });
+                let items = excerpt(items)
+                    .into_iter()
+                    .map(|(number, item)| match number {
+                        Some(number) => format!("{number}. {}", inline(&item)),
+                        // A paragraph between them makes two lists, each with its own first number.
+                        None => format!("\n{}\n", inline(&item)),
+                    });
                 items.collect::<Vec<_>>().join("\n")
             }
         };

@@ -7,7 +7,6 @@
 mod evidence;
 mod html;
 mod investigate;
-mod lab;
 mod markdown;
 mod model;
 mod picture;
@@ -23,8 +22,7 @@ use fs_err as fs;
 use serde::Deserialize;
 
 pub use evidence::Evidence;
-pub use investigate::investigate;
-pub use lab::{JobCommand, Lab};
+pub use investigate::{Reduction, investigate};
 pub use model::{Report, Run, TrialLine};
 pub use terminal::announce;
 
@@ -48,8 +46,13 @@ mod file {
     pub const REPRODUCE: &str = "reproduce.sh";
     pub const REDUCE: &str = "reduce.sh";
 
-    pub const ALL: [&str; 8] = [
-        GOOD, BAD, CHAIN, WORKAROUND, BEFORE, AFTER, REPRODUCE, REDUCE,
+    pub const C_SOURCE: &str = "preprocessed.i";
+    pub const CXX_SOURCE: &str = "preprocessed.ii";
+    /// The user asks for this one, so it outlives the report.
+    pub const REDUCED: &str = "reduced.ll";
+
+    pub const ALL: [&str; 10] = [
+        GOOD, BAD, CHAIN, WORKAROUND, BEFORE, AFTER, REPRODUCE, REDUCE, C_SOURCE, CXX_SOURCE,
     ];
 
     /// The folder of the culprit at `index`, inside the output folder.
@@ -62,7 +65,12 @@ impl Report {
     /// Writes the reports and each culprit's plans into `out`, in place of an earlier run's.
     pub fn write(&self, out: &Path) -> Result<()> {
         fs::create_dir_all(out)?;
-        remove_stale_files(out, &self.culprits)?;
+        let files = self
+            .culprits
+            .iter()
+            .flat_map(|it| it.files.iter().map(|name| format!("{}/{name}", it.folder)));
+        let sources = self.preprocessed.iter().map(|it| it.file.clone());
+        remove_stale_files(out, &Vec::from_iter(files.chain(sources)))?;
         for culprit in &self.culprits {
             let folder = out.join(&culprit.folder);
             fs::create_dir_all(&folder)?;
@@ -76,9 +84,14 @@ impl Report {
         for (name, command) in &self.typed_commands {
             crate::files::replace(&out.join(name), command.as_bytes(), 0o600)?;
         }
-        fs::write(out.join(MARKDOWN), self.markdown())?;
-        fs::write(out.join(HTML), self.html())?;
-        fs::write(out.join(JSON), self.json())?;
+        // A kill must not cut short the report that an earlier stage left.
+        for (name, text) in [
+            (MARKDOWN, self.markdown()),
+            (HTML, self.html()),
+            (JSON, self.json()),
+        ] {
+            crate::files::replace(&out.join(name), text.as_bytes(), 0o666)?;
+        }
         Ok(())
     }
 
@@ -127,12 +140,11 @@ pub fn remove(out: &Path) -> Result<()> {
 }
 
 /// An earlier run's plan or reproducer would pass for this one's. The user's own files stay.
-fn remove_stale_files(out: &Path, culprits: &[model::ReportedCulprit]) -> Result<()> {
+fn remove_stale_files(out: &Path, current: &[String]) -> Result<()> {
     let folders = (0..).map(|index| out.join(file::folder(index)));
     for (index, folder) in folders.take_while(|folder| folder.is_dir()).enumerate() {
-        let current = culprits.get(index).map_or(&[][..], |c| &c.files);
         for name in file::ALL {
-            if !current.iter().any(|file| file == name) {
+            if !current.contains(&format!("{}/{name}", file::folder(index))) {
                 unless(ErrorKind::NotFound, fs::remove_file(folder.join(name)))?;
             }
         }

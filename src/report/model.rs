@@ -6,8 +6,11 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::{Action, JobId, Kind, ModuleId, ModuleInfo, plan::Plan};
 
 use super::{
-    BUILD_COMMAND, Evidence, FORMAT, TEST_COMMAND, evidence::CulpritEvidence, file, secrets,
+    BUILD_COMMAND, Evidence, FORMAT, TEST_COMMAND,
+    evidence::{CulpritEvidence, Preprocessed},
+    file, secrets,
 };
+use crate::diagnose::Diagnosis;
 use crate::model::{Cost, Tool, Unsearched};
 use crate::{
     names,
@@ -37,6 +40,12 @@ pub struct Run {
     /// The code in the tested program that no plan could reach.
     #[serde(default)]
     pub unsearched: Vec<Unsearched>,
+    /// Whether the run had more to do when this was written.
+    #[serde(default)]
+    pub unfinished: bool,
+    /// Whether a person gave the verdicts.
+    #[serde(default)]
+    pub by_hand: bool,
     /// Every trial, in order.
     pub trials: Vec<TrialLine>,
 }
@@ -64,7 +73,11 @@ pub struct Report {
     format: u32,
     /// How the search ended.
     pub outcome: Outcome,
+    #[serde(default)]
+    pub(super) diagnoses: Vec<Diagnosis>,
     pub(super) culprits: Vec<ReportedCulprit>,
+    #[serde(default)]
+    pub(super) preprocessed: Vec<Preprocessed>,
     pub(super) left: Option<Left>,
     pub(super) needs_optimisation: Vec<ModuleInfo>,
     pub(super) flakiness: Option<Flakiness>,
@@ -148,7 +161,18 @@ impl Report {
 
         let fails_with_all_off = finding.outcome == Outcome::FailsUnoptimised;
         let mut facts = evidence.culprits.into_iter();
+        let mut diagnoses = evidence.diagnoses;
+        let bugs = finding
+            .culprits
+            .last()
+            .map_or(fails_with_all_off.into(), |last| last.bug);
+        diagnoses.extend((diagnoses.len() as u32 + 1..=bugs).map(|bug| Diagnosis {
+            bug,
+            ..Diagnosis::default()
+        }));
         Self {
+            diagnoses,
+            preprocessed: evidence.preprocessed,
             format: FORMAT,
             // The failure may come from the optimiser after all, in code that no plan reached.
             outcome: match fails_with_all_off && !run.unsearched.is_empty() {
@@ -174,6 +198,13 @@ impl Report {
             typed_commands,
             run,
         }
+    }
+}
+
+impl Report {
+    /// A report of format 1 from before there were diagnoses has none.
+    pub(super) fn diagnosis(&self, bug: u32) -> Option<&Diagnosis> {
+        self.diagnoses.iter().find(|it| it.bug == bug)
     }
 }
 

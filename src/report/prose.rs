@@ -65,21 +65,44 @@ pub(super) enum Block {
     List(Vec<Phrase>),
     /// A shell command, which is never wrapped.
     Command(String),
+    /// Lines of a file, which are never wrapped either.
+    Listing(Vec<String>),
+}
+
+/// The most items of a list that are shown. `report.json` has them all.
+const MOST_ITEMS: usize = 12;
+
+/// Sentences that have code between backticks.
+pub(super) fn marked(text: &str) -> Phrase {
+    let part = |(index, part): (usize, &str)| match index % 2 {
+        0 => Phrase::from(part).0,
+        _ => code(part).0,
+    };
+    Phrase(text.split('`').enumerate().flat_map(part).collect())
 }
 
 impl Block {
+    pub(super) fn listing(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self::Listing(
+            lines
+                .into_iter()
+                .map(|line| names::printable(line.as_ref()))
+                .collect(),
+        )
+    }
+
     pub(super) fn command(text: impl AsRef<str>) -> Self {
         Self::Command(names::printable(text.as_ref()))
     }
 }
 
-/// Numbers at most `most` items from both ends of a list, around an unnumbered count of the rest.
+/// Numbers a few items from both ends of a list, around an unnumbered count of the rest.
 /// A chain ends in its culprit, so the end matters as much as the start.
-pub(super) fn excerpt(items: &[Phrase], most: usize) -> Vec<(Option<usize>, Phrase)> {
+pub(super) fn excerpt(items: &[Phrase]) -> Vec<(Option<usize>, Phrase)> {
     let mut numbered: Vec<_> = (1..).map(Some).zip(items.iter().cloned()).collect();
-    if items.len() > most + 1 {
-        let rest = words![format!("({} more)", items.len() - most)];
-        numbered.splice(most / 2..items.len() - most / 2, [(None, rest)]);
+    if items.len() > MOST_ITEMS {
+        let rest = words![format!("({} more)", items.len() - MOST_ITEMS)];
+        numbered.splice(MOST_ITEMS / 2..items.len() - MOST_ITEMS / 2, [(None, rest)]);
     }
     numbered
 }

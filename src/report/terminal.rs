@@ -12,13 +12,14 @@ use super::{
 };
 use crate::search;
 
-const MOST_ITEMS: usize = 12;
 const LABEL_WIDTH: usize = 14;
 const TEXT_WIDTH: usize = 100 - LABEL_WIDTH;
 
 /// One line for a culprit that has just been confirmed.
 pub fn announce(culprit: &search::Culprit) -> String {
-    plain(&story::title(&ReportedCulprit::new(0, culprit, None)))
+    plain(&story::progress_line(&ReportedCulprit::new(
+        0, culprit, None,
+    )))
 }
 
 impl Report {
@@ -39,6 +40,7 @@ impl Report {
         let mut text = String::new();
         for chapter in &story.chapters {
             text += &format!("{}\n\n", style(plain(&chapter.title)).bold());
+            text += &table(&chapter.opening);
             text += &table(&chapter.facts);
             text += "\n";
         }
@@ -65,7 +67,7 @@ fn table(facts: &[Fact]) -> String {
 fn rows(block: &Block) -> Vec<String> {
     match block {
         Block::Text(line) => wrap(line),
-        Block::List(items) => (excerpt(items, MOST_ITEMS).iter())
+        Block::List(items) => (excerpt(items).iter())
             .map(|(number, item)| {
                 let number = number
                     .map(|number| format!("{number}."))
@@ -74,6 +76,10 @@ fn rows(block: &Block) -> Vec<String> {
             })
             .collect(),
         Block::Command(command) => vec![format!("  {}", highlight(command))],
+        Block::Listing(lines) => lines
+            .iter()
+            .map(|line| format!("  {}", highlight(line)))
+            .collect(),
     }
 }
 

@@ -5,7 +5,7 @@ use super::{
     bug::Bug,
     confirm::ConfirmedCulprit,
     steps::function_of,
-    workaround::{Skip, rules},
+    workaround::{Skip, damaged_functions, rules},
 };
 
 /// How often a stage that ends in doubt is run, with more evidence each time.
@@ -77,7 +77,7 @@ impl Search<'_> {
                 Some(further) => bug = further,
                 None => return Ok(()),
             }
-            let new = &bug.culprits[0].culprit;
+            let new = &bug.culprits[0];
             let known = |&cause: &usize| same_bug(&self.finding.culprits[cause], new);
             cause = match causes.iter().copied().find(known) {
                 Some(cause) => cause,
@@ -190,9 +190,17 @@ fn optional<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// Whether a later cause is the earlier bug again: in the same function, or in a copy of it.
-fn same_bug(earlier: &Culprit, later: &Culprit) -> bool {
-    let (a, b) = (&earlier.action, &later.action);
-    let copy = a.unit.function.is_some() && a.pass == b.pass;
-    function_of(&a.unit) == function_of(&b.unit) && (earlier.module == later.module || copy)
+/// Whether a later cause is the earlier bug again: in the same function, in another module's copy
+/// of it, or in another caller that has inlined it.
+fn same_bug(earlier: &Culprit, later: &ConfirmedCulprit) -> bool {
+    let (a, b) = (&earlier.action, &later.culprit.action);
+    let is_same_pass = a.unit.function.is_some() && a.pass == b.pass;
+    if function_of(&a.unit) == function_of(&b.unit) {
+        return earlier.module == later.culprit.module || is_same_pass;
+    }
+    let damaged = damaged_functions(earlier);
+    let mut inlinings = later.steps.inlinings();
+    is_same_pass
+        && inlinings
+            .any(|call| call.caller == function_of(&b.unit) && damaged.contains(call.callee))
 }

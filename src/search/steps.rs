@@ -4,6 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use shmbisect_client::{
     Action, Entry, Kind, ModuleInfo, Outcome, Record, Unit,
+    inlining::CallSite,
     plan::{Decision, Pattern, Rule},
 };
 
@@ -79,6 +80,15 @@ impl Steps {
             rule
         };
         entries.chunk_by(follows).map(rule).collect()
+    }
+
+    /// The calls that were inlined, in order.
+    pub fn inlinings(&self) -> impl Iterator<Item = CallSite<'_>> {
+        let is_inlined = |entry: &&Entry| {
+            self.record.pass(entry).kind == Kind::Inline && entry.outcome.may_have_changed()
+        };
+        let entries = self.entries.iter().filter(is_inlined);
+        entries.filter_map(|entry| CallSite::of(self.record.unit(entry)))
     }
 
     /// The functions that reached the back end, whether or not its options were on.

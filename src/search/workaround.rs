@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use shmbisect_client::{
     Action, Entry, JobId, Kind, ModuleInfo, Outcome,
+    inlining::CallSite,
     plan::{Decision, Pattern, Plan, Rule},
 };
 
@@ -66,6 +67,10 @@ impl Search<'_> {
             return Ok(Some(alone.into()));
         }
 
+        if let Some(cure) = self.cure_inlined_copies(cause, &alone)? {
+            return Ok(Some(cure));
+        }
+
         // Either this bug comes back later in the pipeline, or there is another one.
         let isolated = self.isolate(&bug[0])?;
         let links = bug
@@ -78,6 +83,41 @@ impl Search<'_> {
             }
         }
         self.cure_function(&isolated, cause)
+    }
+
+    /// Skips the cause's pass on each function that has a copy of the code which it gets wrong.
+    fn cure_inlined_copies(&mut self, cause: &Culprit, alone: &[Skip]) -> Result<Option<Cure>> {
+        let mut holders = damaged_functions(cause);
+        if cause.action.pass.kind == Kind::Inline || holders.is_empty() {
+            return Ok(None);
+        }
+        let steps = self.steps(&self.whole(&rules(alone)), cause.module.id)?;
+        for call in steps.inlinings() {
+            if holders.contains(call.callee) {
+                holders.insert(call.caller);
+            }
+        }
+        let record = &steps.record;
+        let mut entries = steps.entries.clone();
+        entries.retain(|entry| {
+            let function = record.unit(entry).function.as_deref();
+            *record.pass(entry) == cause.action.pass
+                && entry.outcome.may_have_changed()
+                && *record.unit(entry) != cause.action.unit
+                && function.is_some_and(|it| holders.contains(it))
+        });
+        let others = steps.actions(&entries);
+        let others = Vec::from_iter(
+            others
+                .iter()
+                .map(|(module, action)| Skip::action(module, action)),
+        );
+        let plan = |search: &Self, some: &[Skip]| search.whole(&rules(&[alone, some].concat()));
+        if others.is_empty() || !self.judge.is(Verdict::Good, &plan(self, &others))? {
+            return Ok(None);
+        }
+        let needed = shrink(&others, |_| 1, self.gives(Verdict::Good, plan))?;
+        Ok(Some([alone, &needed].concat().into()))
     }
 
     /// A failing build in which nothing but this bug's functions is optimised to the end.
@@ -192,6 +232,15 @@ impl Search<'_> {
             _ => Err(Stop::Doubt),
         }
     }
+}
+
+/// The culprit's function, and those that must be inlined for it to do harm.
+pub(super) fn damaged_functions(culprit: &Culprit) -> HashSet<&str> {
+    let inlinings = chain(culprit).filter(|(_, action)| action.pass.kind == Kind::Inline);
+    let callees = inlinings.filter_map(|(_, action)| Some(CallSite::of(&action.unit)?.callee));
+    callees
+        .chain(culprit.action.unit.function.as_deref())
+        .collect()
 }
 
 fn chain(culprit: &Culprit) -> impl DoubleEndedIterator<Item = &(ModuleInfo, Action)> {

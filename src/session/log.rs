@@ -72,9 +72,9 @@ impl Log {
 
     /// One line of text for each trial.
     pub fn describe(&self) -> impl ExactSizeIterator<Item = String> {
-        self.lines
-            .iter()
-            .map(|line| progress::trial_line(&line.trial, line.task, line.seconds))
+        self.lines.iter().map(|line| {
+            progress::trial_line(&line.trial, &progress::title(line.task), line.seconds)
+        })
     }
 
     /// The number of the next trial.

@@ -3,6 +3,7 @@
 //! All that a session knows is on disk before it is acted on. A search is resumed, or taken a step
 //! further by hand, by replaying it from the start against the log of its trials.
 
+mod conclude;
 mod debug_log;
 mod discovery;
 mod disk;
@@ -13,6 +14,7 @@ mod lab;
 mod limits;
 mod log;
 mod migrate;
+mod reduce;
 mod run;
 mod sources;
 mod start;
@@ -37,7 +39,7 @@ pub use state::{Mode, Setup, State};
 pub use watch::trace;
 pub use watchdog::recover;
 
-use crate::{attach, folder::Folder, model::Hints, progress::Progress};
+use crate::{attach, folder::Folder, model::Hints, progress::Progress, report::Report};
 use discovery::Discovery;
 use sources::Sources;
 use workspace::Workspace;
@@ -57,6 +59,10 @@ pub struct Session {
     has_watched: bool,
     /// The time limit for a first test that may be slow or hung.
     first_limit: Option<Duration>,
+    /// The number of the trial that last served a diagnosis.
+    last_experiment: u32,
+    /// The latest report that this process wrote.
+    report: Option<Report>,
     progress: Progress,
 }
 
@@ -76,12 +82,12 @@ impl Session {
     fn new(workspace: Workspace) -> Result<Self> {
         // Only a search that is going on needs what an earlier command learnt.
         let (log, sources, (discovery, hints)) = match workspace.state.setup.mode {
-            Mode::Run | Mode::Hand => (
+            Mode::Run | Mode::Hand | Mode::AfterQuick => (
                 Log::load(&workspace.folder)?,
                 Sources::load(&workspace.folder)?,
                 Discovery::load(&workspace.folder)?,
             ),
-            Mode::Idle | Mode::Exec => Default::default(),
+            Mode::Idle | Mode::Exec | Mode::Reduce => Default::default(),
         };
         Ok(Self {
             workspace,
@@ -93,6 +99,8 @@ impl Session {
             expected: Vec::new(),
             has_watched: false,
             first_limit: None,
+            last_experiment: 0,
+            report: None,
             progress: Progress::new(),
         })
     }

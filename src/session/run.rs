@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use shmbisect_client::{ModuleId, Record, plan::Plan};
@@ -14,14 +14,14 @@ use super::sources::Changed;
 use super::trial::log_name;
 use super::watchdog::Watchdog;
 use super::workspace::{FolderMoved, Request};
-use super::{Mode, Session, Setup, state, unsearched};
+use super::{Mode, Session, Setup, state};
 use crate::model::{Fidelity, Hints};
 use crate::process::Interrupted;
-use crate::report::{self, Evidence, Report, TrialLine};
+use crate::report::Report;
 use crate::search::{
     self, Event, Finding, ModuleSummary, Options, Outcome, Runner, Trial, Verdict,
 };
-use crate::{names, progress, tree};
+use crate::tree;
 
 /// A flaky test that fails 30% of the time misses this often in a row less than once in 100.
 const FLAKY_RECHECKS: u32 = 14;
@@ -36,18 +36,38 @@ impl Session {
     ) -> Result<Report> {
         self.check_setup(&setup)?;
         let _watchdog = Watchdog::start(self.workspace.out())?;
-        let report = self.begin(setup).and_then(|()| self.search());
+        let deadline = setup.max_time.map(|limit| Instant::now() + limit);
+        self.workspace.supervisor.stop_at(deadline);
+        let searched = self.begin(setup).and_then(|()| self.search());
+        self.workspace.supervisor.stop_at(None);
+        let is_interrupted = searched
+            .as_ref()
+            .is_err_and(|error| error.is::<Interrupted>());
+        let report = match is_interrupted && deadline.is_some_and(|at| at <= Instant::now()) {
+            true => self.run_out_of_time(),
+            false => searched,
+        };
         self.progress.idle();
-        let announced = match &report {
-            Ok(report) => self.workspace.publish().and_then(|()| announce(report)),
-            Err(_) => Ok(()),
+        let announced = match report
+            .as_ref()
+            .ok()
+            .or(self.report.as_ref().filter(|_| is_interrupted))
+        {
+            Some(report) => self.workspace.publish().and_then(|()| announce(report)),
+            None => Ok(()),
         };
         let restored = match &report {
-            Err(error) if !error.is::<Changed>() => self.workspace.restore(&mut self.progress),
-            _ => self.workspace.reset(&mut self.progress),
+            Err(error) if error.is::<Changed>() => self.workspace.reset(&mut self.progress),
+            Ok(report) if !is_interrupted => {
+                match self.setup().quick && report.outcome != Outcome::NeverFails {
+                    true => self.workspace.end_quick_search(&mut self.progress),
+                    false => self.workspace.reset(&mut self.progress),
+                }
+            }
+            _ => self.workspace.restore(&mut self.progress),
         };
         match (restored.and_then(|()| self.cancel_start()), &report) {
-            (Ok(()), Err(error)) if error.is::<Interrupted>() => {
+            (Ok(()), _) if is_interrupted => {
                 self.progress
                     .say("The tree is restored. The same command resumes the search.");
             }
@@ -143,16 +163,24 @@ impl Session {
             ..Request::strict(plan)
         });
         while runs > 0 {
-            let seen = match self.observe(request, log) {
-                Err(error) if error.is::<FolderMoved>() => continue,
-                seen => seen?,
-            };
-            if judge(&seen, false, &self.workspace.state.tree, &self.log).verdict == verdict {
+            if self.verdict(request, log)? == verdict {
                 return Ok(true);
             }
             runs -= 1;
         }
         Ok(false)
+    }
+
+    /// Builds and tests, and logs no trial.
+    pub(super) fn verdict(&mut self, request: Request, log: &str) -> Result<Verdict> {
+        loop {
+            match self.observe(request, log) {
+                Err(error) if error.is::<FolderMoved>() => {}
+                seen => {
+                    return Ok(judge(&seen?, false, &self.workspace.state.tree, &self.log).verdict);
+                }
+            }
+        }
     }
 
     pub(super) fn plan_of(&self, line: &Line) -> Result<Plan> {
@@ -173,13 +201,13 @@ impl Session {
         }
     }
 
-    /// Replays the log, and searches on from its end.
-    fn find(&mut self) -> Result<Finding> {
+    /// Replays the log, and searches on from its end. A `quick` search stops at the first culprit.
+    pub(super) fn find(&mut self, quick: bool) -> Result<Finding> {
         if self.awaits_discovery() && self.setup().pins != Plan::default() {
             self.discover(Scope::All, Some("the tree was not built under your plan"))?;
         }
         loop {
-            match self.find_once() {
+            match self.find_once(quick) {
                 Ok(Some(finding)) => return Ok(finding),
                 Ok(None) => {}
                 Err(error) if error.is::<Outdated>() => {
@@ -195,9 +223,12 @@ impl Session {
     }
 
     /// `None` if the search must be done again.
-    fn find_once(&mut self) -> Result<Option<Finding>> {
+    fn find_once(&mut self, quick: bool) -> Result<Option<Finding>> {
         self.log.rewind(&self.workspace.folder)?;
-        let options = self.search_options();
+        let options = Options {
+            quick,
+            ..self.search_options()
+        };
         let finding = search::search(self, &options)?;
         let has_failed = self.log.symptom().is_some();
         if self.is_partial() && has_failed && finding.may_lie_elsewhere() {
@@ -247,79 +278,6 @@ impl Session {
             Ok(proof) => self.watch(&proof, request, took),
             Err(_) => Ok(true),
         }
-    }
-
-    /// Searches, and writes the report.
-    pub(super) fn search(&mut self) -> Result<Report> {
-        let finding = self.find()?;
-        self.commit_start()?;
-        self.expected.clear();
-        let setup = self.setup().clone();
-        self.workspace.close_build()?;
-        let needs_all = finding.outcome == Outcome::FailsUnoptimised;
-        let unsearched = match finding.outcome {
-            // With no failure, no job was looked for.
-            Outcome::NeverFails if self.awaits_discovery() => Vec::new(),
-            _ => unsearched::find(&mut self.workspace, needs_all),
-        };
-        let (mut evidence, mut notes) = (Evidence::default(), self.notes(&finding));
-        if !setup.quick && setup.build.is_some() {
-            self.progress.leave_search();
-            let out = self.workspace.folder.path().to_owned();
-            match report::investigate(self, &finding, &out) {
-                Ok(found) => evidence = found,
-                Err(error) if error.is::<Interrupted>() || error.is::<Changed>() => {
-                    return Err(error);
-                }
-                // The culprit is confirmed, so its report must not be lost with the extras.
-                Err(error) => notes.push(format!("No IR or reproducer was gathered: {error:#}.")),
-            }
-        }
-        let (lines, state) = (self.log.lines(), &self.workspace.state);
-        let trials = lines.iter().map(|line| TrialLine {
-            number: line.trial.number,
-            phase: progress::title(line.task),
-            verdict: line.trial.verdict,
-            seconds: line.seconds,
-            modules_on: line.modules_on.into(),
-            actions_on: line.actions_on,
-        });
-        let compiles = state.tree.jobs().filter(|job| job.has_modules());
-        let run = report::Run {
-            build: setup.build.unwrap_or_default(),
-            test: setup.test,
-            tools: compiles.filter_map(|job| job.result.tool).collect(),
-            symptom: self.log.symptom().map(|(failure, _)| failure.clone()),
-            cost: state.cost,
-            seconds: lines.iter().map(|line| line.seconds).sum(),
-            trials: trials.collect(),
-            notes,
-            unsearched,
-        };
-        let report = Report::new(&finding, evidence, run);
-        report.write(self.workspace.folder.path())?;
-        Ok(report)
-    }
-
-    /// What the user should know of the jobs, whatever the search finds.
-    fn notes(&self, finding: &Finding) -> Vec<String> {
-        let tree = &self.workspace.state.tree;
-        let unsteady = tree.jobs().filter(|job| job.result.unsteady);
-        let names = tree.names(&unsteady.map(|job| job.result.job).collect());
-        let mut notes = Vec::from_iter((!names.is_empty()).then(|| {
-            format!("These differ from one compile to the next, in their flags or their code, so the answer may not repeat: {names}.")
-        }));
-        if let Some(names) = &self.discovery.outdated {
-            notes.push(format!("The tree was not what your build makes now, and the test gave another result once these were made again: {names}."));
-        }
-        let left = tree.undiscovered().count() as u64;
-        if left > 0 && finding.outcome == Outcome::Found && self.setup().only.is_everything() {
-            notes.push(format!(
-                "The test was not seen to run {}, which stayed as built in every trial.",
-                names::count(left, "object file")
-            ));
-        }
-        notes
     }
 }
 

@@ -82,6 +82,11 @@ impl Sources {
             .collect()
     }
 
+    /// The files that jobs read.
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.keys()
+    }
+
     /// The names of the files that jobs read. One file has many paths.
     pub fn names(&self) -> HashSet<&OsStr> {
         self.files

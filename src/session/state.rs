@@ -38,6 +38,10 @@ pub enum Mode {
     Idle,
     /// `run`.
     Run,
+    /// Nobody, but the last search was `run --quick`, and a full one can go on from it.
+    AfterQuick,
+    /// `reduce`.
+    Reduce,
     /// `start`, `good` and `bad`.
     Hand,
     /// `exec`.
@@ -61,6 +65,9 @@ pub struct Setup {
     pub timeout: Option<f64>,
     /// Whether to stop at the first confirmed culprit.
     pub quick: bool,
+    /// How long this command may search. A later one has its own say.
+    #[serde(skip)]
+    pub max_time: Option<Duration>,
     /// Whether every job is compiled by the build, from its source.
     #[serde(default)]
     pub no_shortcuts: bool,
@@ -79,6 +86,10 @@ impl Setup {
 
     /// Whether verdicts reached under `other` hold under this.
     pub(super) fn continues(&self, other: &Self) -> bool {
+        let other_mode = match other.mode {
+            Mode::AfterQuick if !self.quick => Mode::Run,
+            mode => mode,
+        };
         (
             self.mode,
             &self.root,
@@ -89,7 +100,7 @@ impl Setup {
             &self.only,
             &self.pins,
         ) == (
-            other.mode,
+            other_mode,
             &other.root,
             &other.build,
             &other.test,

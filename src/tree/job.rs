@@ -148,7 +148,7 @@ impl TreeJob {
 
 fn tweak_of(goal: Goal, job: JobId) -> Option<u64> {
     goal.tweak
-        .and_then(|(id, hash)| (id == job).then_some(hash))
+        .and_then(|(tweak, hash)| tweak.jobs.contains_key(&job).then_some(hash))
 }
 
 impl Tree {

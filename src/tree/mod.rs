@@ -27,7 +27,7 @@ pub use job::{CLIENTS, FailedJob, JobState, TreeJob, order};
 pub use rebuild::{AfterBuild, AfterTest, BuildFailure, Policy, Rebuild};
 pub use verify::{Proof, Stale};
 
-use crate::model::Fidelity;
+use crate::model::{Fidelity, Tweak};
 
 /// Some of the tree's jobs.
 pub type Jobs = BTreeSet<JobId>;
@@ -43,8 +43,8 @@ type Round = u64;
 pub struct Goal<'a> {
     pub plan: &'a Plan,
     pub fidelity: Fidelity,
-    /// A job whose command an experiment changes, and the hash of that change.
-    pub tweak: Option<(JobId, u64)>,
+    /// What an experiment changes, and the hash of that.
+    pub tweak: Option<(&'a Tweak, u64)>,
 }
 
 /// The build tree.

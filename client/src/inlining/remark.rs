@@ -30,9 +30,11 @@ pub struct RemarkError {
 }
 
 impl Remark {
-    /// Reads a file of remarks. Blank lines and `#` comments are passed over.
+    /// Reads a file of remarks. Blank lines, `#` comments, and the lines with which clang says how a
+    /// header was included are passed over.
     pub fn parse_all(text: &str) -> Result<Vec<Self>, RemarkError> {
-        Self::parse_lines(numbered_lines(text))
+        let lines = numbered_lines(text);
+        Self::parse_lines(lines.filter(|(_, line)| !line.starts_with("In file included from ")))
     }
 
     pub(super) fn parse_lines<'a>(

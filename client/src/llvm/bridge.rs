@@ -157,6 +157,12 @@ extern "C" fn shmbisect_llvm_call_site(
     })
 }
 
+/// Whether to drop the cached analyses of the function that a pass has just left.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_drops_analyses(compilation: &mut Compilation) -> bool {
+    with(compilation, false, Compilation::drops_analyses)
+}
+
 /// The IR pipeline has ended.
 #[unsafe(no_mangle)]
 extern "C" fn shmbisect_llvm_optimised(compilation: &mut Compilation) {

@@ -5,7 +5,9 @@ use std::{io, ops::RangeInclusive, process};
 use super::counters::{DebugCounter, Turn};
 use super::host::{Facts, Ir, Services};
 use super::recompile::{self, Slot};
-use super::{Scope, identity::Identity, marks, snapshots::IrDumper};
+use super::{
+    Scope, action_key, env::DROP_ANALYSES, identity::Identity, marks, snapshots::IrDumper,
+};
 use crate::client::say;
 use crate::inlining::{self, CallSite, Replayer};
 use crate::plan::ModulePlan;
@@ -50,6 +52,10 @@ pub struct Compilation {
     generating: Option<(Ticket, Turn)>,
     replayer: Option<Replayer>,
     ir_dumper: Option<IrDumper>,
+    /// See [`DROP_ANALYSES`].
+    drop_analyses_after: Option<std::ffi::OsString>,
+    /// Whether that action has begun, and the analyses have not been dropped since.
+    must_drop_analyses: bool,
 }
 
 impl Compilation {
@@ -94,6 +100,8 @@ impl Compilation {
             generating: None,
             replayer: None,
             ir_dumper: None,
+            drop_analyses_after: crate::env::get(DROP_ANALYSES),
+            must_drop_analyses: false,
         };
         let replay = this.plans().find_map(ModulePlan::inlining);
         this.replayer = replay.map(Replayer::new);
@@ -140,7 +148,13 @@ impl Compilation {
         let wanted = self.ir_dumper.is_some()
             && !(self.plans().any(ModulePlan::splits_actions)
                 && self.skipped(pass, unit, tickets).is_empty());
-        let taken = self.ir_dumper.as_mut().filter(|_| wanted).map(|ir_dumper| {
+        let instance = tickets[0].instance.max(tickets[1].instance);
+        if let Some(after) = &self.drop_analyses_after {
+            let pass = &self.passes[pass as usize].names.name;
+            self.must_drop_analyses |=
+                after == "*" || *after == *action_key(pass, unit_names(function).0, instance);
+        }
+        let taken = (self.ir_dumper.as_mut().filter(|_| wanted)).and_then(|ir_dumper| {
             let (name, stable) = unit_names(function);
             let action = Action {
                 pass: self.passes[pass as usize].names.clone(),
@@ -148,9 +162,9 @@ impl Compilation {
                     name: name.into(),
                     function: stable.map(Into::into),
                 },
-                instance: tickets[0].instance.max(tickets[1].instance),
+                instance,
             };
-            ir_dumper.before(&action, scope, function)
+            (ir_dumper.wants(&action)).then(|| ir_dumper.before(&action, scope, function))
         });
         self.running.push(Running {
             ticket: tickets[0],
@@ -194,6 +208,11 @@ impl Compilation {
         if let (Some(ir_dumper), Some(number)) = (&self.ir_dumper, action.snapshot) {
             self.check(ir_dumper.after(number));
         }
+    }
+
+    /// Whether to drop the analyses of a function that a pass has just left.
+    pub fn drops_analyses(&mut self) -> bool {
+        std::mem::take(&mut self.must_drop_analyses)
     }
 
     pub fn optimised(&mut self) {

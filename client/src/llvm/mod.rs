@@ -30,8 +30,17 @@ pub mod env {
     pub const SNAPSHOTS: &str = "SHMBISECT_SNAPSHOTS";
     /// The id of the module to take snapshots of.
     pub const SNAPSHOT_MODULE: &str = "SHMBISECT_SNAPSHOT_MODULE";
+    /// The [key](super::action_key) of the one action to take snapshots of, if not of all.
+    pub const SNAPSHOT_ACTION: &str = "SHMBISECT_SNAPSHOT_ACTION";
+    /// The key of an action after which a function's cached analyses are dropped, or `*` for all.
+    pub const DROP_ANALYSES: &str = "SHMBISECT_DROP_ANALYSES";
     /// The project's folder. Paths under it are made relative in the names and ids of modules.
     pub const ROOT: &str = "SHMBISECT_ROOT";
+}
+
+/// How those variables name an action.
+pub fn action_key(pass: &str, unit: &str, instance: u32) -> String {
+    format!("{pass} {instance} {unit}")
 }
 
 /// The sort of IR that a pass runs on, as `opt -passes=` nests them.

@@ -1,7 +1,7 @@
 //! One module's IR around each IR pass that runs, from which a reproducer is made.
 //!
-//! The folder holds `N.before.ll`, `N.after.ll`, [`CODEGEN_INPUT`], and an index with a line of
-//! shell words for each N. The IR keeps its use-list order.
+//! The folder holds `N.before.ll`, `N.after.ll`, [`INPUT`], [`CODEGEN_INPUT`], and an index with a
+//! line of shell words for each N. The IR keeps its use-list order.
 //!
 //! Under a plan that skips single transformations, only the actions that lose some are taken.
 
@@ -9,9 +9,12 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::env::{SNAPSHOT_MODULE, SNAPSHOTS};
-use super::{Scope, host::Ir};
+use super::env::{SNAPSHOT_ACTION, SNAPSHOT_MODULE, SNAPSHOTS};
+use super::{Scope, action_key, host::Ir};
 use crate::{Action, Kind, ModuleId, Pass, Unit, env};
+
+/// The file with the IR that the first pass was given.
+pub const INPUT: &str = "input.ll";
 
 /// The file with the IR that code generation was given.
 pub const CODEGEN_INPUT: &str = "codegen.ll";
@@ -84,10 +87,11 @@ pub(super) struct IrDumper {
     folder: PathBuf,
     index: File,
     taken: usize,
+    only: Option<std::ffi::OsString>,
 }
 
 impl IrDumper {
-    /// A ir_dumper, if the environment asks for snapshots of `module`.
+    /// A dumper, if the environment asks for snapshots of `module`.
     pub fn for_module(module: ModuleId, ir: Ir) -> io::Result<Option<Self>> {
         let wanted = env::get(SNAPSHOT_MODULE).and_then(|id| id.to_str()?.parse().ok());
         let Some(folder) = env::get(SNAPSHOTS).filter(|_| wanted == Some(module)) else {
@@ -95,12 +99,20 @@ impl IrDumper {
         };
         let folder = PathBuf::from(folder);
         fs::create_dir_all(&folder)?;
+        ir.write_text(&folder.join(INPUT))?;
         Ok(Some(Self {
             ir,
             index: File::create(folder.join(INDEX))?,
             folder,
             taken: 0,
+            only: env::get(SNAPSHOT_ACTION),
         }))
+    }
+
+    pub fn wants(&self, action: &Action) -> bool {
+        (self.only.as_ref()).is_none_or(|only| {
+            *only == *action_key(&action.pass.name, &action.unit.name, action.instance)
+        })
     }
 
     /// `symbol` is the function's name in the IR. Gives the number to pass to [`Self::after`].

@@ -1,8 +1,11 @@
 //! clang's options, for the report.
 
+use std::path::Path;
+
 use super::Clang;
 use crate::compilers::evidence::{last_value, level_named, select};
-use crate::compilers::{Advice, Attribute, FlagSyntax};
+use crate::compilers::{Advice, Attribute, CheckFlags, FlagSyntax};
+use crate::model::Cause;
 
 /// clang's own flag for turning a pass off.
 const PASS_FLAGS: [(&str, &str); 7] = [
@@ -14,6 +17,41 @@ const PASS_FLAGS: [(&str, &str); 7] = [
     ("inline", "-fno-inline"),
     ("global-isel", "-fno-global-isel"),
 ];
+
+const CHECKS: CheckFlags = CheckFlags {
+    // clang draws no conclusion from a shift into the sign bit, and `vptr` needs a runtime of its own.
+    undefined: &[
+        "-fno-sanitize=all",
+        "-fsanitize=undefined",
+        "-fno-sanitize=function,vptr,shift-base,vla-bound",
+        "-fno-sanitize-trap=all",
+        "-fsanitize-recover=all",
+    ],
+    address: &[
+        "-fno-sanitize=all",
+        "-fsanitize=address",
+        "-fsanitize-recover=address",
+        "-fPIC",
+        "-fno-plt",
+    ],
+    memory: &[
+        "-O0",
+        "-fsanitize=kernel-memory",
+        "-fsanitize-memory-param-retval",
+    ],
+    warnings: &[
+        ("-Wuninitialized", Cause::UninitialisedRead),
+        ("-Wsometimes-uninitialized", Cause::UninitialisedRead),
+        ("-Wreturn-type", Cause::MissingReturn),
+        ("-Wreturn-stack-address", Cause::UseAfterLifetime),
+        ("-Wshift-count-overflow", Cause::ShiftOutOfRange),
+        ("-Wnull-dereference", Cause::NullPointer),
+        ("-Wtautological-undefined-compare", Cause::NullPointer),
+        ("-Wundefined-bool-conversion", Cause::NullPointer),
+    ],
+    strict_floating_point: &["-fno-fast-math", "-ffp-contract=off"],
+    native: &["-fno-lto", "-fno-whole-program-vtables", "-w"],
+};
 
 impl FlagSyntax for Clang {
     fn code_flags(&self, args: &[String]) -> Vec<String> {
@@ -57,11 +95,72 @@ impl FlagSyntax for Clang {
         }
     }
 
+    fn against(&self, cause: Cause) -> &'static [&'static str] {
+        match cause {
+            Cause::SignedOverflow => &["-fwrapv"],
+            Cause::PointerOverflow => &["-fno-strict-overflow"],
+            Cause::StrictAliasing => &["-fno-strict-aliasing"],
+            Cause::UninitialisedRead => &["-ftrivial-auto-var-init=zero"],
+            Cause::NullPointer => &["-fno-delete-null-pointer-checks"],
+            Cause::FloatCastOverflow => &["-fno-strict-float-cast-overflow"],
+            Cause::MissingReturn => &["-fno-strict-return"],
+            Cause::OverlappingCopy => &["-fno-builtin-memcpy"],
+            Cause::Contraction => &["-ffp-contract=off"],
+            Cause::FastMath => &[
+                "-fhonor-nans",
+                "-fhonor-infinities",
+                "-fno-associative-math",
+                "-fno-reciprocal-math",
+                "-fsigned-zeros",
+                "-fno-approx-func",
+                "-fno-fast-math",
+            ],
+            _ => &[],
+        }
+    }
+
+    fn checks(&self) -> Option<&'static CheckFlags> {
+        Some(&CHECKS)
+    }
+
+    fn line_tables(&self, args: &[String]) -> &'static [&'static str] {
+        let sets_level = |arg: &&String| {
+            ["-g", "-g0", "-g1", "-g2", "-g3", "-gmlt"].contains(&arg.as_str())
+                || ["-ggdb", "-glldb", "-gdwarf-", "-gline-"]
+                    .iter()
+                    .any(|it| arg.starts_with(it))
+        };
+        match args.iter().rfind(sets_level) {
+            Some(last) if !last.ends_with('0') => &[],
+            // By this mark the plugin knows to leave the names of call sites as they were.
+            _ => &[
+                "-gline-tables-only",
+                "-Xclang",
+                "-dwarf-debug-flags",
+                "-Xclang",
+                "shmbisect-line-tables",
+            ],
+        }
+    }
+
+    fn verifiers(&self, major: u32) -> Vec<String> {
+        let each = (major >= 17).then_some("-Xclang=-llvm-verify-each");
+        let always = ["-mllvm", "-verify-scev"];
+        always.into_iter().chain(each).map(Into::into).collect()
+    }
+
     fn attribute(&self, attribute: Attribute) -> Option<&'static str> {
         Some(match attribute {
             Attribute::NoInline => "__attribute__((noinline))",
             Attribute::OptNone => "__attribute__((optnone))",
         })
+    }
+
+    fn reading(&self, file: &Path, copy: &Path) -> Vec<String> {
+        let pair = format!("{};{}", file.display(), copy.display());
+        ["-Xclang", "-remap-file", "-Xclang", &pair]
+            .map(Into::into)
+            .into()
     }
 
     fn sanitizers(&self) -> &'static [Advice] {

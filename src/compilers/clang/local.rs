@@ -15,8 +15,12 @@ use super::driver::with_temporaries;
 use super::job::Stopped;
 use super::paused::Paused;
 use super::step::{Cc1Step, position};
+use super::substitute;
 use crate::cache::{Inputs, ReplayCommand, inputs};
 use crate::launch::{Invocation, Variables, is_stream, lossy, run_with};
+use crate::model::JobChange;
+
+const NO_DRIVER: &str = "a -cc1 command cannot be changed";
 
 /// A step that is ready to run.
 pub struct Local {
@@ -57,9 +61,7 @@ impl Local {
         {
             return Ok(line.clone());
         }
-        let driver = driver
-            .as_ref()
-            .context("flags cannot be added to a -cc1 command")?;
+        let driver = driver.as_ref().context(NO_DRIVER)?;
         let mut steps = driver.steps(flags)?;
         let listed = Vec::from_iter(steps.iter().map(|step| lossy(step)));
         let index = position(&listed, &lossy(line)).context("clang lists no compile")?;
@@ -73,16 +75,20 @@ impl Local {
 }
 
 impl Invocation for Local {
-    fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
-        let recorded = self.step.traits.recorded;
+    fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {
+        let (recorded, flags) = (self.step.traits.recorded, &change.flags);
         // The paused compiler has the hook's options on its command line, and cannot take more.
         let will_do = flags.is_empty()
+            && (&change.ir, &change.compiler) == (&None, &None)
             && recorded == Recorded::Neither
             && !self.stopped.needs_hooks_descriptor();
         if let Some(paused) = self.paused.take().filter(|_| will_do) {
             return paused.resume(&self.plugin, variables);
         }
-        let line = self.ordinary_line(flags)?;
+        let mut line = self.ordinary_line(flags)?;
+        if let Some(ir) = &change.ir {
+            substitute::ir(&mut line, ir)?;
+        }
         let ordinary = || {
             let mut command = Command::new(&self.stopped.program);
             command.arg0(&line[0]).args(&line[1..]);
@@ -94,6 +100,10 @@ impl Invocation for Local {
             .arg("-dependency-dot")
             .arg(&self.includes);
         let status = run_with(&mut attached, variables)?;
+        if let Some(compiler) = change.compiler.as_ref().filter(|_| status.success()) {
+            let driver = self.stopped.driver.as_ref();
+            return substitute::compiler(compiler, driver.context(NO_DRIVER)?, &self.step);
+        }
 
         // The output names the plugin. If it is meant to be the ordinary one, it is made again.
         let files = &self.step.files;

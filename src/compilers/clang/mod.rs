@@ -12,6 +12,7 @@ mod local;
 mod paused;
 mod recompile;
 mod step;
+mod substitute;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

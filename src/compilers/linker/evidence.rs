@@ -1,4 +1,4 @@
-//! lld's options, for the report.
+//! lld's options, for the report. They are spelt for the driver, which is what a build runs.
 
 use super::Linker;
 use crate::compilers::FlagSyntax;
@@ -17,10 +17,10 @@ impl FlagSyntax for Linker {
     }
 
     fn at_level(&self, level: char) -> Vec<String> {
-        vec![format!("--lto-O{level}")]
+        vec![format!("-Wl,--lto-O{level}")]
     }
 
     fn optimiser_option(&self, option: &str) -> Vec<String> {
-        vec!["-mllvm".into(), option.into()]
+        vec![format!("-Wl,-mllvm,{option}")]
     }
 }

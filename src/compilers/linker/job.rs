@@ -11,7 +11,7 @@ use super::real::RealLink;
 use crate::compilers::llvm;
 use crate::launch::{BuildTicket, Invocation, Job, Launch, Variables};
 use crate::launch::{is_probe, is_stream, lossy, program, replace_with, response, run_with};
-use crate::model::Tool;
+use crate::model::{JobChange, Tool};
 
 /// Links in place of the linker that the driver would have run.
 pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
@@ -97,7 +97,10 @@ struct Link(Command);
 impl Invocation for Link {
     const HAS_MODULES: bool = false;
 
-    fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
+    fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {
+        // The flags are spelt for the driver, which has run already.
+        let lists = change.flags.iter().map(|flag| flag.trim_prefix("-Wl,"));
+        let flags = lists.flat_map(|list| list.split(','));
         run_with(self.0.args(flags), variables)
     }
 }

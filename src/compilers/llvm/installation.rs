@@ -16,7 +16,7 @@ pub(super) const SUPPORTED: RangeInclusive<u32> = 16..=23;
 pub const INSTALL_LINE: &str = "sudo apt install clang-22 lld-22 llvm-22-dev";
 
 /// The major version of a clang, lld, opt or llc, given its real path.
-pub(super) fn version(tool: &Path) -> Result<u32> {
+pub fn version(tool: &Path) -> Result<u32> {
     major(&banner(tool)?).with_context(|| format!("{} is not an LLVM tool", tool.display()))
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use shmbisect_client::Kind;
 
 pub(super) use installation::major;
-pub use installation::{INSTALL_LINE, release};
+pub use installation::{INSTALL_LINE, release, version};
 pub(super) use plugin::plugin_for_version;
 pub use plugin::{plugin_for, prebuilt_plugin};
 

@@ -2,7 +2,7 @@
 
 use super::Rustc;
 use crate::compilers::evidence::{last_value, level_named, select};
-use crate::compilers::{Advice, Attribute, FlagSyntax};
+use crate::compilers::{Advice, FlagSyntax};
 
 impl FlagSyntax for Rustc {
     fn code_flags(&self, args: &[String]) -> Vec<String> {
@@ -32,8 +32,9 @@ impl FlagSyntax for Rustc {
         vec![format!("-Cllvm-args={option}")]
     }
 
-    fn attribute(&self, attribute: Attribute) -> Option<&'static str> {
-        (attribute == Attribute::NoInline).then_some("#[inline(never)]")
+    /// Cargo's profiles give one package a level, but `RUSTFLAGS` go to all.
+    fn takes_flags_by_job(&self) -> bool {
+        false
     }
 
     fn sanitizers(&self) -> &'static [Advice] {

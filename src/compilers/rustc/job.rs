@@ -15,7 +15,7 @@ use crate::cache::{Inputs, ReplayCommand, inputs};
 use crate::folder::Folder;
 use crate::launch::{BuildTicket, Invocation, Job, Launch, Variables};
 use crate::launch::{lossy, replace_with, response, run_with};
-use crate::model::Tool;
+use crate::model::{JobChange, Tool};
 
 pub fn launch(
     folder: Folder,
@@ -100,9 +100,9 @@ impl Crate<'_> {
 impl Invocation for Crate<'_> {
     const NAMES_MODULE: bool = false;
 
-    fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
+    fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {
         let mut command = self.command();
-        command.args(self.args).args(flags);
+        command.args(self.args).args(&change.flags);
         if self.parsed.codegen("incremental").is_some() {
             command.arg(format!("-Cincremental={}", self.scratch.path().display()));
         }

@@ -4,14 +4,13 @@ use anyhow::Result;
 use shmbisect_client::{Action, Kind};
 
 use super::{
-    diff,
-    ir::{self, IrModule},
     opt::extract,
     stock::{Draft, Ran, ScriptCheck, Stock, command},
 };
 use crate::{
+    diagnose::JobCommand,
+    ir::{self, IrModule, diff},
     report::{
-        JobCommand,
         evidence::{Change, CulpritEvidence, Shows},
         model::ReportedAction,
     },

@@ -1,13 +1,11 @@
-//! Gathers the evidence that the search does not: what each step did to the IR, whether the back
-//! end is to blame, which stock flag cures the build, and a reproducer for stock tools.
+//! Gathers what a bug report needs: what each step did to the IR, a reproducer for stock tools, and
+//! the preprocessed source.
 
-mod diff;
-mod experiments;
-mod ir;
-mod job;
 mod llc;
 mod opt;
 mod pipeline;
+mod preprocess;
+mod reduce;
 mod scrub;
 mod stock;
 mod trail;
@@ -16,75 +14,113 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Evidence, JobCommand, Lab, evidence::CulpritEvidence, file, secrets::Secrets};
+pub use reduce::Reduction;
+
+use super::{Evidence, evidence::CulpritEvidence, file, secrets::Secrets};
+use crate::diagnose::{Fault, JobCommand, Lab};
 use crate::search::{Culprit, Finding, Role};
-use experiments::Bench;
 use scrub::Scrubber;
 use stock::Stock;
 use trail::Trail;
 
-/// Investigates each culprit, and writes its IR and reproducer into its folder in `out`.
+/// Investigates each culprit, and writes its IR and reproducer into its folder in `out`. A fault of
+/// the program's gets none: it would read like proof of a compiler bug.
 ///
-/// A cause costs at most three compiles for its IR, and six builds with tests. What cannot be
-/// found out is said in the report. Only the lab's errors and those of the disk are returned.
-pub fn investigate(lab: &mut impl Lab, finding: &Finding, out: &Path) -> Result<Evidence> {
-    let scrubber = &Scrubber::new(secrets(lab, finding));
-    // All IR is taken first, since an experiment's flags can change which modules a job has.
-    let mut cases = Vec::new();
-    for culprit in &finding.culprits {
-        let (job, mut facts, mut trail) =
-            (lab.job(culprit.module.id), CulpritEvidence::default(), None);
+/// A cause costs at most three compiles. What cannot be found out is said in the report. Only the
+/// lab's errors and those of the disk are returned.
+pub fn investigate(
+    lab: &mut impl Lab,
+    finding: &Finding,
+    out: &Path,
+    evidence: &mut Evidence,
+) -> Result<()> {
+    let scrubber = &Scrubber::new(secrets(lab));
+    let mut culprits = Vec::new();
+    for (index, culprit) in finding.culprits.iter().enumerate() {
+        let diagnosis = evidence.diagnoses.iter().find(|it| it.bug == culprit.bug);
+        let mut facts = CulpritEvidence::default();
+        if let Some(diagnosis) = diagnosis.filter(|_| culprit.role == Role::Cause) {
+            facts.cures.clone_from(&diagnosis.workarounds);
+            facts.back_end.clone_from(&diagnosis.back_end);
+        }
+        let job = lab.job(culprit.module.job);
         if let Some(job) = &job {
             facts.compiler = job.version();
-            facts.flags = job.code_flags();
-            facts.flags.retain(|flag| !scrubber.is_secret_flag(flag));
-            facts.transformation = trail::transformation(lab, culprit, scrubber)?;
-            trail = Trail::take(lab, culprit)?;
+            facts.flags = scrubber.public_flags(job);
         }
-        cases.push((culprit, job, trail, facts));
-    }
-
-    let mut culprits = Vec::new();
-    for (index, (culprit, job, trail, mut facts)) in cases.into_iter().enumerate() {
-        let is_cause = culprit.role == Role::Cause;
-        if let Some(job) = job.as_ref().filter(|_| is_cause) {
-            let mut bench = Bench::new(lab, culprit, job);
-            facts.back_end = bench.back_end()?;
-            facts.cures = bench.cures()?;
-        }
-        match (&job, trail) {
-            (Some(job), Some(trail)) => {
-                trail.describe(culprit, job, scrubber, &mut facts)?;
-                reproduce(
-                    culprit,
-                    job,
-                    &trail,
-                    scrubber,
-                    &out.join(file::folder(index)),
-                    &mut facts,
-                )?;
-            }
-            (None, _) => facts.no_reproducer("no compile command is known for this module"),
-            (_, None) if is_cause => facts.no_reproducer("no short chain was found"),
-            (_, None) => {}
-        }
-        if scrubber.take_masked() {
-            let gap =
-                "In the IR's strings, the values of macros and variables are overwritten with x.";
-            facts.gaps.push(gap.to_owned());
+        match job {
+            _ if diagnosis
+                .is_some_and(|it| matches!(it.fault, Fault::Program | Fault::FloatingPoint)) => {}
+            Some(job) => gather(
+                lab,
+                culprit,
+                &job,
+                scrubber,
+                &out.join(file::folder(index)),
+                &mut facts,
+            )?,
+            None => facts.no_reproducer("no compile command is known for this module"),
         }
         culprits.push(facts);
     }
-    Ok(Evidence { culprits })
+    evidence.culprits = culprits;
+
+    for diagnosis in evidence
+        .diagnoses
+        .iter()
+        .filter(|it| it.fault == Fault::Compiler)
+    {
+        let index = finding
+            .culprits
+            .iter()
+            .position(|it| it.bug == diagnosis.bug);
+        let module = match index {
+            Some(index) => Some(finding.culprits[index].module.clone()),
+            None => lab
+                .modules()
+                .into_iter()
+                .find(|it| diagnosis.workaround_for.contains(&it.name)),
+        };
+        if let Some(job) = module.and_then(|module| lab.job(module.job)) {
+            let folder = file::folder(index.unwrap_or_default());
+            evidence.preprocessed.extend(preprocess::save(
+                &job,
+                diagnosis,
+                scrubber,
+                (out, &folder),
+            )?);
+        }
+    }
+    Ok(())
+}
+
+fn gather(
+    lab: &mut impl Lab,
+    culprit: &Culprit,
+    job: &JobCommand,
+    scrubber: &Scrubber,
+    folder: &Path,
+    facts: &mut CulpritEvidence,
+) -> Result<()> {
+    facts.transformation = trail::transformation(lab, culprit, scrubber)?;
+    match Trail::take(lab, culprit)? {
+        Some(trail) => {
+            trail.describe(culprit, job, scrubber, facts)?;
+            reproduce(culprit, job, &trail, scrubber, folder, facts)?;
+        }
+        None if culprit.role == Role::Cause => facts.no_reproducer("no short chain was found"),
+        None => {}
+    }
+    if scrubber.take_masked() {
+        let gap = "In the IR's strings, the values of macros and variables are overwritten with x.";
+        facts.gaps.push(gap.to_owned());
+    }
+    Ok(())
 }
 
 /// The values that the culprits' IR may have been compiled with.
-fn secrets(lab: &impl Lab, finding: &Finding) -> Secrets {
+fn secrets(lab: &impl Lab) -> Secrets {
     let mut secrets = Secrets::of_environment();
-    let jobs = (finding.culprits.iter()).filter_map(|culprit| lab.job(culprit.module.id));
-    for job in jobs {
-        secrets.add_arguments(&crate::launch::lossy(&job.args));
-    }
     for words in lab.all_commands() {
         secrets.add_arguments(&words);
     }
@@ -120,6 +156,10 @@ fn reproduce(
 }
 
 impl CulpritEvidence {
+    pub(super) fn blames_back_end(&self) -> bool {
+        crate::diagnose::Experiment::passed(&self.back_end).is_some()
+    }
+
     fn no_reproducer(&mut self, why: &str) {
         self.gaps.push(format!("There is no reproducer: {why}."));
     }

@@ -13,15 +13,15 @@ use shmbisect_client::{
 };
 
 use super::{
-    ir::{self, IrModule},
     pipeline::PrintedPipeline,
     scrub::Scrubber,
     stock::{Draft, Ran, ScriptCheck, Stock, command},
 };
 use crate::{
+    diagnose::JobCommand,
+    ir::{self, IrModule},
     model::Stage,
     report::{
-        JobCommand,
         evidence::{CulpritEvidence, Shows},
         file,
     },

@@ -8,6 +8,8 @@ use std::{cell::Cell, collections::HashSet, io, path::Path};
 
 use shmbisect_client::tag;
 
+use crate::diagnose::JobCommand;
+use crate::ir::edit::{escape, unescape};
 use crate::report::secrets::Secrets;
 
 /// Optional fields of debug information that hold a command line, a macro, a source or a folder.
@@ -43,19 +45,33 @@ impl Scrubber {
         Ok(self.scrub(&String::from_utf8_lossy(&fs_err::read(path)?)))
     }
 
+    /// Overwrites the secrets in the string literals of preprocessed source.
+    pub fn scrub_source(&self, source: &mut [u8]) {
+        for line in source.split_mut(|&byte| byte == b'\n') {
+            let quotes = memchr::memchr(b'"', line).zip(memchr::memrchr(b'"', line));
+            if let Some((first, last)) = quotes {
+                self.secrets.mask(&mut line[first..last]);
+            }
+        }
+    }
+
     /// Whether a string constant has been overwritten since the last call.
     pub fn take_masked(&self) -> bool {
         self.masked.take()
     }
 
-    /// Whether a flag hands the compiler a secret as free text. Target and language options are
-    /// never taken for that: a variable often names the CPU.
-    pub fn is_secret_flag(&self, flag: &str) -> bool {
-        let value = flag.split_once('=').filter(|_| flag.starts_with("-f"));
-        value.is_some_and(|(_, value)| self.secrets.mask(&mut value.as_bytes().to_vec()))
+    /// A job's flags, less any that hands the compiler a secret as free text. Target and language
+    /// options are never taken for that: a variable often names the CPU.
+    pub fn public_flags(&self, job: &JobCommand) -> Vec<String> {
+        let mut flags = job.code_flags();
+        flags.retain(|flag| {
+            let value = flag.split_once('=').filter(|_| flag.starts_with("-f"));
+            value.is_none_or(|(_, value)| !self.secrets.mask(&mut value.as_bytes().to_vec()))
+        });
+        flags
     }
 
-    fn scrub(&self, ir: &str) -> String {
+    pub fn scrub(&self, ir: &str) -> String {
         let command_lines: HashSet<_> = (ir.lines())
             .filter_map(|line| operands(line, "!llvm.commandline"))
             .flatten()
@@ -157,30 +173,6 @@ fn without_tag(line: &str) -> Option<String> {
     let kept = Vec::from_iter(list.split(", ").filter(|used| !used.contains(TAG_GLOBAL)));
     let (count, list) = (kept.len(), kept.join(", "));
     (count > 0).then(|| format!("{head} [{count} x {element}] [{list}]{tail}"))
-}
-
-fn unescape(text: &str) -> Vec<u8> {
-    let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
-    while let Some((&first, after)) = rest.split_first() {
-        let hex = || u8::from_str_radix(str::from_utf8(after.get(..2)?).ok()?, 16).ok();
-        let (byte, length) = match first {
-            b'\\' if after.first() == Some(&b'\\') => (first, 2),
-            b'\\' => hex().map_or((first, 1), |byte| (byte, 3)),
-            _ => (first, 1),
-        };
-        bytes.push(byte);
-        rest = &rest[length..];
-    }
-    bytes
-}
-
-fn escape(bytes: &[u8]) -> String {
-    let spell = |&byte: &u8| match byte {
-        b'\\' => "\\\\".to_owned(),
-        b' '..=b'~' if byte != b'"' => char::from(byte).to_string(),
-        _ => format!("\\{byte:02X}"),
-    };
-    bytes.iter().map(spell).collect()
 }
 
 #[cfg(test)]

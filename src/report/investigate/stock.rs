@@ -12,8 +12,8 @@ use fs_err as fs;
 use tempfile::TempDir;
 
 use crate::{
+    diagnose::JobCommand,
     report::{
-        JobCommand,
         evidence::{CulpritEvidence, Reproducer, Shows},
         file,
         prose::shell,
@@ -146,7 +146,12 @@ impl Stock {
         })
     }
 
-    fn command(&self, program: impl AsRef<Path>) -> Command {
+    /// The path of one of the tools.
+    pub(super) fn tool(&self, name: &str) -> PathBuf {
+        self.bin.join(name)
+    }
+
+    pub(super) fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         // Symbolising a crash takes seconds, and nobody reads it.
         command
@@ -222,7 +227,7 @@ impl Stock {
 }
 
 /// How long a tool may take before it counts as hung.
-fn seconds(input: &str) -> usize {
+pub(super) fn seconds(input: &str) -> usize {
     10 + input.len() / 100_000
 }
 

@@ -9,18 +9,16 @@ use shmbisect_client::{
     plan::{Decision, Rule},
 };
 
-use super::{diff, ir, scrub::Scrubber};
+use super::scrub::Scrubber;
 use crate::{
+    diagnose::{JobCommand, Lab, MOST_STEPS, all_snapshots},
+    ir::{self, diff},
     report::{
-        JobCommand, Lab,
         evidence::{Change, CulpritEvidence, Source},
         model::ReportedAction,
     },
     search::{Culprit, Verified},
 };
-
-/// Each action that runs costs two copies of its module's IR on disk.
-const MOST_STEPS: usize = 64;
 
 pub(super) struct Trail {
     /// The IR passes that ran, up to the culprit.
@@ -43,7 +41,7 @@ impl Trail {
         let Some(chain) = culprit.chain.as_ref().filter(short) else {
             return Ok(None);
         };
-        let folder = lab.snapshots(&chain.plan, culprit.module.id)?;
+        let folder = all_snapshots(lab, &chain.plan, &culprit.module)?;
         let mut steps = snapshots::load(&folder)?;
         // A call site has no snapshot of its own: its inliner is the last action to run.
         if let Some(position) = steps.iter().position(|step| step.action == culprit.action) {
@@ -111,7 +109,7 @@ pub(super) fn transformation(
             transformations: Some(first_skipped..=u32::MAX),
             ..Rule::action(Decision::Skip, culprit.module.id, &culprit.action)
         });
-        let taken = snapshots::load(&lab.snapshots(&plan, culprit.module.id)?)?;
+        let taken = snapshots::load(&all_snapshots(lab, &plan, &culprit.module)?)?;
         Ok(taken
             .into_iter()
             .find(|snapshot| snapshot.action == culprit.action))

@@ -4,17 +4,18 @@ use std::path::Path;
 
 use shmbisect_client::{BACK_END, Kind};
 
-use super::{Chapter, shortened};
+use super::{Chapter, diagnosis, shortened, workaround};
 use crate::{
+    diagnose::{Diagnosis, Fault},
     names,
     report::{
-        Report, Run,
-        evidence::{Change, CulpritEvidence, Experiment, Idea, Reproducer, Shows, Source, passed},
+        Report,
+        evidence::{Change, CulpritEvidence, Reproducer, Shows, Source},
         file,
         model::{ReportedAction, ReportedCulprit},
         prose::{Block, Phrase, code, facts, say, shell, words},
     },
-    search::{Role, Verdict},
+    search::Role,
 };
 
 pub(super) fn chapter<'a>(
@@ -22,50 +23,108 @@ pub(super) fn chapter<'a>(
     culprit: &'a ReportedCulprit,
     out: &Path,
 ) -> Chapter<'a> {
-    let (run, folder) = (&report.run, out.join(&culprit.folder));
     let evidence = culprit.evidence.as_ref();
     let known = |tell: &dyn Fn(&CulpritEvidence) -> Vec<Block>| evidence.map_or_default(tell);
+    let found = report
+        .diagnosis(culprit.bug)
+        .filter(|_| culprit.role == Role::Cause);
+    let diagnosed = |tell: &dyn Fn(&Diagnosis) -> Vec<Block>| found.map_or_default(tell);
+    let is_innocent =
+        found.is_some_and(|it| matches!(it.fault, Fault::Program | Fault::FloatingPoint));
     let reproducer = evidence.and_then(|facts| facts.reproducer.as_ref());
     let several_bugs = report.culprits.iter().any(|other| other.bug != culprit.bug);
-    let number = if several_bugs {
-        format!("Bug {}. ", culprit.bug)
-    } else {
-        String::new()
-    };
+    let number = several_bugs
+        .then(|| format!("Bug {}. ", culprit.bug))
+        .unwrap_or_default();
+    let (faulty, changes) = evidence.map_or_default(|facts| split_changes(culprit, facts, found));
+    let module = super::module(
+        &culprit.action.module,
+        &culprit.action.stage,
+        culprit.action.module_id,
+    );
+    let has_lines = found.is_some_and(|it| !it.source.is_empty());
     Chapter {
-        title: words![number, title(culprit)],
+        title: words![
+            number,
+            found.map_or_else(|| title(culprit), |it| diagnosis::title(it, Some(culprit)))
+        ],
+        opening: found.map_or_default(|it| diagnosis::opening(report, it, Some(culprit))),
+        faulty,
         facts: facts([
-            ("Meaning", meaning(run, culprit)),
             (
                 "Source",
-                known(&|facts| facts.source.iter().map(source).collect()),
+                known(&|facts| {
+                    facts
+                        .source
+                        .iter()
+                        .filter(|_| !has_lines)
+                        .map(source)
+                        .collect()
+                }),
+            ),
+            (
+                "Workaround",
+                found.map_or_else(
+                    || known(&|facts| workaround::passed(&facts.cures, module.clone())),
+                    workaround::of,
+                ),
+            ),
+            ("Versions", diagnosed(&workaround::versions)),
+            (
+                "Search",
+                meaning(report, culprit, is_innocent, several_bugs),
             ),
             ("Symbol", symbol(&culprit.action)),
             ("Compiler", known(&|facts| compiler(facts, &culprit.target))),
-            ("Inside", transformation(culprit)),
-            ("Chain", chain(culprit)),
-            ("Back end", known(&|facts| back_end(&facts.back_end))),
-            ("Cure plan", workaround(report, culprit, out)),
+            ("Checks", diagnosed(&diagnosis::checks)),
             (
-                "Workaround",
-                known(&|facts| cure(&facts.cures, &culprit.action)),
+                "Back end",
+                known(&|facts| workaround::back_end(&facts.back_end)),
             ),
             (
+                "Inside",
+                if is_innocent {
+                    Vec::new()
+                } else {
+                    transformation(culprit)
+                },
+            ),
+            ("Chain", chain(culprit)),
+            ("Cure plan", cure_plan(report, culprit, out)),
+            (
                 "Reproducer",
-                reproducer
-                    .map(|r| reproduce(r, &folder))
-                    .unwrap_or_default(),
+                [
+                    reproducer.map_or_default(|it| reproduce(it, &out.join(&culprit.folder))),
+                    diagnosed(&|it| diagnosis::preprocessed(report, it, out)),
+                ]
+                .concat(),
             ),
             (
                 "Missing",
                 known(&|facts| facts.gaps.iter().map(|gap| say![gap.as_str()]).collect()),
             ),
         ]),
-        changes: evidence
-            .map(|facts| changes(culprit, facts))
-            .unwrap_or_default(),
+        changes,
         input: reproducer.and_then(|reproducer| reproducer.input.as_deref()),
     }
+}
+
+/// A diff under its title.
+type Titled<'a> = (Phrase, &'a Change);
+
+/// The diff of the step that is at fault, or else of the culprit, and those of the others.
+pub(super) fn split_changes<'a>(
+    culprit: &ReportedCulprit,
+    facts: &'a CulpritEvidence,
+    diagnosis: Option<&Diagnosis>,
+) -> (Option<Titled<'a>>, Vec<Titled<'a>>) {
+    let mut changes = changes(culprit, facts);
+    let component = diagnosis.and_then(|it| it.component.as_ref());
+    let position =
+        |is_it: &dyn Fn(&Change) -> bool| changes.iter().rposition(|(_, change)| is_it(change));
+    let faulty = position(&|it| Some(&it.action.pass) == component)
+        .or_else(|| position(&|it| it.action == culprit.action));
+    (faulty.map(|index| changes.remove(index)), changes)
 }
 
 /// Each diff under a title that begins with the step's number in the chain.
@@ -101,8 +160,16 @@ fn changes<'a>(culprit: &ReportedCulprit, facts: &'a CulpritEvidence) -> Vec<(Ph
     steps.chain(alone).collect()
 }
 
+/// For a culprit that has only just been confirmed, and may be innocent.
+pub(in crate::report) fn progress_line(culprit: &ReportedCulprit) -> Phrase {
+    match culprit.role {
+        Role::Cause => words!["The failure first shows at ", culprit.action.locate()],
+        _ => title(culprit),
+    }
+}
+
 /// Claims no more than the evidence does: an action is "the culprit" only while nothing clears it.
-pub(in crate::report) fn title(culprit: &ReportedCulprit) -> Phrase {
+pub(super) fn title(culprit: &ReportedCulprit) -> Phrase {
     let claim = match culprit.role {
         Role::Needed => "Also needed: ",
         Role::Exposes => "Exposed by: ",
@@ -120,11 +187,20 @@ fn blames_back_end(culprit: &ReportedCulprit) -> bool {
         .is_some_and(CulpritEvidence::blames_back_end)
 }
 
-fn meaning(run: &Run, culprit: &ReportedCulprit) -> Vec<Block> {
-    let confirmed = format!(
-        "Two real builds differ by this action alone. With it {}, and without it all passes.",
-        run.symptom()
-    );
+fn meaning(
+    report: &Report,
+    culprit: &ReportedCulprit,
+    is_innocent: bool,
+    several_bugs: bool,
+) -> Vec<Block> {
+    let confirmed = words![
+        "Two real builds differ only by ",
+        culprit.action.locate(),
+        format!(
+            ". With that step {}, and without it all passes.",
+            report.run.symptom()
+        )
+    ];
     let pass = code(&culprit.action.pass);
     let limit = match (culprit.role, culprit.skip_cures) {
         (Role::Needed, _) => words![
@@ -134,6 +210,10 @@ fn meaning(run: &Run, culprit: &ReportedCulprit) -> Vec<Block> {
             " It only changes which copy of a function is linked or called. The cause above is \
              what damages that copy."
         ],
+        (Role::Cause, _) if is_innocent => words![" The step is entitled to do what it does."],
+        (Role::Cause, Some(true)) if several_bugs => {
+            words![" With the other bugs' steps skipped, skipping it cures the full build."]
+        }
         (Role::Cause, Some(true)) => words![" Skipping it also cures the full build."],
         (Role::Cause, Some(false)) if blames_back_end(culprit) => words![
             " But skipping it does not cure the full build, and a change to the back end \
@@ -142,10 +222,10 @@ fn meaning(run: &Run, culprit: &ReportedCulprit) -> Vec<Block> {
             " probably only produces IR that the back end gets wrong."
         ],
         (Role::Cause, Some(false)) => words![
-            " But skipping it alone does not cure the full build, so this does not show that ",
+            " But skipping it alone does not cure the full build. Another step may do the same \
+             work, or ",
             pass,
-            " is at fault. A later pass may repeat its work, or it may only act on damage done \
-             earlier in the chain."
+            " may only act on damage done before it."
         ],
         (Role::Cause, None) => words![" It may only expose a fault in another pass."],
     };
@@ -181,7 +261,7 @@ fn symbol(action: &ReportedAction) -> Vec<Block> {
     mangled.map(|name| say![code(name)]).collect()
 }
 
-fn compiler(facts: &CulpritEvidence, target: &str) -> Vec<Block> {
+pub(super) fn compiler(facts: &CulpritEvidence, target: &str) -> Vec<Block> {
     let parts = [
         facts.compiler.as_deref().map(Phrase::from),
         (!target.is_empty()).then(|| code(target)),
@@ -221,20 +301,22 @@ fn steps(steps: &[ReportedAction], home: &ReportedAction) -> Block {
     Block::List(steps.iter().map(|step| step.describe_from(home)).collect())
 }
 
-fn chain(culprit: &ReportedCulprit) -> Vec<Block> {
+pub(super) fn chain(culprit: &ReportedCulprit) -> Vec<Block> {
     match &culprit.chain[..] {
         [] => Vec::new(),
-        [only] if *only == culprit.action => vec![say!["This action is enough by itself."]],
+        [only] if *only == culprit.action => vec![say![
+            "That step is enough, with no other optimisation in this file."
+        ]],
         chain => vec![
-            say!["These fail together, and none can be left out. Any of them may be at fault."],
+            say!["The failure takes these steps, and no other optimisation in this file:"],
             steps(chain, &culprit.action),
         ],
     }
 }
 
-fn workaround(report: &Report, culprit: &ReportedCulprit, out: &Path) -> Vec<Block> {
+fn cure_plan(report: &Report, culprit: &ReportedCulprit, out: &Path) -> Vec<Block> {
     let mut blocks = match &culprit.workaround[..] {
-        [] if culprit.role == Role::Cause && culprit.evidence.is_some() => {
+        [] if culprit.skip_cures.is_some() => {
             return vec![say!["None was found."]];
         }
         [] => return Vec::new(),
@@ -246,80 +328,8 @@ fn workaround(report: &Report, culprit: &ReportedCulprit, out: &Path) -> Vec<Blo
     blocks
 }
 
-fn flags(experiments: &[&Experiment]) -> Phrase {
-    Phrase::join(
-        experiments.iter().map(|tried| code(shell(&tried.flags))),
-        " or ",
-    )
-}
-
-/// The experiments that failed as the original does, and those that proved nothing.
-fn failures(experiments: &[Experiment]) -> Vec<Phrase> {
-    let say = |verdict, words| {
-        let all: Vec<_> = experiments
-            .iter()
-            .filter(|e| e.verdict == verdict)
-            .collect();
-        (!all.is_empty()).then(|| words![words, flags(&all), "."])
-    };
-    let bad = say(Verdict::Bad, "It still fails with ");
-    let untestable = say(Verdict::Untestable, "It could not be tested with ");
-    bad.into_iter().chain(untestable).collect()
-}
-
-fn back_end(experiments: &[Experiment]) -> Vec<Block> {
-    let finding = match passed(experiments) {
-        _ if experiments.is_empty() => return Vec::new(),
-        None => words!["Nothing points to it, though that does not clear it."],
-        Some(good) => words![
-            "The failing plan passes with ",
-            flags(&[good]),
-            match good.idea {
-                Idea::Selector => ", which selects instructions for the same IR in another way.",
-                Idea::Combiner =>
-                    ", which turns off SelectionDAG's combiner and leaves the IR as it is.",
-                _ =>
-                    ", which takes target features away. That can change the IR too, so it is only a hint.",
-            }
-        ],
-    };
-    vec![say![Phrase::join(
-        [finding].into_iter().chain(failures(experiments)),
-        " "
-    )]]
-}
-
-fn cure(experiments: &[Experiment], action: &ReportedAction) -> Vec<Block> {
-    let Some(good) = passed(experiments) else {
-        let failures = failures(experiments);
-        return Vec::from_iter(
-            (!failures.is_empty()).then(|| say!["None was found. ", Phrase::join(failures, " ")]),
-        );
-    };
-    vec![match &good.idea {
-        Idea::Attribute {
-            attribute,
-            function,
-        } => say![
-            "Put ",
-            code(attribute),
-            " on ",
-            code(names::function(function)),
-            ". The full build passed with it, applied by ",
-            flags(&[good]),
-            "."
-        ],
-        _ => say![
-            "The full build passes with ",
-            flags(&[good]),
-            " on the command for ",
-            super::module(&action.module, &action.stage, action.module_id),
-            "."
-        ],
-    }]
-}
-
-fn reproduce(reproducer: &Reproducer, folder: &Path) -> Vec<Block> {
+/// The stock command, and what it shows.
+pub(super) fn stock_command(reproducer: &Reproducer) -> Vec<Block> {
     let shows = match reproducer.shows {
         Shows::Crash => words!["Stock LLVM crashes:"],
         Shows::Hang => words!["Stock LLVM was still running when it was stopped:"],
@@ -348,24 +358,17 @@ fn reproduce(reproducer: &Reproducer, folder: &Path) -> Vec<Block> {
             names::count(steps as u64, "step")
         ),
     };
-    let script = |name| code(shell([folder.join(name).to_string_lossy()]));
-    let reduce = match reproducer.reducible {
-        true => words![
-            ", and ",
-            script(file::REDUCE),
-            " shrinks the input with ",
-            code("llvm-reduce")
-        ],
-        false => Phrase::default(),
-    };
-    vec![
-        say![start, shows],
-        Block::command(&reproducer.command),
-        say![
-            script(file::REPRODUCE),
-            " runs that without shmbisect",
-            reduce,
-            "."
-        ],
-    ]
+    vec![say![start, shows], Block::command(&reproducer.command)]
+}
+
+fn reproduce(reproducer: &Reproducer, folder: &Path) -> Vec<Block> {
+    let script = code(shell([folder.join(file::REPRODUCE).to_string_lossy()]));
+    let mut blocks = stock_command(reproducer);
+    blocks.push(say![
+        script,
+        " runs that without shmbisect, and ",
+        code("shmbisect reduce"),
+        " shrinks the input."
+    ]);
+    blocks
 }

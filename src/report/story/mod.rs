@@ -1,7 +1,11 @@
 //! What a report means, in words. Every format says the same things, from here.
 
+mod cause;
 mod culprit;
+mod diagnosis;
+mod issue;
 mod outcome;
+mod workaround;
 
 use std::path::Path;
 
@@ -13,13 +17,13 @@ use super::{
     model::ReportedAction,
     prose::{Block, Fact, Phrase, code, facts, say, shell, words},
 };
-use crate::model::{FailureKind, Phase, Unsearched};
+use crate::model::{Cause, FailureKind, Phase, Unsearched};
 use crate::{
     names::{count, stage_suffix},
     search::Outcome,
 };
 
-pub(super) use culprit::title;
+pub(super) use culprit::progress_line;
 
 /// Longer lists inside a sentence are cut; `report.json` has them whole.
 const LISTED: usize = 12;
@@ -30,10 +34,15 @@ pub(super) struct Story<'a> {
     pub closing: Vec<Fact>,
 }
 
+#[derive(Default)]
 pub(super) struct Chapter<'a> {
     pub title: Phrase,
+    /// The diagnosis, and the source that it is about.
+    pub opening: Vec<Fact>,
+    /// The step that is at fault, or else the first to fail, with its title.
+    pub faulty: Option<(Phrase, &'a Change)>,
     pub facts: Vec<Fact>,
-    /// The steps of the chain, each with its title.
+    /// The other steps of the chain.
     pub changes: Vec<(Phrase, &'a Change)>,
     /// The reproducer's input.
     pub input: Option<&'a str>,
@@ -48,6 +57,7 @@ impl Report {
         Story {
             chapters,
             closing: facts([
+                ("Unfinished", self.unfinished()),
                 ("Unsearched", self.unsearched_unless_told()),
                 ("Caution", self.undefined_behaviour()),
                 ("Flaky test", self.flaky_test()),
@@ -66,8 +76,32 @@ impl Report {
         }
     }
 
+    /// The story for other people. A compiler bug is told as its developers would want it.
+    pub(super) fn story_to_send(&self) -> Story<'_> {
+        let issues = Vec::from_iter(
+            self.diagnoses
+                .iter()
+                .filter_map(|it| issue::chapter(self, it)),
+        );
+        if issues.is_empty() {
+            return self.story(Path::new(""));
+        }
+        Story {
+            chapters: issues,
+            closing: Vec::new(),
+        }
+    }
+
+    fn unfinished(&self) -> Vec<Block> {
+        let words = "The run had not ended when this was written. If it has stopped, the same command resumes it.";
+        Vec::from_iter(self.run.unfinished.then(|| say![words]))
+    }
+
     fn undefined_behaviour(&self) -> Vec<Block> {
-        if self.outcome != Outcome::Found || self.run.build_fails() {
+        let is_examined = self
+            .diagnosis(1)
+            .is_some_and(|it| it.cause != Cause::NotExamined);
+        if self.outcome != Outcome::Found || self.run.build_fails() || is_examined {
             return Vec::new();
         }
         let warning = say![

@@ -2,20 +2,48 @@
 
 use std::path::Path;
 
-use super::{Chapter, module, shortened};
+use super::{Chapter, diagnosis, module, shortened, workaround};
 use crate::compilers::{self, Advice, FlagSyntax};
+use crate::diagnose::Fault;
 use crate::{
     names::count,
     report::{
         Report, Run,
         model::{Left, ReportedAction},
-        prose::{Block, Phrase, code, facts, say},
+        prose::{Block, Phrase, code, facts, marked, say},
     },
     search::{Outcome, Unresolved},
 };
 
 pub(super) fn chapter(report: &Report, out: &Path) -> Option<Chapter<'static>> {
     let run = &report.run;
+    let examined = report.diagnosis(1).filter(|_| report.culprits.is_empty());
+    if let Some(found) = examined.filter(|it| it.fault != Fault::Undetermined) {
+        return Some(Chapter {
+            title: diagnosis::title(found, None),
+            opening: diagnosis::opening(report, found, None),
+            facts: facts([
+                ("Workaround", workaround::of(found)),
+                ("Versions", workaround::versions(found)),
+                ("Reproducer", diagnosis::preprocessed(report, found, out)),
+                (
+                    "Search",
+                    vec![match report.fails_with_all_off {
+                        true => say![format!(
+                            "No optimisation is to blame: with every optional one skipped, {} in the same way.",
+                            run.symptom()
+                        )],
+                        false => say![
+                            "No one step could be blamed, since too many builds failed in some other way."
+                        ],
+                    }],
+                ),
+                ("Unsearched", report.unsearched()),
+                ("Checks", diagnosis::checks(found)),
+            ]),
+            ..Chapter::default()
+        });
+    }
     let (title, happened, next) = match report.outcome {
         Outcome::Found if report.unresolved.is_empty() => return None,
         Outcome::Found => (
@@ -57,6 +85,11 @@ pub(super) fn chapter(report: &Report, out: &Path) -> Option<Chapter<'static>> {
             ]
             .concat(),
         ),
+        Outcome::Inconclusive if run.unfinished => (
+            "No culprit yet: the time ran out",
+            "The search had not confirmed a culprit within the time allowed.".into(),
+            Vec::new(),
+        ),
         Outcome::Inconclusive => (
             "No culprit: the search could not decide",
             match report.untestable {
@@ -76,10 +109,11 @@ pub(super) fn chapter(report: &Report, out: &Path) -> Option<Chapter<'static>> {
         facts: facts([
             ("Result", vec![say![happened]]),
             ("Suspects", report.left.as_ref().map_or_default(suspects)),
+            ("Doubts", examined.map_or_default(diagnosis::doubts)),
+            ("Checks", examined.map_or_default(diagnosis::checks)),
             ("Next", next),
         ]),
-        changes: Vec::new(),
-        input: None,
+        ..Chapter::default()
     })
 }
 
@@ -188,18 +222,7 @@ fn advice(run: &Run, topic: fn(&dyn FlagSyntax) -> &'static [Advice]) -> Vec<Blo
     }
     let block = |advice: &Advice| match *advice {
         Advice::Command(command) => Block::command(command),
-        Advice::Text(text) => {
-            let part = |(index, part): (usize, &str)| match index % 2 {
-                0 => Phrase::from(part),
-                _ => code(part),
-            };
-            Block::Text(Phrase(
-                text.split('`')
-                    .enumerate()
-                    .flat_map(|it| part(it).0)
-                    .collect(),
-            ))
-        }
+        Advice::Text(text) => Block::Text(marked(text)),
     };
     all.into_iter().map(block).collect()
 }

@@ -11,8 +11,7 @@ use tracing::debug;
 
 use super::Workspace;
 use crate::cache::Shortcuts;
-use crate::launch::Tweak;
-use crate::model::Fidelity;
+use crate::model::{Fidelity, Tweak};
 use crate::process::{self, Ending};
 use crate::session::limits;
 use crate::tree::{
@@ -42,7 +41,7 @@ impl<'a> Request<'a> {
         Goal {
             plan: self.plan,
             fidelity: self.fidelity,
-            tweak: self.tweak.map(|tweak| (tweak.job, files::hash(tweak))),
+            tweak: self.tweak.map(|tweak| (tweak, files::hash(tweak))),
         }
     }
 

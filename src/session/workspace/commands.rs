@@ -60,6 +60,7 @@ impl Workspace {
             .open(&log)?;
         writeln!(file, "$ {line}")?;
         self.environment()?.apply(&mut command);
+        command.envs(&self.variables);
         let ending =
             self.guarding_folder(|workspace| workspace.run(&mut command, &log, overdue))?;
         match ending {

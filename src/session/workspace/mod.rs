@@ -8,6 +8,7 @@ mod open_build;
 mod restore;
 mod test;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -24,7 +25,7 @@ use super::disk::{lock, scan::Scanner, walk::Walker};
 use super::{Mode, State, debug_log};
 use crate::cache::Shortcuts;
 use crate::folder::Folder;
-use crate::process::Supervisor;
+use crate::process::{Group, Supervisor};
 use crate::tree::Author;
 use crate::{attach, files};
 use candidates::Candidates;
@@ -48,6 +49,8 @@ pub struct Workspace {
     /// Whether the test makes files in the tree. `None` until it has, or has passed: one that fails
     /// may have stopped short of them.
     test_builds: Option<bool>,
+    /// The variables that an experiment gives to the open build and its test.
+    variables: BTreeMap<String, String>,
     /// Made when first needed. It uses the place, so it is dropped before that.
     shortcuts: Option<Shortcuts>,
     /// Claimed when first needed.
@@ -105,6 +108,7 @@ impl Workspace {
             is_new_folder,
             is_built: false,
             test_builds: None,
+            variables: BTreeMap::new(),
             shortcuts: None,
             place: None,
             lock,
@@ -123,6 +127,11 @@ impl Workspace {
 
     pub fn save(&self) -> Result<()> {
         self.state.save(&self.folder)
+    }
+
+    /// A process group that cannot outlive this command.
+    pub fn group(&self) -> Result<Group> {
+        Group::new(&self.lock)
     }
 
     /// Where this session's regions go.

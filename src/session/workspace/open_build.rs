@@ -109,6 +109,7 @@ impl Workspace {
     pub fn open_build(&mut self, request: Request, stale: &Paths) -> Result<()> {
         self.admit_plan(request)?;
         self.state.builds += 1;
+        self.variables = request.tweak.map_or_default(|it| it.variables.clone());
         let ticket = BuildTicket {
             build: self.state.builds,
             root: self.state.setup.root.clone(),
@@ -154,7 +155,7 @@ impl Workspace {
         let is_ordinary = |path: &&PathBuf| tree.is_ordinary_program(path);
         for path in stale
             .iter()
-            .filter(|_| setup.mode == Mode::Run)
+            .filter(|_| matches!(setup.mode, Mode::Run | Mode::Reduce))
             .filter(is_ordinary)
         {
             // Where that fails, the user's next build makes the program.

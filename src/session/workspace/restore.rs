@@ -33,6 +33,13 @@ impl Workspace {
         Ok(records.into_iter().try_for_each(fs_err::remove_file)?)
     }
 
+    /// Restores the tree, and keeps what a full search needs to go on from a quick one.
+    pub fn end_quick_search(&mut self, progress: &mut Progress) -> Result<()> {
+        self.restore(progress)?;
+        self.state.setup.mode = Mode::AfterQuick;
+        self.save()
+    }
+
     /// Runs the search's own build with everything on, if that is safe, and removes what planned
     /// code that leaves. It keeps all that is needed to resume.
     pub fn restore(&mut self, progress: &mut Progress) -> Result<()> {
@@ -40,7 +47,7 @@ impl Workspace {
         let state = &self.state;
         // A build that crashes or hangs would only do so again, and another environment could give
         // another compiler or other flags.
-        let may_build = matches!(state.setup.mode, Mode::Run | Mode::Hand)
+        let may_build = matches!(state.setup.mode, Mode::Run | Mode::Hand | Mode::Reduce)
             && state.setup.build.is_some()
             && !state.compiler_dies()
             && (state.build_failure.as_ref()).is_none_or(|it| it.way != FailureKind::Hang)

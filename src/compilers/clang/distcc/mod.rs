@@ -24,6 +24,7 @@ use crate::attach;
 use crate::cache::{Inputs, ReplayCommand};
 use crate::files::{self, hash_file};
 use crate::launch::{Ancestor, BuildTicket, Invocation, Launch, Variables, lossy, response};
+use crate::model::JobChange;
 pub use remote_job::serve;
 use remote_job::{INCLUDES, RemoteJob, RemoteResult, WORKER, preprocessed_extension};
 
@@ -189,17 +190,19 @@ impl<C> Distributed<C> {
 }
 
 impl<C: Invocation> Invocation for Distributed<C> {
-    fn compile(&mut self, variables: &Variables, flags: &[String]) -> Result<ExitStatus> {
-        if let Some(route) = &mut self.route {
+    fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {
+        // A worker has no file of this machine's.
+        let may_travel = change.ir.is_none() && change.compiler.is_none();
+        if let Some(route) = self.route.as_mut().filter(|_| may_travel) {
             // Workers send no bitcode.
             let mut others = variables.clone();
             others.retain(|(name, _)| *name != SAVE_BITCODE);
-            self.records = route.compile(&others, flags)?;
+            self.records = route.compile(&others, &change.flags)?;
         }
         match self.records {
             Some(_) => Ok(ExitStatus::default()),
             // A worker's failure is never a verdict: it may only have run out of memory.
-            None => self.local.compile(variables, flags),
+            None => self.local.compile(variables, change),
         }
     }
 

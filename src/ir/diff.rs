@@ -7,8 +7,8 @@ use std::{
 
 use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 
-use super::ir::{self, IrModule};
-use crate::names;
+use crate::ir::{self, IrModule};
+use crate::{model::Place, names};
 
 const CONTEXT: usize = 3;
 const MOST_ROWS: usize = 400;
@@ -17,19 +17,24 @@ const LONGEST_ROW: usize = 400;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(super) struct Diff {
+pub struct Diff {
     /// Each begins with `@@`, `+`, `-` or a space.
     pub rows: Vec<String>,
     /// Where the changed instructions come from.
     pub source_lines: BTreeSet<u32>,
+    /// The same, for each instruction, in the function that it was written in and not inlined into.
+    pub origins: Vec<(String, Place)>,
 }
 
-pub(super) fn modules(before: &IrModule, after: &IrModule) -> Diff {
+pub fn modules(before: &IrModule, after: &IrModule) -> Diff {
     let mut diff = Diff::default();
     for name in before.changes_to(after) {
         if diff.rows.len() <= MOST_ROWS {
             let texts = [before.item(name), after.item(name)];
             let (removed, added) = add_rows(&mut diff.rows, &names::function(name), texts);
+            let origins = removed.iter().filter_map(|line| before.origin(line));
+            diff.origins
+                .extend(origins.chain(added.iter().filter_map(|line| after.origin(line))));
             let removed = removed
                 .into_iter()
                 .filter_map(|line| before.source_line(line));
@@ -42,7 +47,7 @@ pub(super) fn modules(before: &IrModule, after: &IrModule) -> Diff {
 }
 
 /// The rows for two printings of one function, in IR or machine IR.
-pub(super) fn function(name: &str, before: &str, after: &str) -> Vec<String> {
+pub fn function(name: &str, before: &str, after: &str) -> Vec<String> {
     let mut rows = Vec::new();
     add_rows(&mut rows, &names::function(name), [before, after]);
     shortened(rows)

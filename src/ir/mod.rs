@@ -1,7 +1,14 @@
-//! Just enough reading of LLVM's printed IR to compare two modules. It relies on the printer's
-//! layout, one thing to a line, and is never given IR that a person typed.
+//! Just enough reading of LLVM's printed IR to compare two modules, and to edit one. It relies on
+//! the printer's layout, one thing to a line, and is never given IR that a person typed.
+
+mod debug;
+pub mod diff;
+pub mod edit;
+mod tbaa;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use shmbisect_client::stable_symbol;
 
 /// What a module may call and still be run by us: nothing here touches a file or a process.
 const HARMLESS: [&str; 22] = [
@@ -30,7 +37,7 @@ const HARMLESS: [&str; 22] = [
 ];
 
 /// The IR without the directives that pin the order of uses. Few bugs need them.
-pub(super) fn without_use_lists(ir: &str) -> String {
+pub fn without_use_lists(ir: &str) -> String {
     let kept = ir.split_inclusive('\n').filter(|line| !is_use_list(line));
     kept.collect::<String>().replace("\n\n}", "\n}")
 }
@@ -40,7 +47,7 @@ fn is_use_list(line: &str) -> bool {
         .starts_with("uselistorder")
 }
 
-pub(super) struct IrModule<'a> {
+pub struct IrModule<'a> {
     /// The text of each function and global, by name.
     items: BTreeMap<&'a str, &'a str>,
     attributes: HashMap<&'a str, &'a str>,
@@ -49,7 +56,7 @@ pub(super) struct IrModule<'a> {
 }
 
 impl<'a> IrModule<'a> {
-    pub(super) fn new(text: &'a str) -> Self {
+    pub fn new(text: &'a str) -> Self {
         let mut module = Self {
             items: BTreeMap::new(),
             attributes: HashMap::new(),
@@ -81,17 +88,17 @@ impl<'a> IrModule<'a> {
         module
     }
 
-    pub(super) fn text(&self) -> &'a str {
+    pub fn text(&self) -> &'a str {
         self.text
     }
 
     /// The text of a function or global. Empty if there is none of that name.
-    pub(super) fn item(&self, name: &str) -> &'a str {
+    pub fn item(&self, name: &str) -> &'a str {
         self.items.get(name).copied().unwrap_or_default()
     }
 
     /// The other functions with a body here that a function names.
-    pub(super) fn functions_used_by(&self, function: &str) -> BTreeSet<&'a str> {
+    pub fn functions_used_by(&self, function: &str) -> BTreeSet<&'a str> {
         let names = self
             .item(function)
             .split('@')
@@ -102,12 +109,39 @@ impl<'a> IrModule<'a> {
             .collect()
     }
 
+    /// The functions that have a body here.
+    pub fn functions(&self) -> impl Iterator<Item = &'a str> {
+        self.items.keys().copied().filter(|name| self.defines(name))
+    }
+
+    /// Those of `roots` that have a body here, and then all that they lead to, nearest first.
+    pub fn reachable_from(&self, roots: &[impl AsRef<str>]) -> Vec<&'a str> {
+        let roots = BTreeSet::from_iter(roots.iter().map(AsRef::as_ref));
+        let is_root = |name: &&str| roots.contains(stable_symbol(name));
+        let mut found = Vec::from_iter(self.functions().filter(is_root));
+        let (mut seen, mut next) = (BTreeSet::from_iter(found.clone()), 0);
+        while let Some(&function) = found.get(next) {
+            let used = self.functions_used_by(function).into_iter();
+            found.extend(used.filter(|name| seen.insert(name)));
+            next += 1;
+        }
+        found
+    }
+
+    /// The attributes of the function that a line declares, defines or calls.
+    pub fn attributes_of(&self, line: &str) -> &'a str {
+        let group = line.rsplit_once(" #").map(|(_, rest)| name_at(rest));
+        group
+            .and_then(|group| self.attributes.get(group).copied())
+            .unwrap_or_default()
+    }
+
     fn defines(&self, function: &str) -> bool {
         self.item(function).ends_with("}\n") && !self.item(function).starts_with('@')
     }
 
     /// The functions and globals that differ in `other`, or are in only one of the two.
-    pub(super) fn changes_to(&self, other: &Self) -> Vec<&'a str> {
+    pub fn changes_to(&self, other: &Self) -> Vec<&'a str> {
         let added = other
             .items
             .keys()
@@ -121,7 +155,7 @@ impl<'a> IrModule<'a> {
     }
 
     /// Whether an item is the same in both, apart from the names and numbers that printing chose.
-    pub(super) fn agrees_on(&self, name: &str, other: &Self) -> bool {
+    pub fn agrees_on(&self, name: &str, other: &Self) -> bool {
         self.canonical(name) == other.canonical(name)
     }
 
@@ -147,7 +181,7 @@ impl<'a> IrModule<'a> {
     }
 
     /// The line of an instruction's own function that it comes from, given debug information.
-    pub(super) fn source_line(&self, instruction: &str) -> Option<u32> {
+    pub fn source_line(&self, instruction: &str) -> Option<u32> {
         let first = self.metadata.get(number_after(instruction, "!dbg !")?);
         let outer = |node: &&&str| self.metadata.get(number_after(node, "inlinedAt: !")?);
         let outermost = std::iter::successors(first, outer).last()?;
@@ -158,7 +192,7 @@ impl<'a> IrModule<'a> {
     }
 
     /// Whether this is a whole program for this machine that can do nothing but compute and print.
-    pub(super) fn is_safe_to_run(&self) -> bool {
+    pub fn is_safe_to_run(&self) -> bool {
         let harmless = |name: &str| name.starts_with("llvm.") || HARMLESS.contains(&name);
         let external = |text: &str| text.lines().any(|line| line.starts_with("declare "));
         self.defines("main")
@@ -174,7 +208,7 @@ impl<'a> IrModule<'a> {
 }
 
 /// The lines that say what the code does: no blanks, use-list orders or debug records.
-pub(super) fn significant(item: &str) -> impl Iterator<Item = &str> {
+pub fn significant(item: &str) -> impl Iterator<Item = &str> {
     item.lines().filter(|line| {
         let code = line.trim_start();
         !(code.is_empty()
@@ -185,7 +219,7 @@ pub(super) fn significant(item: &str) -> impl Iterator<Item = &str> {
 }
 
 /// A line without its debug location or a label's list of predecessors.
-pub(super) fn tidy(line: &str) -> String {
+pub fn tidy(line: &str) -> String {
     let line = line
         .split_once("; preds = ")
         .map_or(line, |(label, _)| label)
@@ -201,7 +235,7 @@ pub(super) fn tidy(line: &str) -> String {
 }
 
 /// Replaces each `%local`, label, `!7` and `#7` by what `new` makes of its sigil and name.
-pub(super) fn rewrite(line: &str, mut new: impl FnMut(char, &str) -> String) -> String {
+pub fn rewrite(line: &str, mut new: impl FnMut(char, &str) -> String) -> String {
     if let Some(label) = line
         .strip_suffix(':')
         .filter(|label| name_at(label) == *label)
@@ -223,12 +257,12 @@ pub(super) fn rewrite(line: &str, mut new: impl FnMut(char, &str) -> String) -> 
     rewritten + rest
 }
 
-pub(super) fn is_number(name: &str) -> bool {
+pub fn is_number(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// The name or the quoted string that `text` begins with.
-pub(super) fn name_at(text: &str) -> &str {
+pub fn name_at(text: &str) -> &str {
     let end = match text.strip_prefix('"') {
         Some(inside) => inside.find('"').map(|close| close + 2),
         None => text.find(|c: char| !c.is_ascii_alphanumeric() && !"-$._".contains(c)),

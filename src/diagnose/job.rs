@@ -1,13 +1,14 @@
-//! What a report may say about a job's command.
+//! What a job's command says, and what a report may say about it.
 
 use std::process::Command;
 
+use super::JobCommand;
 use crate::compilers::{self, FlagSyntax};
-use crate::report::JobCommand;
+use crate::toolchain::unattached;
 
 impl JobCommand {
     /// The first line of `--version`.
-    pub(super) fn version(&self) -> Option<String> {
+    pub fn version(&self) -> Option<String> {
         let output = Command::new(&self.program).arg("--version").output().ok()?;
         let first = String::from_utf8_lossy(&output.stdout)
             .lines()
@@ -16,31 +17,45 @@ impl JobCommand {
         output.status.success().then_some(first)
     }
 
+    /// The job's own command, for more options that keep it from writing its output. `None` if it
+    /// must not be run here.
+    pub fn command(&self) -> Option<Command> {
+        let mut command = unattached(&self.program);
+        let args = self.args.iter().filter(|arg| *arg != "-w");
+        command.args(args).current_dir(&self.cwd);
+        (!self.is_sandboxed).then_some(command)
+    }
+
+    /// The flags that give it line tables, unless it has them.
+    pub fn line_tables(&self) -> &'static [&'static str] {
+        self.flags().line_tables(&crate::launch::lossy(&self.args))
+    }
+
     /// The major version of the tool's LLVM.
-    pub(super) fn llvm(&self) -> Option<u32> {
+    pub fn llvm(&self) -> Option<u32> {
         Some(compilers::of(self.tool).plugin(&self.program).ok()?.major)
     }
 
     /// How its compiler's options are read and spelt.
-    pub(super) fn flags(&self) -> &'static dyn FlagSyntax {
+    pub fn flags(&self) -> &'static dyn FlagSyntax {
         compilers::of(self.tool).flags()
     }
 
     /// The flags that an LLVM developer needs. Macros and paths, which can hold anything from the
     /// environment, are left out.
-    pub(super) fn code_flags(&self) -> Vec<String> {
+    pub fn code_flags(&self) -> Vec<String> {
         let mut flags = self.flags().code_flags(&crate::launch::lossy(&self.args));
         flags.retain(|flag| !is_private(flag));
         flags
     }
 
     /// The optimisation level, as `opt` names it: `0` to `3`, `s` or `z`.
-    pub(super) fn level(&self) -> char {
+    pub fn level(&self) -> char {
         self.flags().level(&self.code_flags())
     }
 
     /// How this tool is given options for its LLVM.
-    pub(super) fn llvm_options(&self, options: &[&str]) -> Vec<String> {
+    pub fn llvm_options(&self, options: &[&str]) -> Vec<String> {
         let spell = |option: &&str| self.flags().optimiser_option(option);
         options.iter().flat_map(spell).collect()
     }
@@ -65,6 +80,8 @@ mod tests {
             program: "cc".into(),
             args: args.split(' ').map(Into::into).collect(),
             cwd: ".".into(),
+            output: None,
+            is_sandboxed: false,
         }
     }
 

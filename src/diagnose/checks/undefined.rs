@@ -1,0 +1,63 @@
+//! UndefinedBehaviorSanitizer.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use serde::{Deserialize, de::IntoDeserializer};
+
+use super::{Checked, Finding, NO_RUNTIME};
+use crate::diagnose::Lab;
+use crate::diagnose::runtime::{self, Entry, Log};
+use crate::diagnose::subject::Subject;
+use crate::model::{Cause, JobChange, Place, Tweak};
+
+const NAME: &str = "UndefinedBehaviorSanitizer";
+
+pub fn undefined(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
+    let plan = subject.unoptimised();
+    let log = Log::new(lab, &(NAME, plan.digest()))?;
+    let (mut tweak, mut runtimes) = (Tweak::default(), HashMap::new());
+    for source in &subject.sources {
+        // With no culprit there may be thousands of sources, for one target.
+        let target = (
+            &source.job.program,
+            &source.module.target,
+            runtime::machine_flags(&source.job),
+        );
+        if !runtimes.contains_key(&target) {
+            let Some(assembly) = runtime::assembly(source, runtime::UNDEFINED, &log)? else {
+                return Ok(Checked::not_run(NAME, NO_RUNTIME));
+            };
+            runtimes.insert(target.clone(), runtime::before_source(lab, &assembly)?);
+        }
+        let checks = source.check_flags();
+        let mut change = JobChange::flags([checks.undefined, checks.native].concat());
+        change.flags.extend(runtimes[&target].clone());
+        tweak.jobs.insert(source.module.job, change);
+    }
+    let verdict = lab.trial("Checking with UBSan", &plan, &tweak)?;
+    let findings = log
+        .read()?
+        .map(|entries| entries.into_iter().filter_map(finding).collect());
+    Ok(Checked::ran(NAME, verdict, findings))
+}
+
+fn finding(
+    Entry {
+        kind,
+        numbers,
+        file,
+    }: Entry,
+) -> Option<Finding> {
+    let cause: Result<_, serde::de::value::Error> =
+        Cause::deserialize(kind.as_str().into_deserializer());
+    let (cause, line) = (cause.ok()?, numbers[0]);
+    Some(Finding {
+        is_never_harmless: matches!(cause, Cause::MissingReturn | Cause::ReachedUnreachable),
+        ..Finding::observed(
+            cause,
+            vec![Place { file, line }],
+            format!("{NAME} reported `{kind}`"),
+        )
+    })
+}

@@ -1,0 +1,315 @@
+//! Says whose fault a failure is, and finds a workaround to ship. `docs/diagnosis.md` has the method.
+//!
+//! Every experiment is the user's own build and test, with a change to a few jobs. The program is
+//! examined first, which needs only a confirmed culprit. The compiler's turn comes once the search
+//! has found a chain. To blame the wrong party is much worse than to blame none, so whatever cannot
+//! be ruled out becomes a doubt, and a doubt leaves the fault undetermined.
+
+mod checks;
+mod component;
+mod crash;
+mod experiments;
+mod floating_point;
+mod inline_asm;
+mod job;
+mod lab;
+mod model;
+mod no_culprit;
+mod program;
+mod promises;
+mod relax;
+mod runtime;
+mod snippet;
+mod subject;
+mod versions;
+mod workaround;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use shmbisect_client::plan::{Decision, Plan, Rule};
+
+pub use checks::uses_in;
+pub use component::MOST_STEPS;
+pub use experiments::{from_ir, trial_once};
+pub use lab::{JobCommand, Lab};
+pub use model::{Diagnosis, Experiment, Fault, Idea, Snippet, SourceLine, Version};
+pub use no_culprit::without_culprit;
+pub use subject::{Source, all_snapshots, read_ir};
+
+use crate::model::{Cause, FailureKind, JobChange, Phase, Tool, Tweak};
+use crate::search::{Culprit, Failure};
+use experiments::Examiner;
+use subject::{Step, Subject};
+use workaround::Workarounds;
+
+/// How many of the lines that a step changed are shown.
+const MOST_LINES: usize = 6;
+
+/// How the user's build fails.
+#[derive(Clone)]
+pub struct Symptom {
+    pub failure: Failure,
+    pub is_flaky: bool,
+}
+
+impl Symptom {
+    /// Whether a compiler may have crashed or hung. It may also have rejected the program.
+    fn stops_compiler(&self) -> bool {
+        self.failure.phase == Phase::Build && !self.failure.modules.is_empty()
+    }
+}
+
+/// One bug's diagnosis, as far as it has got.
+pub struct Examination {
+    /// What is known so far.
+    pub diagnosis: Diagnosis,
+    /// The culprit that it began from.
+    cause: Culprit,
+    subject: Subject,
+    /// The source that the program's fault is in.
+    at_fault: Option<usize>,
+    /// The compiler's action that is at fault, if it comes before the culprit.
+    earlier: Option<shmbisect_client::Action>,
+}
+
+impl Examination {
+    /// Examines the program, for a bug whose first culprit is its cause.
+    pub fn begin(lab: &mut impl Lab, bug: &[Culprit], symptom: &Symptom) -> Result<Self> {
+        let cause = bug[0].clone();
+        let mut diagnosis = Diagnosis {
+            bug: cause.bug,
+            cause: Cause::Unknown,
+            ..Diagnosis::default()
+        };
+        let has_hung = symptom.stops_compiler() && symptom.failure.way == FailureKind::Hang;
+        // Each compile of a module that hangs would take the whole time limit.
+        let subject = if has_hung {
+            Subject::default()
+        } else {
+            Subject::of(lab, bug)?
+        };
+        let mut at_fault = None;
+        if symptom.stops_compiler() {
+            examine_death(lab, (&cause.bad, &cause.module), symptom, &mut diagnosis)?;
+            if diagnosis.fault == Fault::Compiler {
+                diagnosis
+                    .component
+                    .get_or_insert(cause.action.pass.name.clone());
+            }
+        } else if subject.sources.is_empty() || subject.sources.iter().any(|it| it.ir.is_empty()) {
+            examine_unchecked(lab, &cause, &mut diagnosis);
+        } else {
+            diagnosis.checked = subject
+                .sources
+                .iter()
+                .map(|it| it.module.name.clone())
+                .collect();
+            at_fault = Examiner::new(lab, &subject, &mut diagnosis)
+                .examine_program(symptom, Some(&cause.action))?;
+        }
+        match at_fault {
+            Some(_) => diagnosis.doubts.clear(),
+            None => point_to_step(lab, &cause, &subject.step, &mut diagnosis),
+        }
+        if symptom.is_flaky && diagnosis.fault == Fault::Undetermined {
+            let doubt =
+                "The test fails only sometimes, as with a data race. Try `-fsanitize=thread`.";
+            diagnosis.doubts.push(doubt.into());
+        }
+        Ok(Self {
+            diagnosis,
+            cause,
+            subject,
+            at_fault,
+            earlier: None,
+        })
+    }
+
+    /// Whether it began from this culprit.
+    pub fn is_of(&self, culprit: &Culprit) -> bool {
+        (&self.cause.action, &self.cause.bad) == (&culprit.action, &culprit.bad)
+    }
+
+    /// Whether the compiler has been cleared.
+    pub fn clears_compiler(&self) -> bool {
+        self.at_fault.is_some()
+    }
+
+    /// Examines the compiler, unless the fault is settled. `cause` now has its chain.
+    pub fn examine_compiler(
+        &mut self,
+        lab: &mut impl Lab,
+        cause: &Culprit,
+        symptom: &Symptom,
+    ) -> Result<()> {
+        let job = lab.job(cause.module.job);
+        let Some(job) = job.filter(|_| !self.clears_compiler() && !symptom.stops_compiler()) else {
+            return Ok(());
+        };
+        let mut examiner = Examiner::new(lab, &self.subject, &mut self.diagnosis);
+        let component = examiner.find_component(cause, &job)?;
+        examiner.conclude(cause, component.as_ref());
+        self.earlier = component
+            .and_then(|it| it.action)
+            .filter(|_| self.diagnosis.fault == Fault::Compiler);
+        if let Some((action, chain)) = self.earlier.as_ref().zip(cause.chain.as_ref()) {
+            let step = Step::take(lab, &chain.plan, &cause.module, action, Tweak::default())?;
+            point_to_step(lab, cause, &step, &mut self.diagnosis);
+        }
+        Ok(())
+    }
+
+    /// Looks for a workaround in the build of `whole`, and says whether one passed. If `cause` has
+    /// a plan that skips other bugs too, those stay skipped.
+    pub fn find_workaround(
+        &mut self,
+        lab: &mut impl Lab,
+        cause: &Culprit,
+        whole: &Plan,
+        has_others: bool,
+    ) -> Result<bool> {
+        let module = self
+            .at_fault
+            .map_or(&cause.module, |index| &self.subject.sources[index].module);
+        let Some(job) = lab.job(module.job) else {
+            return Ok(false);
+        };
+        let skipped = Vec::from_iter(cause.workaround.iter().flat_map(|it| &it.actions));
+        let mut plan = whole.clone();
+        if let Some(workaround) = cause.workaround.as_ref().filter(|_| has_others) {
+            plan = workaround.plan.clone();
+            plan.rules.extend(
+                skipped
+                    .iter()
+                    .map(|(it, action)| Rule::action(Decision::Run, it.id, action)),
+            );
+        }
+        self.diagnosis.workaround_is_partial = plan != *whole;
+
+        // A plan's workaround is minimal: if it skips two passes, the flag for one will not do.
+        let first = skipped
+            .iter()
+            .find(|(it, _)| it == module)
+            .map_or(&cause.action, |(_, action)| action);
+        let is_one_pass = skipped
+            .iter()
+            .all(|(_, other)| other.pass.name == first.pass.name);
+        let actions = self.earlier.iter().chain(is_one_pass.then_some(first));
+        let workarounds = Workarounds {
+            subject: &self.subject,
+            modules: vec![module.clone()],
+            actions: actions.filter(|_| !self.clears_compiler()).collect(),
+            job,
+        };
+        workarounds.find(lab, &plan, &mut self.diagnosis)?;
+        if !self.clears_compiler() {
+            self.diagnosis.versions = versions::compare(lab, &plan, module, &workarounds.job)?;
+        }
+        Ok(Experiment::passed(&self.diagnosis.workarounds).is_some())
+    }
+}
+
+/// Blames a compiler that crashes or hangs on a module under a plan.
+fn examine_death(
+    lab: &mut impl Lab,
+    (plan, module): (&Plan, &shmbisect_client::ModuleInfo),
+    symptom: &Symptom,
+    diagnosis: &mut Diagnosis,
+) -> Result<()> {
+    if symptom.failure.way == FailureKind::Hang {
+        diagnosis.blame(Fault::Compiler, Cause::CompilerHang, true);
+        diagnosis
+            .reasons
+            .push("The compiler was still running at the time limit.".into());
+        return Ok(());
+    }
+    // With any flag, clang's driver leaves the work to a process that can report an overflow of its stack.
+    let flags = lab
+        .job(module.job)
+        .map_or_default(|job| job.flags().checks().map_or_default(|_| vec!["-w"]));
+    lab.trial(
+        "Reading the crash",
+        plan,
+        &Tweak::of([(module.job, JobChange::flags(flags))]),
+    )?;
+    let output = lab.output();
+    if symptom.failure.way != FailureKind::Signal && !crash::is_crash(&output) {
+        let doubt = "The compiler stops with an error, and does not crash. Read that error: it may be about the program.";
+        diagnosis.doubts.push(doubt.into());
+        return Ok(());
+    }
+    diagnosis.blame(Fault::Compiler, Cause::CompilerCrash, true);
+    diagnosis
+        .reasons
+        .push("The compiler crashes, which no program gives it leave to do.".into());
+    diagnosis.component = crash::recursing_class(&output);
+    if let Some(class) = &diagnosis.component {
+        diagnosis
+            .reasons
+            .push(format!("Its stack overflows in `{class}`."));
+    } else if plan
+        .narrowed(module)
+        .rules
+        .iter()
+        .all(|rule| rule.decision == Decision::Skip)
+    {
+        diagnosis.component = crash::running_pass(&output);
+    }
+    Ok(())
+}
+
+/// What can be said of code that no sanitizer can be given.
+fn examine_unchecked(lab: &impl Lab, cause: &Culprit, diagnosis: &mut Diagnosis) {
+    let is_rust = |module: &shmbisect_client::ModuleInfo| {
+        lab.job(module.job)
+            .is_some_and(|job| job.tool == Tool::Rustc)
+    };
+    if !is_rust(&cause.module) {
+        let doubt = "The source of this module could not be compiled again with checks. Run your test under the sanitizers of its language.";
+        return diagnosis.doubts.push(doubt.into());
+    }
+    let is_safe = |path: &std::path::PathBuf| {
+        path.extension().is_none_or(|it| it != "rs")
+            || std::fs::read_to_string(path).is_ok_and(|text| !text.contains("unsafe"))
+    };
+    let sources = lab
+        .sources()
+        .filter(|all| !all.is_empty() && lab.modules().iter().all(is_rust));
+    match sources.is_some_and(|all| all.iter().all(is_safe)) {
+        true => diagnosis.reasons.push("No source in the build has `unsafe`, so the program has no undefined behaviour.".into()),
+        false => diagnosis.doubts.push(
+            "The build may have `unsafe` code, and stable rustc has no sanitizer to check it. Run `cargo +nightly miri test`.".into(),
+        ),
+    }
+}
+
+/// Names the function in which most of what a step changed was written, and those lines.
+fn point_to_step(lab: &impl Lab, cause: &Culprit, step: &Step, diagnosis: &mut Diagnosis) {
+    let count = |name: &String| {
+        step.origins
+            .iter()
+            .filter(|(other, _)| other == name)
+            .count()
+    };
+    let functions = BTreeSet::from_iter(step.origins.iter().map(|(name, _)| name));
+    let function = functions.into_iter().max_by_key(|name| count(name));
+    let places = step
+        .origins
+        .iter()
+        .filter(|(name, _)| Some(name) == function);
+    let places = BTreeSet::from_iter(places.map(|(_, place)| place));
+    let cwd = lab
+        .job(cause.module.job)
+        .map_or_else(|| lab.root(), |job| job.cwd);
+    let lines = places.into_iter().take(MOST_LINES);
+    diagnosis.point_to(
+        lines
+            .map(|place| SourceLine::read(place, &cwd, &lab.root()))
+            .collect(),
+    );
+    diagnosis.function = function
+        .or(step.functions.first())
+        .or(cause.action.unit.function.as_ref())
+        .cloned();
+}

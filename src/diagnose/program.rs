@@ -1,0 +1,296 @@
+//! Decides whether the program is at fault.
+//!
+//! Real programs have harmless undefined behaviour, so a finding counts only if it is tied to the
+//! failure: with the assumption taken out of that one line, the failing plan must pass.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use shmbisect_client::Action;
+
+use super::checks::{self, Checked, Finding};
+use super::experiments::{Effect, Examiner, halve};
+use super::{Fault, Lab, Symptom, relax};
+use crate::ir::IrModule;
+use crate::model::{Cause, Place};
+use crate::names;
+
+/// How many findings that are not the cause are named.
+const MOST_NAMED: usize = 3;
+
+/// Where a line has code.
+#[derive(Clone)]
+struct Site {
+    source: usize,
+    function: String,
+    is_related: bool,
+}
+
+/// The site of each line, by its [`Place::key`].
+type Sites = HashMap<(String, u32), Site>;
+
+impl<L: Lab> Examiner<'_, L> {
+    /// Runs the checks until one shows whose fault it is, and gives the index of the source that it
+    /// is in. If none does, it leaves a doubt for each that cannot rule the program out.
+    pub fn examine_program(
+        &mut self,
+        symptom: &Symptom,
+        culprit: Option<&Action>,
+    ) -> Result<Option<usize>> {
+        let subject = self.subject;
+        let checked = checks::undefined(self.lab, subject)?;
+        if let Some(source) = self.weigh(checked, true)? {
+            return Ok(Some(source));
+        }
+        if let Some(source) = self.examine_floating_point()? {
+            return Ok(Some(source));
+        }
+        let checked = checks::address(self.lab, subject)?;
+        let is_needed = subject.sources.iter().any(checks::may_go_out_of_bounds);
+        if let Some(source) = self.weigh(checked, is_needed)? {
+            return Ok(Some(source));
+        }
+        // These two take long to run, and can only matter if their flag cures the failure.
+        for cause in [Cause::StrictAliasing, Cause::UninitialisedRead] {
+            let flags = subject.sources[0].job.flags().against(cause);
+            if self.try_flags(flags)? == Effect::StillFails {
+                continue;
+            }
+            let checked = match cause {
+                Cause::StrictAliasing => checks::aliasing(self.lab, subject)?,
+                _ => checks::memory(self.lab, subject)?,
+            };
+            if let Some(source) = self.weigh(checked, true)? {
+                return Ok(Some(source));
+            }
+            if cause == Cause::StrictAliasing {
+                self.diagnosis.doubts.push(format!(
+                    "`{}` may matter, though no access through the wrong type was tied to the \
+                     failure. Look for pointer casts, and for memory that other files write.",
+                    flags[0]
+                ));
+            }
+        }
+        if let Some(source) = self.weigh(checks::warnings(subject), false)? {
+            return Ok(Some(source));
+        }
+        self.examine_promises(symptom, culprit)
+    }
+
+    /// Notes what a check found, and blames the program for a finding that is tied to the failure.
+    /// If the check `is_needed`, what it may have missed becomes a doubt.
+    fn weigh(&mut self, checked: Checked, is_needed: bool) -> Result<Option<usize>> {
+        let Checked {
+            name,
+            mut findings,
+            gap,
+            ..
+        } = checked;
+        let sites = if findings.is_empty() {
+            Sites::new()
+        } else {
+            self.sites()
+        };
+        let is_related = |finding: &Finding| {
+            let mut places = finding.places.iter();
+            places.any(|place| sites.get(&place.key()).is_some_and(|site| site.is_related))
+        };
+        // Most files have warnings about code that takes no part.
+        findings.retain(|finding| finding.observed || is_related(finding));
+        findings.sort_by_key(|finding| !is_related(finding));
+        self.note_findings(name, &findings, gap.as_deref());
+        if let Some(source) = self.blame_dead_end(&findings, &sites) {
+            return Ok(Some(source));
+        }
+        let effect = self.try_relaxed(&findings, &sites)?;
+        if effect == Effect::Cures {
+            let tied = halve(&findings, |some| {
+                Ok(self.try_relaxed(some, &sites)? == Effect::Cures)
+            })?;
+            let tie = match tied.len() {
+                1 => {
+                    "With the optimiser kept from assuming otherwise there alone, the failure goes."
+                }
+                _ => {
+                    "With the optimiser kept from assuming otherwise there and at the check's other findings, the failure goes."
+                }
+            };
+            return Ok(Some(self.blame(&tied[0], &sites, tie)));
+        }
+        if let Some(finding) = findings
+            .iter()
+            .find(|it| it.is_never_harmless && is_related(it))
+        {
+            let tie = "That is in the code whose optimisation brings on the failure, and no build can be relied on with it.";
+            return Ok(Some(self.blame(finding, &sites, tie)));
+        }
+        // A null pointer can be assumed away far from the line that uses it.
+        if let Some(finding) = findings
+            .iter()
+            .find(|it| it.cause == Cause::NullPointer && it.observed && is_related(it))
+        {
+            let flags = self.subject.sources[0].job.flags().against(finding.cause);
+            if self.try_flags(flags)? == Effect::Cures {
+                let tie = format!(
+                    "That is in the code whose optimisation brings on the failure, and `{}` cures it.",
+                    flags[0]
+                );
+                return Ok(Some(self.blame(finding, &sites, &tie)));
+            }
+        }
+
+        let (harmless, doubtful): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| {
+            let is_cleared = effect == Effect::StillFails && relax::is_complete(finding.cause);
+            !finding.is_never_harmless && (is_cleared || !is_related(finding))
+        });
+        for finding in harmless
+            .into_iter()
+            .filter(|it| it.observed)
+            .take(MOST_NAMED)
+        {
+            let name = self.describe(finding, &sites);
+            self.diagnosis
+                .note(&name, "worth mending, but not the cause of this failure");
+        }
+        for finding in doubtful.into_iter().take(MOST_NAMED) {
+            let what = self.describe(finding, &sites);
+            let doubt = format!(
+                "{what}. That could be neither tied to the failure nor ruled out, so mend it first."
+            );
+            self.diagnosis.doubts.push(doubt);
+        }
+        let gap = gap.filter(|_| is_needed);
+        self.diagnosis
+            .doubts
+            .extend(gap.map(|gap| format!("{name} is incomplete, since {gap}.")));
+        Ok(None)
+    }
+
+    /// The same where nothing is optimised, so that no assumption can be taken out to tie a finding.
+    pub fn weigh_unoptimised(&mut self, checked: Checked) -> Option<usize> {
+        let (findings, sites) = (&checked.findings, Sites::new());
+        // The test fails with or without the check.
+        let gap = checked.gap.as_deref().filter(|_| !checked.has_started);
+        self.note_findings(checked.name, findings, gap);
+        for finding in findings.iter().take(MOST_NAMED) {
+            let what = self.describe(finding, &sites);
+            self.diagnosis
+                .doubts
+                .push(format!("{what}. That may be the cause, so mend it first."));
+        }
+        self.blame_dead_end(findings, &sites)
+    }
+
+    fn note_findings(&mut self, name: &str, findings: &[Finding], gap: Option<&str>) {
+        let result = match (findings.len() as u64, gap) {
+            (0, None) => "nothing found".to_owned(),
+            (0, Some(gap)) => format!("incomplete, since {gap}"),
+            (count, _) => names::count(count, "finding"),
+        };
+        self.diagnosis.note(name, result);
+    }
+
+    /// A run that gets to where the compiler puts no code needs no further tie.
+    fn blame_dead_end(&mut self, findings: &[Finding], sites: &Sites) -> Option<usize> {
+        let finding = findings.iter().find(|it| {
+            it.observed && matches!(it.cause, Cause::MissingReturn | Cause::ReachedUnreachable)
+        })?;
+        Some(self.blame(
+            finding,
+            sites,
+            "The compiler need put no code after that point.",
+        ))
+    }
+
+    fn sites(&self) -> Sites {
+        let mut sites = Sites::new();
+        for (index, source) in self.subject.sources.iter().enumerate() {
+            let ir = IrModule::new(&source.ir);
+            for function in ir.functions() {
+                let site = Site {
+                    source: index,
+                    function: function.to_owned(),
+                    is_related: source.related.contains(function),
+                };
+                let places = ir.item(function).lines().filter_map(|line| ir.place(line));
+                // A template's line is in many functions, and a related one counts.
+                for place in places.chain(ir.definition(function)) {
+                    let known = sites.entry(place.key()).or_insert_with(|| site.clone());
+                    if site.is_related && !known.is_related {
+                        known.clone_from(&site);
+                    }
+                }
+            }
+        }
+        sites
+    }
+
+    fn try_relaxed(&mut self, findings: &[Finding], sites: &Sites) -> Result<Effect> {
+        if findings.is_empty() {
+            return Ok(Effect::Inapplicable);
+        }
+        let (mut causes, mut misaligned) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
+        for finding in findings {
+            for key in finding.places.iter().map(Place::key) {
+                let site = sites
+                    .get(&key)
+                    .filter(|_| finding.cause == Cause::MisalignedAccess);
+                misaligned.extend(site.map(|site| &*site.function));
+                let known = causes.entry(key).or_default();
+                known.extend((!known.contains(&finding.cause)).then_some(finding.cause));
+            }
+        }
+        self.try_edit("Trying those lines made safe", |_, ir, function, line| {
+            // A pointer is checked once, and its alignment is then assumed throughout the function.
+            let start = match misaligned.contains(function) {
+                true => relax::unaligned(line),
+                false => line.to_owned(),
+            };
+            let causes = ir.place(line).and_then(|place| causes.get(&place.key()));
+            let relax = |text: String, cause: &Cause| {
+                Vec::from_iter(text.lines().map(|line| relax::relaxed(*cause, line))).join("\n")
+            };
+            Some(causes.into_iter().flatten().fold(start, relax))
+        })
+    }
+
+    fn source_of(&self, finding: &Finding, sites: &Sites) -> usize {
+        let key = finding.places[0].key();
+        let by_name = || {
+            self.subject
+                .sources
+                .iter()
+                .position(|it| it.module.name.ends_with(&key.0))
+        };
+        sites
+            .get(&key)
+            .map(|site| site.source)
+            .or_else(by_name)
+            .unwrap_or_default()
+    }
+
+    /// `At a.c:12, it reads…`
+    fn describe(&self, finding: &Finding, sites: &Sites) -> String {
+        let line = self.line(self.source_of(finding, sites), &finding.places[0]);
+        format!("At `{}`, {}", line.place, finding.what)
+    }
+
+    fn blame(&mut self, finding: &Finding, sites: &Sites, tie: &str) -> usize {
+        let source = self.source_of(finding, sites);
+        let mut lines = Vec::from_iter(finding.places.iter().map(|place| self.line(source, place)));
+        lines.dedup();
+        let when = if finding.observed {
+            " as your test ran unoptimised"
+        } else {
+            ""
+        };
+        let seen = format!("{}{when}.", self.describe(finding, sites));
+        let site = sites.get(&finding.places[0].key());
+        self.diagnosis
+            .blame(Fault::Program, finding.cause, finding.observed);
+        self.diagnosis.point_to(lines);
+        self.diagnosis.function = site.map(|site| site.function.clone());
+        self.diagnosis.reasons = vec![seen, tie.to_owned()];
+        source
+    }
+}

@@ -1,0 +1,248 @@
+//! Promises that a program makes to the compiler, and that no check can see broken.
+//!
+//! Each is taken back in the related functions. If that cures the failure, the compiler is not
+//! blamed. The program is, only where its text looks wrong too.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::Result;
+use shmbisect_client::Action;
+
+use super::experiments::{Effect, Examiner};
+use super::inline_asm::InlineAsm;
+use super::subject::Source;
+use super::{Fault, Lab, Symptom};
+use crate::ir::IrModule;
+use crate::ir::edit::{Access, volatile};
+use crate::model::{Cause, FailureKind, Place};
+
+/// Each suspect `asm` costs a trial.
+const MOST_SUSPICIONS: usize = 4;
+
+/// Declarations that show that a file has threads or signal handlers.
+const CONCURRENT: [&str; 7] = [
+    "@pthread_create(",
+    "@thrd_create(",
+    "@_ZNSt6thread",
+    "@_ZNSt3__16thread",
+    "@sigaction(",
+    "signal(",
+    "@__kmpc_",
+];
+
+/// The line of IR with a promise taken back.
+type Edit = fn(&IrModule, &str, &str) -> Option<String>;
+
+/// Each promise: what is tried, its edit, and what to look for if that cures the failure.
+const PROMISES: [(&str, Edit, &str); 4] = [
+    (
+        "With every `asm` volatile, and its outputs early-clobber",
+        |_, _, line| Some(InlineAsm::of(line)?.cautious()),
+        "Check that each `asm` lists all that it reads and writes.",
+    ),
+    (
+        "With `restrict` ignored",
+        |_, _, line| {
+            line.starts_with("define ")
+                .then(|| line.replace("ptr noalias noundef", "ptr noundef"))
+        },
+        "Check that no caller passes pointers to the same memory.",
+    ),
+    (
+        "With `__builtin_assume` ignored",
+        |_, _, line| line.contains("call void @llvm.assume(").then(String::new),
+        "Check that each assumption holds.",
+    ),
+    (
+        "With the `const` and `pure` attributes ignored",
+        without_purity,
+        "Check that each function with one of them has no side effect, and reads no more than it says.",
+    ),
+];
+
+fn without_purity(ir: &IrModule, _: &str, line: &str) -> Option<String> {
+    let is_pure = ["memory(none)", "memory(read)"]
+        .iter()
+        .any(|it| ir.attributes_of(line).contains(it));
+    let is_call = line.starts_with("  ") && !line.contains("@llvm.") && !line.contains(" asm ");
+    // An operand bundle of no known kind overrides the callee's attributes.
+    let (call, rest) = line
+        .rsplit_once(") #")
+        .filter(|_| is_pure && is_call && line.contains(" call "))?;
+    Some(format!(
+        "{call}) [ \"unknown\"() ]{}",
+        rest.trim_start_matches(char::is_numeric)
+    ))
+}
+
+fn stored(line: &str) -> Option<&str> {
+    Access::of(line)
+        .filter(|it| it.loaded.is_none())
+        .map(|it| it.address)
+}
+
+/// The local variables that a function sets both before and after it calls `setjmp`, with the line
+/// of IR that first sets one afterwards.
+fn set_across_setjmp(body: &str) -> Option<(HashSet<&str>, &str)> {
+    let call = body
+        .lines()
+        .position(|line| line.contains("setjmp(") && line.contains("call "))?;
+    let is_local = |name: &&str| body.contains(&format!("  {name} = alloca "));
+    let before =
+        HashSet::<_>::from_iter(body.lines().take(call).filter_map(stored).filter(is_local));
+    // A store with no type is the front end's own, as of the value to return.
+    let is_again =
+        |line: &&str| line.contains("!tbaa") && stored(line).is_some_and(|it| before.contains(it));
+    let again = Vec::from_iter(body.lines().skip(call).filter(is_again));
+    Some((
+        again.iter().copied().filter_map(stored).collect(),
+        again.first()?,
+    ))
+}
+
+impl<L: Lab> Examiner<'_, L> {
+    /// Gives the index of the source, if the program is shown to be at fault.
+    pub fn examine_promises(
+        &mut self,
+        symptom: &Symptom,
+        culprit: Option<&Action>,
+    ) -> Result<Option<usize>> {
+        for (index, source) in self.subject.sources.iter().enumerate() {
+            if self.examine_asm(index, source)? || self.examine_setjmp(index, source, culprit)? {
+                return Ok(Some(index));
+            }
+        }
+        for (name, edit, advice) in PROMISES {
+            self.take_back(name, advice, edit)?;
+        }
+        let has = |text: &str| {
+            self.subject
+                .sources
+                .iter()
+                .any(|source| source.ir.contains(text))
+        };
+        let (allocates, is_concurrent) = (has("@malloc("), CONCURRENT.into_iter().any(has));
+        if allocates && self.try_flags(&["-fno-builtin-malloc"])? == Effect::Cures {
+            let doubt = "The failure goes with `-fno-builtin-malloc`. Check that memory from `malloc` is written before it is read.";
+            self.diagnosis.doubts.push(doubt.into());
+        }
+        if is_concurrent || symptom.failure.way == FailureKind::Hang {
+            let advice = "Check that what threads or signal handlers share is atomic, and that each loop can end.";
+            self.take_back(
+                "With every read of shared memory volatile",
+                advice,
+                |ir, function, line| {
+                    let is_shared = |it: Access| {
+                        it.loaded.is_some()
+                            && !ir
+                                .item(function)
+                                .contains(&format!("  {} = alloca ", it.address))
+                    };
+                    Access::of(line)
+                        .is_some_and(is_shared)
+                        .then(|| volatile(line))
+                },
+            )?;
+        }
+        Ok(None)
+    }
+
+    fn take_back(&mut self, name: &str, advice: &str, edit: Edit) -> Result<()> {
+        let effect = self.try_edit(
+            "Trying a promise taken back",
+            |source, ir, function, line| {
+                edit(ir, function, line).filter(|_| source.related.contains(function))
+            },
+        )?;
+        if effect != Effect::Inapplicable {
+            self.diagnosis.note(name, effect.words());
+        }
+        if matches!(effect, Effect::Cures | Effect::Untestable) {
+            self.diagnosis
+                .doubts
+                .push(format!("{name}, {}. {advice}", effect.words()));
+        }
+        Ok(())
+    }
+
+    fn examine_asm(&mut self, index: usize, source: &Source) -> Result<bool> {
+        let (ir, mut seen) = (IrModule::new(&source.ir), BTreeSet::new());
+        let statements = source
+            .related_lines(&ir)
+            .filter_map(|(function, line)| Some((function, ir.place(line)?, InlineAsm::of(line)?)));
+        let suspicions = statements
+            .filter(|(_, place, _)| seen.insert(place.clone()))
+            .flat_map(|(function, place, asm)| {
+                asm.suspicions()
+                    .into_iter()
+                    .map(move |it| (function, place.clone(), it.what))
+            });
+        for (function, place, what) in suspicions.take(MOST_SUSPICIONS) {
+            let effect = self.try_edit("Trying an asm's constraints", |_, ir, _, line| {
+                let mut suspicions = InlineAsm::of(line)?.suspicions().into_iter();
+                let same = suspicions.find(|it| it.what == what)?;
+                (ir.place(line)? == place).then_some(same.mended)
+            })?;
+            self.diagnosis
+                .note("With a suspect `asm` constraint mended", effect.words());
+            if effect == Effect::Cures {
+                self.infer(Cause::AsmConstraint, (index, function, &place), &what);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn examine_setjmp(
+        &mut self,
+        index: usize,
+        source: &Source,
+        culprit: Option<&Action>,
+    ) -> Result<bool> {
+        let ir = IrModule::new(&source.ir);
+        for function in &source.related {
+            let Some((variables, store)) = set_across_setjmp(ir.item(function)) else {
+                continue;
+            };
+            let effect = self.try_edit("Trying volatile variables", |_, _, name, line| {
+                (name == function && variables.contains(Access::of(line)?.address))
+                    .then(|| volatile(line))
+            })?;
+            let name = "With the variables that change after `setjmp` volatile";
+            self.diagnosis.note(name, effect.words());
+            // Any pass but these, which put variables in registers, may just be thrown off by the edit.
+            let promotes = culprit.is_some_and(|it| ["sroa", "mem2reg"].contains(&&*it.pass.name));
+            match (effect, ir.place(store).filter(|_| promotes)) {
+                (Effect::Cures, Some(place)) => {
+                    let what = "a variable that is not `volatile` changes after `setjmp`";
+                    self.infer(Cause::SetjmpClobber, (index, function, &place), what);
+                    return Ok(true);
+                }
+                (Effect::Cures, None) => {
+                    let doubt = format!(
+                        "{name}, the failure goes. Check that none is read after a `longjmp`."
+                    );
+                    self.diagnosis.doubts.push(doubt);
+                }
+                _ => {}
+            }
+        }
+        Ok(false)
+    }
+
+    fn infer(
+        &mut self,
+        cause: Cause,
+        (source, function, place): (usize, &str, &Place),
+        what: &str,
+    ) {
+        let line = self.line(source, place);
+        self.diagnosis.blame(Fault::Program, cause, false);
+        self.diagnosis.function = Some(function.into());
+        self.diagnosis.reasons = vec![
+            format!("At `{}`, {what}.", line.place),
+            "With that alone mended, the failure goes.".into(),
+        ];
+        self.diagnosis.point_to(vec![line]);
+    }
+}

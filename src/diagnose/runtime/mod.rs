@@ -1,0 +1,128 @@
+//! The small runtimes that go into a checked object, and the log that they write.
+//! `log.h` says why they are not libraries.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::subject::Source;
+use super::{JobCommand, Lab};
+use crate::files;
+use crate::ir::edit::escape;
+use crate::toolchain::{output, unattached};
+
+pub const UNDEFINED: &str = include_str!("undefined.c");
+pub const MEMORY: &str = include_str!("memory.c");
+pub const ALIASING: &str = include_str!("aliasing.c");
+
+const HEADERS: [(&str, &str); 2] = [
+    ("log.h", include_str!("log.h")),
+    ("shadow.h", include_str!("shadow.h")),
+];
+
+/// The file that one trial's runtimes append to.
+pub struct Log(PathBuf);
+
+/// A line of the log.
+pub struct Entry {
+    pub kind: String,
+    pub numbers: [u32; 2],
+    pub file: String,
+}
+
+impl Log {
+    /// `trial` tells one from another. A trial that is replayed finds its log as it left it.
+    pub fn new(lab: &impl Lab, trial: &impl serde::Serialize) -> Result<Self> {
+        let path = lab.findings()?.join(format!("{:016x}", files::hash(trial)));
+        fs_err::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(&path)?;
+        Ok(Self(path))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// `None` if no runtime was seen to start.
+    pub fn read(&self) -> Result<Option<Vec<Entry>>> {
+        let text = String::from_utf8_lossy_owned(fs_err::read(&self.0)?);
+        let entry = |line: &str| {
+            let [kind, first, second, file] = Vec::from_iter(line.splitn(4, ' '))[..] else {
+                return None;
+            };
+            Some(Entry {
+                kind: kind.into(),
+                numbers: [first.parse().ok()?, second.parse().ok()?],
+                file: file.into(),
+            })
+        };
+        let entries = text.lines().filter_map(entry);
+        let (started, entries): (Vec<_>, _) = entries.partition(|it| it.kind == "loaded");
+        Ok((!started.is_empty()).then_some(entries))
+    }
+}
+
+/// Runs a source's compiler on text of ours, for its target. `None` if it refuses.
+pub fn compile(source: &Source, name: &str, text: &str, flags: &[&str]) -> Result<Option<String>> {
+    let folder = tempfile::tempdir()?;
+    for (name, text) in HEADERS.into_iter().chain([(name, text)]) {
+        fs_err::write(folder.path().join(name), text)?;
+    }
+    let mut command = unattached(&source.job.program);
+    command
+        .arg(format!("--target={}", source.module.target))
+        .args(machine_flags(&source.job));
+    let language = if name.ends_with(".c") { "c" } else { "ir" };
+    command
+        .args(flags)
+        .args(["-w", "-S", "-o", "-", "-x", language, name]);
+    Ok(output(command.current_dir(folder.path())).ok())
+}
+
+/// The flags that may choose an ABI.
+pub fn machine_flags(job: &JobCommand) -> Vec<String> {
+    let mut flags = job.code_flags();
+    flags.retain(|flag| flag.starts_with("-m") && !flag.starts_with("-mllvm"));
+    flags
+}
+
+/// A runtime as assembly that can share a file with a source's own.
+pub fn assembly(source: &Source, runtime: &str, log: &Log) -> Result<Option<String>> {
+    let log = format!(
+        "-DLOG=\"{}\"",
+        c_string(log.0.as_os_str().as_encoded_bytes())
+    );
+    let flags = ["-O1", "-fPIC", "-fno-addrsig", "-fno-stack-protector", &log];
+    let text = compile(source, "runtime.c", runtime, &flags)?;
+    // Only labels are renamed: the log's path is in a string.
+    let rename = |line: &str| match line.split_once('"') {
+        Some((code, rest)) => format!("{}\"{rest}\n", code.replace(".L", ".Lshmbisect")),
+        None => line.replace(".L", ".Lshmbisect") + "\n",
+    };
+    Ok(text.map(|text| text.lines().map(rename).collect()))
+}
+
+/// The flags that put assembly before a source.
+pub fn before_source(lab: &impl Lab, assembly: &str) -> Result<[String; 2]> {
+    let path = lab
+        .scratch()?
+        .join(format!("{:016x}.h", files::hash(&assembly)));
+    let text = format!("__asm__(\"{}\");\n", c_string(assembly.as_bytes()));
+    fs_err::write(&path, text)?;
+    Ok(["-include".into(), path.display().to_string()])
+}
+
+/// What adds assembly to a module's IR.
+pub fn after_ir(assembly: &str) -> String {
+    format!("\nmodule asm \"{}\"\n", escape(assembly.as_bytes()))
+}
+
+fn c_string(bytes: &[u8]) -> String {
+    let spell = |&byte: &u8| match byte {
+        b' '..=b'~' if !b"\"\\?".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    bytes.iter().map(spell).collect()
+}

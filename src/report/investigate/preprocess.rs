@@ -1,0 +1,88 @@
+//! The preprocessed source that a compiler's developers ask for, and a stock command for it.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::Result;
+
+use super::scrub::Scrubber;
+use super::stock::seconds;
+use crate::diagnose::{Diagnosis, JobCommand};
+use crate::model::Cause;
+use crate::report::{evidence::Preprocessed, file, prose::shell};
+use crate::toolchain::unattached;
+
+/// Writes the source into `folder`, inside `out`. `None` unless the command then takes it.
+pub(super) fn save(
+    job: &JobCommand,
+    diagnosis: &Diagnosis,
+    scrubber: &Scrubber,
+    (out, folder): (&Path, &str),
+) -> Result<Option<Preprocessed>> {
+    let Some(mut command) = job.command().filter(|_| job.flags().checks().is_some()) else {
+        return Ok(None);
+    };
+    // Line markers would name the user's folders.
+    let output = command
+        .args(["-w", "-E", "-P", "-o", "-"])
+        .stdin(Stdio::null())
+        .output();
+    let Some(mut source) = output
+        .ok()
+        .filter(|it| it.status.success())
+        .map(|it| it.stdout)
+    else {
+        return Ok(None);
+    };
+    scrubber.scrub_source(&mut source);
+    let name = job
+        .program
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy();
+    let is_c = !name.contains("++")
+        && job
+            .args
+            .last()
+            .is_some_and(|it| Path::new(it).extension() == Some("c".as_ref()));
+    let file = if is_c {
+        file::C_SOURCE
+    } else {
+        file::CXX_SOURCE
+    };
+    let words = [scrubber.public_flags(job), vec!["-c".into(), file.into()]].concat();
+
+    // Only a crash is worth a whole compile: wrong code would not show in one.
+    let should_crash = diagnosis.cause == Cause::CompilerCrash;
+    let scratch = tempfile::tempdir()?;
+    fs_err::write(scratch.path().join(file), &source)?;
+    let mut check = unattached("timeout".as_ref());
+    check.args([
+        "--foreground",
+        &seconds(&String::from_utf8_lossy(&source)).to_string(),
+    ]);
+    check.arg(&job.program).args(&words).arg(if should_crash {
+        "-fno-crash-diagnostics"
+    } else {
+        "-fsyntax-only"
+    });
+    let ran = check
+        .env("LLVM_DISABLE_SYMBOLIZATION", "1")
+        .current_dir(scratch.path())
+        .output()?;
+    let has_dumped = String::from_utf8_lossy(&ran.stderr).contains("Stack dump:");
+    let crashes = has_dumped || ran.status.signal().is_some() || ran.status.code() > Some(128);
+    if !crashes && !ran.status.success() {
+        return Ok(None);
+    }
+    fs_err::create_dir_all(out.join(folder))?;
+    crate::files::replace(&out.join(folder).join(file), &source, 0o600)?;
+    Ok(Some(Preprocessed {
+        bug: diagnosis.bug,
+        file: format!("{folder}/{file}"),
+        compiler: job.version(),
+        command: shell([name.into_owned()].into_iter().chain(words)),
+        crashes,
+    }))
+}

@@ -1,0 +1,94 @@
+//! A compiler bug as its developers would want it told: nothing of the search, or of plans.
+
+use super::{Chapter, cause, culprit, diagnosis, workaround};
+use crate::diagnose::{Diagnosis, Fault};
+use crate::model::Cause;
+use crate::names;
+use crate::report::Report;
+use crate::report::prose::{Block, code, facts, say, words};
+
+/// `None` unless the compiler is at fault.
+pub(super) fn chapter<'a>(report: &'a Report, found: &Diagnosis) -> Option<Chapter<'a>> {
+    if found.fault != Fault::Compiler {
+        return None;
+    }
+    let culprit = report.culprits.iter().find(|it| it.bug == found.bug);
+    let evidence = culprit.and_then(|it| it.evidence.as_ref());
+    let reproducer = evidence.and_then(|it| it.reproducer.as_ref());
+    let source = report.preprocessed.iter().find(|it| it.bug == found.bug);
+
+    let (expected, actual) = match found.cause {
+        Cause::CompilerCrash => ("The file compiles.", "The compiler crashes".into()),
+        Cause::CompilerHang => ("The file compiles.", "The compiler does not finish".into()),
+        _ => (
+            "The program behaves as it does unoptimised, and its test passes.",
+            format!("Optimised, {}", report.run.symptom()),
+        ),
+    };
+    let step = culprit.map_or_default(|it| words![". That begins with ", it.action.locate()]);
+    let version = match culprit.zip(evidence) {
+        Some((culprit, evidence)) => culprit::compiler(evidence, &culprit.target),
+        None => Vec::from_iter(source.and_then(|it| Some(say![it.compiler.clone()?]))),
+    };
+    let from_source = source.map_or_default(|it| {
+        let does = if it.crashes {
+            "This crashes on the preprocessed source:"
+        } else {
+            "This compiles the preprocessed source:"
+        };
+        vec![say![does], Block::command(&it.command)]
+    });
+    let (faulty, changes) = culprit.zip(evidence).map_or_default(|(culprit, evidence)| {
+        culprit::split_changes(culprit, evidence, Some(found))
+    });
+
+    let component = found
+        .component
+        .as_ref()
+        .map_or_default(|it| words!["[", code(it), "] "]);
+    let function = found
+        .function
+        .as_ref()
+        .map_or_default(|it| words![" in ", code(names::function(it))]);
+    let (name, _) = cause::words(found.cause);
+    let how = if found.observed {
+        "Observed"
+    } else {
+        "Inferred"
+    };
+    Some(Chapter {
+        title: words![component, "Compiler bug: ", name, function],
+        opening: facts([
+            ("Expected", vec![say![expected]]),
+            ("Actual", vec![say![actual, step, "."]]),
+            ("Versions", [version, workaround::versions(found)].concat()),
+            ("Source", diagnosis::source(found, culprit)),
+            (
+                "To reproduce",
+                [
+                    reproducer.map_or_default(culprit::stock_command),
+                    from_source,
+                ]
+                .concat(),
+            ),
+        ]),
+        faulty,
+        facts: facts([
+            (how, diagnosis::reasons(found)),
+            ("Passes", culprit.map_or_default(culprit::chain)),
+            ("Checks", diagnosis::checks(found)),
+            ("Back end", workaround::back_end(&found.back_end)),
+            (
+                "Workaround",
+                workaround::passed(&found.workarounds, "this file".into()),
+            ),
+            (
+                "Missing",
+                evidence
+                    .map_or_default(|it| it.gaps.iter().map(|gap| say![gap.as_str()]).collect()),
+            ),
+        ]),
+        changes,
+        input: reproducer.and_then(|it| it.input.as_deref()),
+    })
+}

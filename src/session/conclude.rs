@@ -1,0 +1,216 @@
+//! From the first culprit to the last word of the report, which is written again as more is known.
+
+use anyhow::Result;
+
+use super::sources::Changed;
+use super::{Mode, Session, unsearched};
+use crate::diagnose::{self, Examination, Symptom};
+use crate::model::Unsearched;
+use crate::process::Interrupted;
+use crate::report::{self, Evidence, Report, TrialLine};
+use crate::search::{Finding, Outcome};
+use crate::{names, progress};
+
+/// All that the next report is made of.
+#[derive(Default)]
+struct Known {
+    finding: Finding,
+    unsearched: Vec<Unsearched>,
+    evidence: Evidence,
+    notes: Vec<String>,
+}
+
+impl Session {
+    /// Searches, diagnoses, and writes the report.
+    pub(super) fn search(&mut self) -> Result<Report> {
+        // A person is not asked to test for a diagnosis, so nothing is gained by stopping early.
+        let (quick, by_hand) = (self.setup().quick, self.setup().mode == Mode::Hand);
+        let mut known = self.know(quick || !by_hand)?;
+        if quick {
+            return self.write_report(&known, true);
+        }
+        if !by_hand {
+            self.write_report(&known, false)?;
+            self.optionally(
+                "The diagnosis could not be finished",
+                &mut known,
+                Self::diagnose,
+            )?;
+        }
+        if self.setup().build.is_some() {
+            self.optionally(
+                "No IR or reproducer was gathered",
+                &mut known,
+                |session, known| {
+                    let out = session.workspace.folder.path().to_owned();
+                    report::investigate(session, &known.finding, &out, &mut known.evidence)
+                },
+            )?;
+        }
+        self.write_report(&known, true)
+    }
+
+    /// The report of a run that `--max-time` has stopped.
+    pub(super) fn run_out_of_time(&mut self) -> Result<Report> {
+        self.progress.say("The time that --max-time allows is up.");
+        if let Some(report) = &self.report {
+            return Ok(report.clone());
+        }
+        anyhow::ensure!(
+            !self.log.lines().is_empty(),
+            "not even the first trial ended within --max-time"
+        );
+        self.commit_start()?;
+        self.write_report(&Known::default(), false)
+    }
+
+    fn know(&mut self, quick: bool) -> Result<Known> {
+        let finding = self.find(quick)?;
+        if self.report.is_none() {
+            self.commit_start()?;
+        }
+        self.expected.clear();
+        self.workspace.close_build()?;
+        let needs_all = finding.outcome == Outcome::FailsUnoptimised;
+        let unsearched = match finding.outcome {
+            // With no failure, no job was looked for.
+            Outcome::NeverFails if self.awaits_discovery() => Vec::new(),
+            _ => unsearched::find(&mut self.workspace, needs_all),
+        };
+        Ok(Known {
+            notes: self.notes(&finding),
+            evidence: Evidence::default(),
+            finding,
+            unsearched,
+        })
+    }
+
+    /// Does work whose failure must not cost the user what is confirmed already.
+    fn optionally(
+        &mut self,
+        otherwise: &str,
+        known: &mut Known,
+        work: impl FnOnce(&mut Self, &mut Known) -> Result<()>,
+    ) -> Result<()> {
+        match work(self, known) {
+            Err(error) if !error.is::<Interrupted>() && !error.is::<Changed>() => {
+                known.notes.push(format!("{otherwise}: {error:#}."));
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    fn diagnose(&mut self, known: &mut Known) -> Result<()> {
+        let Some((failure, _)) = self.log.symptom() else {
+            return Ok(());
+        };
+        let symptom = Symptom {
+            failure: failure.clone(),
+            is_flaky: known.finding.flakiness.is_some(),
+        };
+        let whole = self.setup().pins.clone();
+        let failing = match known.finding.outcome {
+            Outcome::FailsUnoptimised => Some(self.search_options().nothing()),
+            // With no suspect, it is the test or the build that cannot be relied on.
+            Outcome::Inconclusive => known.finding.left.as_ref().map(|_| whole.clone()),
+            Outcome::Found | Outcome::NeverFails => None,
+        };
+        if let Some(failing) = failing {
+            let suspects = known
+                .finding
+                .left
+                .as_ref()
+                .map_or(&[][..], |left| &left.modules);
+            known.evidence.diagnoses = vec![diagnose::without_culprit(
+                self,
+                (&failing, &whole),
+                suspects,
+                &symptom,
+            )?];
+        }
+        let Some(cause) = known.finding.culprits.first().cloned() else {
+            return Ok(());
+        };
+
+        let mut first = Examination::begin(self, &known.finding.culprits, &symptom)?;
+        if first.clears_compiler() {
+            known.evidence.diagnoses = vec![first.diagnosis.clone()];
+            self.write_report(known, false)?;
+            let is_cured = first.find_workaround(self, &cause, &whole, false)?;
+            known.evidence.diagnoses = vec![first.diagnosis.clone()];
+            if is_cured {
+                return Ok(());
+            }
+        }
+
+        *known = self.know(false)?;
+        let (culprits, mut first) = (known.finding.culprits.clone(), Some(first));
+        let bugs = Vec::from_iter(culprits.chunk_by(|a, b| a.bug == b.bug));
+        for bug in &bugs {
+            self.write_report(known, false)?;
+            let mut examination = match first.take().filter(|it| it.is_of(&bug[0])) {
+                Some(examination) => examination,
+                None => Examination::begin(self, bug, &symptom)?,
+            };
+            examination.examine_compiler(self, &bug[0], &symptom)?;
+            let diagnoses = &mut known.evidence.diagnoses;
+            diagnoses.push(examination.diagnosis.clone());
+            self.write_report(known, false)?;
+            examination.find_workaround(self, &bug[0], &whole, bugs.len() > 1)?;
+            *known.evidence.diagnoses.last_mut().expect("just pushed") = examination.diagnosis;
+        }
+        Ok(())
+    }
+
+    fn write_report(&mut self, known: &Known, is_finished: bool) -> Result<Report> {
+        let setup = self.setup().clone();
+        let (lines, state) = (self.log.lines(), &self.workspace.state);
+        let trials = lines.iter().map(|line| TrialLine {
+            number: line.trial.number,
+            phase: progress::title(line.task),
+            verdict: line.trial.verdict,
+            seconds: line.seconds,
+            modules_on: line.modules_on.into(),
+            actions_on: line.actions_on,
+        });
+        let compiles = state.tree.jobs().filter(|job| job.has_modules());
+        let run = report::Run {
+            build: setup.build.unwrap_or_default(),
+            test: setup.test,
+            tools: compiles.filter_map(|job| job.result.tool).collect(),
+            symptom: self.log.symptom().map(|(failure, _)| failure.clone()),
+            cost: state.cost,
+            seconds: lines.iter().map(|line| line.seconds).sum(),
+            trials: trials.collect(),
+            notes: known.notes.clone(),
+            unsearched: known.unsearched.clone(),
+            unfinished: !is_finished,
+            by_hand: setup.mode == Mode::Hand,
+        };
+        let report = Report::new(&known.finding, known.evidence.clone(), run);
+        report.write(self.workspace.folder.path())?;
+        Ok(self.report.insert(report).clone())
+    }
+
+    /// What the user should know of the jobs, whatever the search finds.
+    fn notes(&self, finding: &Finding) -> Vec<String> {
+        let tree = &self.workspace.state.tree;
+        let unsteady = tree.jobs().filter(|job| job.result.unsteady);
+        let names = tree.names(&unsteady.map(|job| job.result.job).collect());
+        let mut notes = Vec::from_iter((!names.is_empty()).then(|| {
+            format!("These differ from one compile to the next, in their flags or their code, so the answer may not repeat: {names}.")
+        }));
+        if let Some(names) = &self.discovery.outdated {
+            notes.push(format!("The tree was not what your build makes now, and the test gave another result once these were made again: {names}."));
+        }
+        let left = tree.undiscovered().count() as u64;
+        if left > 0 && finding.outcome == Outcome::Found && self.setup().only.is_everything() {
+            notes.push(format!(
+                "The test was not seen to run {}, which stayed as built in every trial.",
+                names::count(left, "object file")
+            ));
+        }
+        notes
+    }
+}
