@@ -199,7 +199,7 @@ impl<L: Lab> Examiner<'_, L> {
         let action = steps[low].action.clone();
         self.diagnosis.note(NAME, "it fires");
         let reason = format!(
-            "As your test ran, the IR was free of undefined behaviour before `{}`, and not after it. `{}` only acts on that damage.",
+            "Run under MemorySanitizer with its assumptions checked, the IR is clean before `{}` and not after it. `{}` only acts on that damage.",
             action.pass.name, culprit.action.pass.name
         );
         Ok(Some(Component {

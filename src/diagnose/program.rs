@@ -18,6 +18,9 @@ use crate::names;
 /// How many findings that are not the cause are named.
 const MOST_NAMED: usize = 3;
 
+/// Each costs a reading of its module. The related ones come first.
+const MOST_WEIGHED: usize = 32;
+
 /// Where a line has code.
 #[derive(Clone)]
 struct Site {
@@ -50,11 +53,11 @@ impl<L: Lab> Examiner<'_, L> {
         if let Some(source) = self.weigh(checked, is_needed)? {
             return Ok(Some(source));
         }
-        // These two take long to run, and can only matter if their flag cures the failure.
+        let mut ruled_out = Vec::new();
+// These two take long to run, and can only matter if their flag cures the failure.
         for cause in [Cause::StrictAliasing, Cause::UninitialisedRead] {
             let flags = subject.sources[0].job.flags().against(cause);
-            if self.try_flags(flags)? == Effect::StillFails {
-                continue;
+            if self.try_flags(flags)? == Effect::StillFails { ruled_out.push(cause); continue;
             }
             let checked = match cause {
                 Cause::StrictAliasing => checks::aliasing(self.lab, subject)?,
@@ -71,7 +74,9 @@ impl<L: Lab> Examiner<'_, L> {
                 ));
             }
         }
-        if let Some(source) = self.weigh(checks::warnings(subject), false)? {
+        let mut checked = checks::warnings(subject);
+checked.findings.retain(|it| !ruled_out.contains(&it.cause));
+if let Some(source) = self.weigh(checked, false)? {
             return Ok(Some(source));
         }
         self.examine_promises(symptom, culprit)
@@ -139,8 +144,8 @@ impl<L: Lab> Examiner<'_, L> {
             }
         }
 
-        let (harmless, doubtful): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| {
-            let is_cleared = effect == Effect::StillFails && relax::is_complete(finding.cause);
+        let (harmless, doubtful): (Vec<_>, Vec<_>) = findings.iter().take(MOST_WEIGHED).partition(|finding| {
+            let is_cleared = effect == Effect::StillFails && relax::is_complete(finding.cause) && self.can_relax(finding, &sites);
             !finding.is_never_harmless && (is_cleared || !is_related(finding))
         });
         for finding in harmless
@@ -225,7 +230,18 @@ impl<L: Lab> Examiner<'_, L> {
         sites
     }
 
-    fn try_relaxed(&mut self, findings: &[Finding], sites: &Sites) -> Result<Effect> {
+    /// Whether the edit for a finding changes anything. The front end may have folded its line.
+fn can_relax(&self, finding: &Finding, sites: &Sites) -> bool {
+    let key = finding.places[0].key();
+    sites.get(&key).is_some_and(|site| {
+        let ir = IrModule::new(&self.subject.sources[site.source].ir);
+        let is_there = |line: &&str| ir.place(line).is_some_and(|place| place.key() == key);
+        let mut lines = ir.item(&site.function).lines().filter(is_there);
+        finding.cause == Cause::MisalignedAccess || lines.any(|line| relax::relaxed(finding.cause, line) != line)
+    })
+}
+
+fn try_relaxed(&mut self, findings: &[Finding], sites: &Sites) -> Result<Effect> {
         if findings.is_empty() {
             return Ok(Effect::Inapplicable);
         }
@@ -280,7 +296,7 @@ impl<L: Lab> Examiner<'_, L> {
         let mut lines = Vec::from_iter(finding.places.iter().map(|place| self.line(source, place)));
         lines.dedup();
         let when = if finding.observed {
-            " as your test ran unoptimised"
+            ", in an unoptimised run of the test"
         } else {
             ""
         };

@@ -13,7 +13,7 @@ use super::inline_asm::InlineAsm;
 use super::subject::Source;
 use super::{Fault, Lab, Symptom};
 use crate::ir::IrModule;
-use crate::ir::edit::{Access, volatile};
+use crate::ir::edit::{Access, volatile, without_words};
 use crate::model::{Cause, FailureKind, Place};
 
 /// Each suspect `asm` costs a trial.
@@ -61,18 +61,11 @@ const PROMISES: [(&str, Edit, &str); 4] = [
 ];
 
 fn without_purity(ir: &IrModule, _: &str, line: &str) -> Option<String> {
-    let is_pure = ["memory(none)", "memory(read)"]
-        .iter()
-        .any(|it| ir.attributes_of(line).contains(it));
-    let is_call = line.starts_with("  ") && !line.contains("@llvm.") && !line.contains(" asm ");
-    // An operand bundle of no known kind overrides the callee's attributes.
-    let (call, rest) = line
-        .rsplit_once(") #")
-        .filter(|_| is_pure && is_call && line.contains(" call "))?;
-    Some(format!(
-        "{call}) [ \"unknown\"() ]{}",
-        rest.trim_start_matches(char::is_numeric)
-    ))
+    let attributes = ir.attributes_of(line).trim().trim_matches(['{', '}']);
+    let kept = without_words(attributes, &["memory(none)", "memory(read)"]);
+    let (head, rest) = line.rsplit_once(" #")?;
+    let is_source_function = !line.contains("@llvm.") && !line.contains(" asm ") && !line.starts_with("attributes");
+    (kept != attributes && is_source_function).then(|| format!("{head}{kept}{}", rest.trim_start_matches(char::is_numeric)))
 }
 
 fn stored(line: &str) -> Option<&str> {
@@ -151,7 +144,9 @@ impl<L: Lab> Examiner<'_, L> {
         let effect = self.try_edit(
             "Trying a promise taken back",
             |source, ir, function, line| {
-                edit(ir, function, line).filter(|_| source.related.contains(function))
+                // A declaration is in no function.
+let is_related = source.related.contains(function) || line.starts_with("declare ");
+is_related.then(|| edit(ir, function, line)).flatten()
             },
         )?;
         if effect != Effect::Inapplicable {

@@ -10,9 +10,8 @@ use crate::model::Cause;
 /// The instruction, without the assumption that `cause` never happens in it.
 pub fn relaxed(cause: Cause, instruction: &str) -> String {
     match cause {
-        Cause::SignedOverflow if instruction.contains("@llvm.abs.") => {
-            instruction.replace("i1 true)", "i1 false)")
-        }
+        // Their last argument says whether one input gives poison.
+_ if ["@llvm.abs.", "@llvm.ctlz.", "@llvm.cttz."].iter().any(|it| instruction.contains(it)) => instruction.replace("i1 true)", "i1 false)"),
         Cause::SignedOverflow => without_words(instruction, &["nsw"]),
         Cause::PointerOverflow => without_bounds(instruction),
         Cause::StrictAliasing => without_metadata(instruction, &["tbaa"]),
@@ -27,13 +26,7 @@ pub fn relaxed(cause: Cause, instruction: &str) -> String {
 /// Whether the edit leaves the optimiser no way to draw on `cause`. If not, a failure that stays
 /// does not show that the finding is harmless.
 pub fn is_complete(cause: Cause) -> bool {
-    !matches!(
-        cause,
-        Cause::OutOfBounds
-            | Cause::UseAfterLifetime
-            | Cause::OverlappingCopy
-            | Cause::UninitialisedRead
-    )
+    matches!(cause, Cause::SignedOverflow | Cause::PointerOverflow | Cause::StrictAliasing | Cause::MisalignedAccess)
 }
 
 fn without_bounds(instruction: &str) -> String {

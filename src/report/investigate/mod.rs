@@ -51,10 +51,7 @@ pub fn investigate(
         match job {
             _ if diagnosis
                 .is_some_and(|it| matches!(it.fault, Fault::Program | Fault::FloatingPoint)) => {}
-            Some(job) => gather(
-                lab,
-                culprit,
-                &job,
+            Some(job) => gather(lab, (culprit, diagnosis.and_then(|it| it.component.as_deref())), &job,
                 scrubber,
                 &out.join(file::folder(index)),
                 &mut facts,
@@ -94,9 +91,7 @@ pub fn investigate(
     Ok(())
 }
 
-fn gather(
-    lab: &mut impl Lab,
-    culprit: &Culprit,
+fn gather(lab: &mut impl Lab, (culprit, component): (&Culprit, Option<&str>),
     job: &JobCommand,
     scrubber: &Scrubber,
     folder: &Path,
@@ -106,7 +101,7 @@ fn gather(
     match Trail::take(lab, culprit)? {
         Some(trail) => {
             trail.describe(culprit, job, scrubber, facts)?;
-            reproduce(culprit, job, &trail, scrubber, folder, facts)?;
+            reproduce((culprit, component), job, &trail, scrubber, folder, facts)?;
         }
         None if culprit.role == Role::Cause => facts.no_reproducer("no short chain was found"),
         None => {}
@@ -127,8 +122,7 @@ fn secrets(lab: &impl Lab) -> Secrets {
     secrets
 }
 
-fn reproduce(
-    culprit: &Culprit,
+fn reproduce((culprit, component): (&Culprit, Option<&str>),
     job: &JobCommand,
     trail: &Trail,
     scrubber: &Scrubber,
@@ -147,7 +141,7 @@ fn reproduce(
             )?;
         }
         Ok(stock) if !in_back_end && !trail.steps.is_empty() => {
-            opt::reproduce(&stock, culprit, job, &trail.steps, scrubber, facts)?;
+            opt::reproduce(&stock, culprit, job, (&trail.steps, component), scrubber, facts)?;
         }
         Ok(_) => facts.no_reproducer("the compiler left no IR for this action"),
         Err(error) => facts.no_reproducer(&error.to_string()),

@@ -27,7 +27,7 @@ pub(super) fn title(diagnosis: &Diagnosis, culprit: Option<&ReportedCulprit>) ->
     match (diagnosis.fault, action) {
         (Fault::Program, _) => words!["The program is at fault: ", name, at, how],
         (Fault::FloatingPoint, _) => {
-            words!["Floating point may change as it does: ", name, at, how]
+            words!["Floating point, and no compiler bug: ", name, at, how]
         }
         (Fault::Compiler, Some(action)) if diagnosis.component.as_ref() == Some(&action.pass) => {
             words![

@@ -122,12 +122,12 @@ pub(super) fn versions(diagnosis: &Diagnosis) -> Vec<Block> {
     let clauses = all.into_iter().filter_map(|(verdict, verb)| {
         let versions = diagnosis.versions.iter().filter(|it| it.verdict == verdict);
         let majors = Vec::from_iter(versions.map(|it| it.major.to_string()));
-        (!majors.is_empty()).then(|| format!("{verb} with {}", majors.join("/")))
+        (!majors.is_empty()).then(|| format!("{verb} with {}", majors.join(" and ")))
     });
     let clauses = Vec::from_iter(clauses).join(", ");
     Vec::from_iter((!clauses.is_empty()).then(|| {
         say![format!(
-            "By the version of the compiler for this file, it {clauses}."
+            "By compiler version, for this file: {clauses}."
         )]
     }))
 }
