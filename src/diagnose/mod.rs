@@ -196,14 +196,23 @@ impl Examination {
             .iter()
             .all(|(_, other)| other.pass.name == first.pass.name);
         let actions = self.earlier.iter().chain(is_one_pass.then_some(first));
+        // Other files may have inlined the same function.
+        let mut modules = vec![module.clone()];
+        for (other, _) in skipped.iter().filter(|_| !self.clears_compiler()) {
+            let is_alike = lab.job(other.job).is_some_and(|it| it.tool == job.tool);
+            if is_alike && modules.iter().all(|it| it.job != other.job) {
+                modules.push(other.clone());
+            }
+        }
+        modules.sort_by(|a, b| a.name.cmp(&b.name));
         let workarounds = Workarounds {
             subject: &self.subject,
-            modules: vec![module.clone()],
+            modules,
             actions: actions.filter(|_| !self.clears_compiler()).collect(),
             job,
         };
         workarounds.find(lab, &plan, &mut self.diagnosis)?;
-        if !self.clears_compiler() {
+        if !self.clears_compiler() && workarounds.modules.len() == 1 && !has_others {
             self.diagnosis.versions = versions::compare(lab, &plan, module, &workarounds.job)?;
         }
         Ok(Experiment::passed(&self.diagnosis.workarounds).is_some())

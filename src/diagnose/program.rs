@@ -54,10 +54,12 @@ impl<L: Lab> Examiner<'_, L> {
             return Ok(Some(source));
         }
         let mut ruled_out = Vec::new();
-// These two take long to run, and can only matter if their flag cures the failure.
+        // These two take long to run, and can only matter if their flag cures the failure.
         for cause in [Cause::StrictAliasing, Cause::UninitialisedRead] {
             let flags = subject.sources[0].job.flags().against(cause);
-            if self.try_flags(flags)? == Effect::StillFails { ruled_out.push(cause); continue;
+            if self.try_flags(flags)? == Effect::StillFails {
+                ruled_out.push(cause);
+                continue;
             }
             let checked = match cause {
                 Cause::StrictAliasing => checks::aliasing(self.lab, subject)?,
@@ -75,8 +77,8 @@ impl<L: Lab> Examiner<'_, L> {
             }
         }
         let mut checked = checks::warnings(subject);
-checked.findings.retain(|it| !ruled_out.contains(&it.cause));
-if let Some(source) = self.weigh(checked, false)? {
+        checked.findings.retain(|it| !ruled_out.contains(&it.cause));
+        if let Some(source) = self.weigh(checked, false)? {
             return Ok(Some(source));
         }
         self.examine_promises(symptom, culprit)
@@ -144,10 +146,13 @@ if let Some(source) = self.weigh(checked, false)? {
             }
         }
 
-        let (harmless, doubtful): (Vec<_>, Vec<_>) = findings.iter().take(MOST_WEIGHED).partition(|finding| {
-            let is_cleared = effect == Effect::StillFails && relax::is_complete(finding.cause) && self.can_relax(finding, &sites);
-            !finding.is_never_harmless && (is_cleared || !is_related(finding))
-        });
+        let (harmless, doubtful): (Vec<_>, Vec<_>) =
+            findings.iter().take(MOST_WEIGHED).partition(|finding| {
+                let is_cleared = effect == Effect::StillFails
+                    && relax::is_complete(finding.cause)
+                    && self.can_relax(finding, &sites);
+                !finding.is_never_harmless && (is_cleared || !is_related(finding))
+            });
         for finding in harmless
             .into_iter()
             .filter(|it| it.observed)
@@ -231,17 +236,18 @@ if let Some(source) = self.weigh(checked, false)? {
     }
 
     /// Whether the edit for a finding changes anything. The front end may have folded its line.
-fn can_relax(&self, finding: &Finding, sites: &Sites) -> bool {
-    let key = finding.places[0].key();
-    sites.get(&key).is_some_and(|site| {
-        let ir = IrModule::new(&self.subject.sources[site.source].ir);
-        let is_there = |line: &&str| ir.place(line).is_some_and(|place| place.key() == key);
-        let mut lines = ir.item(&site.function).lines().filter(is_there);
-        finding.cause == Cause::MisalignedAccess || lines.any(|line| relax::relaxed(finding.cause, line) != line)
-    })
-}
+    fn can_relax(&self, finding: &Finding, sites: &Sites) -> bool {
+        let key = finding.places[0].key();
+        sites.get(&key).is_some_and(|site| {
+            let ir = IrModule::new(&self.subject.sources[site.source].ir);
+            let is_there = |line: &&str| ir.place(line).is_some_and(|place| place.key() == key);
+            let mut lines = ir.item(&site.function).lines().filter(is_there);
+            finding.cause == Cause::MisalignedAccess
+                || lines.any(|line| relax::relaxed(finding.cause, line) != line)
+        })
+    }
 
-fn try_relaxed(&mut self, findings: &[Finding], sites: &Sites) -> Result<Effect> {
+    fn try_relaxed(&mut self, findings: &[Finding], sites: &Sites) -> Result<Effect> {
         if findings.is_empty() {
             return Ok(Effect::Inapplicable);
         }

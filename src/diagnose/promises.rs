@@ -64,8 +64,10 @@ fn without_purity(ir: &IrModule, _: &str, line: &str) -> Option<String> {
     let attributes = ir.attributes_of(line).trim().trim_matches(['{', '}']);
     let kept = without_words(attributes, &["memory(none)", "memory(read)"]);
     let (head, rest) = line.rsplit_once(" #")?;
-    let is_source_function = !line.contains("@llvm.") && !line.contains(" asm ") && !line.starts_with("attributes");
-    (kept != attributes && is_source_function).then(|| format!("{head}{kept}{}", rest.trim_start_matches(char::is_numeric)))
+    let is_source_function =
+        !line.contains("@llvm.") && !line.contains(" asm ") && !line.starts_with("attributes");
+    (kept != attributes && is_source_function)
+        .then(|| format!("{head}{kept}{}", rest.trim_start_matches(char::is_numeric)))
 }
 
 fn stored(line: &str) -> Option<&str> {
@@ -145,8 +147,8 @@ impl<L: Lab> Examiner<'_, L> {
             "Trying a promise taken back",
             |source, ir, function, line| {
                 // A declaration is in no function.
-let is_related = source.related.contains(function) || line.starts_with("declare ");
-is_related.then(|| edit(ir, function, line)).flatten()
+                let is_related = source.related.contains(function) || line.starts_with("declare ");
+                is_related.then(|| edit(ir, function, line)).flatten()
             },
         )?;
         if effect != Effect::Inapplicable {

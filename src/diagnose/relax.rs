@@ -11,7 +11,12 @@ use crate::model::Cause;
 pub fn relaxed(cause: Cause, instruction: &str) -> String {
     match cause {
         // Their last argument says whether one input gives poison.
-_ if ["@llvm.abs.", "@llvm.ctlz.", "@llvm.cttz."].iter().any(|it| instruction.contains(it)) => instruction.replace("i1 true)", "i1 false)"),
+        _ if ["@llvm.abs.", "@llvm.ctlz.", "@llvm.cttz."]
+            .iter()
+            .any(|it| instruction.contains(it)) =>
+        {
+            instruction.replace("i1 true)", "i1 false)")
+        }
         Cause::SignedOverflow => without_words(instruction, &["nsw"]),
         Cause::PointerOverflow => without_bounds(instruction),
         Cause::StrictAliasing => without_metadata(instruction, &["tbaa"]),
@@ -26,7 +31,13 @@ _ if ["@llvm.abs.", "@llvm.ctlz.", "@llvm.cttz."].iter().any(|it| instruction.co
 /// Whether the edit leaves the optimiser no way to draw on `cause`. If not, a failure that stays
 /// does not show that the finding is harmless.
 pub fn is_complete(cause: Cause) -> bool {
-    matches!(cause, Cause::SignedOverflow | Cause::PointerOverflow | Cause::StrictAliasing | Cause::MisalignedAccess)
+    matches!(
+        cause,
+        Cause::SignedOverflow
+            | Cause::PointerOverflow
+            | Cause::StrictAliasing
+            | Cause::MisalignedAccess
+    )
 }
 
 fn without_bounds(instruction: &str) -> String {

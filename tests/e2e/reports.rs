@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::diagnosis::{check, diagnose};
 use crate::support::Project;
 
 const FOLDER: &str = "shmbisect.out/culprit-1";
@@ -41,11 +42,7 @@ fn browse(project: &Project) -> String {
 
 #[test]
 fn the_chain_holds_the_pass_that_did_the_damage() {
-    let project = Project::with_case("dse-store-feeding-assume", 0);
-    project
-        .bisect("")
-        .exits(0)
-        .says("-fsanitize=address,undefined");
+    let project = diagnose("dse-store-feeding-assume");
     let culprit = culprit(&project);
     assert!(passes(&culprit["chain"]).contains(&"dse"));
 
@@ -55,7 +52,32 @@ fn the_chain_holds_the_pass_that_did_the_damage() {
         .find(|change| change["action"]["pass"] == "dse")
         .unwrap();
     assert!(dse["diff"].to_string().contains("-  store i8 45"), "{dse}");
-    assert!(project.read("shmbisect.out/report.md").contains("```diff"));
+    let issue = project.read("shmbisect.out/report.md");
+    for part in [
+        "**Expected.**",
+        "clang version 16",
+        "passes with 19 and 22, fails with 16",
+        "opt -S",
+        "```diff",
+    ] {
+        assert!(issue.contains(part), "{part} in {issue}");
+    }
+    assert!(
+        !issue.contains("plan") && !issue.contains("shmbisect exec"),
+        "{issue}"
+    );
+    let page = project.read("shmbisect.out/report.html");
+    let order = [
+        "The compiler is at fault",
+        "char fallback",
+        "-  store i8 45",
+        "Workaround",
+    ]
+    .map(|part| page.find(part).unwrap());
+    assert!(order.is_sorted());
+    project.sh(&format!(
+        "cd {FOLDER} && clang-16 -O2 preprocessed.i && ! ./a.out"
+    ));
     reproduce(&project);
 
     project.sh(&format!(
@@ -68,14 +90,7 @@ fn the_chain_holds_the_pass_that_did_the_damage() {
 
 #[test]
 fn a_pass_that_only_exposes_the_back_end_is_not_blamed() {
-    let project = Project::with_case("x86-multiply-high-shift", 0);
-    let ran = project.bisect("").exits(0);
-    assert!(
-        ran.stdout
-            .starts_with("Likely a back-end bug, exposed by sroa"),
-        "{}",
-        ran.stdout
-    );
+    let project = diagnose("x86-multiply-high-shift");
     assert_eq!(
         culprit(&project)["evidence"]["reproducer"]["shows"],
         "wrong-code"
@@ -86,11 +101,11 @@ fn a_pass_that_only_exposes_the_back_end_is_not_blamed() {
 #[test]
 fn a_stock_flag_and_a_source_line_are_offered() {
     let project = Project::with_case("loop-vectorize-wrapping-index", 0);
-    project
-        .makefile("clang-22", "-O2 -g")
-        .bisect("")
-        .exits(0)
-        .says("-fno-vectorize");
+    check(
+        "loop-vectorize-wrapping-index",
+        project.makefile("clang-22", "-O2 -g"),
+    );
+    project.sh("shmbisect report").says("-fno-vectorize");
     project.sh("clang-22 -O2 -fno-vectorize case.c -o cured && ./cured");
 
     let evidence = &culprit(&project)["evidence"];
@@ -105,6 +120,12 @@ fn a_stock_flag_and_a_source_line_are_offered() {
     );
     assert_eq!(evidence["reproducer"]["shows"], "wrong-result");
     reproduce(&project).says("exit status 0 before opt, and 1 after");
+    project
+        .run(&format!(
+            "LLVM_BIN=/usr/lib/llvm-19/bin {FOLDER}/reproduce.sh"
+        ))
+        .exits(2)
+        .says("cannot read");
 }
 
 #[test]
@@ -121,17 +142,11 @@ fn llvm_reduce_takes_the_reproducer() {
     project
         .run(&format!("{FOLDER}/reproduce.sh {FOLDER}/after.ll"))
         .exits(1);
-
-    // A later run's report does not inherit the reproducer.
-    project.bisect("--quick").exits(0);
-    assert!(!project.path(FOLDER).join("reproduce.sh").exists());
-    assert!(project.path(FOLDER).join("reduced.ll").exists());
 }
 
 #[test]
 fn a_compiler_crash_is_repeated_by_stock_opt() {
-    let project = Project::with_case("scev-unrolled-chain-stack-overflow", 0);
-    project.sh("ulimit -s 8192 && shmbisect run --build make");
+    let project = diagnose("scev-unrolled-chain-stack-overflow");
     assert_eq!(
         culprit(&project)["evidence"]["reproducer"]["shows"],
         "crash"

@@ -5,9 +5,13 @@
 //
 //   signal   the function raises SIGABRT (the default)
 //   result   it returns its result plus one, if that is an integer
+//   invalid  the same, and its attributes contradict each other
+//   stale    the same as `result`, but only with an analysis that the pass
+//            before, `planted-keep`, has made stale
 //   data     its module's variable `planted_data` starts at zero
 //   hang     it sleeps for a day
 //   crash    the compiler aborts
+//   required the compiler aborts in a pass that cannot be skipped
 //   stall    the compiler never finishes
 //   mark     it works, but notes that it ran. On exit the program prints a line
 //            `planted+ TYPE MODULE FUNCTION` to stderr for each that did.
@@ -105,8 +109,41 @@ static void mark(Function &F, IRBuilder<> &Builder) {
         /*isVolatile=*/true);
 }
 
-struct PlantedPass : PassInfoMixin<PlantedPass> {
+struct SizeAnalysis : AnalysisInfoMixin<SizeAnalysis> {
+  static inline AnalysisKey Key;
+  struct Result {
+    unsigned Instructions;
+  };
+  Result run(Function &F, FunctionAnalysisManager &) {
+    return {F.getInstructionCount()};
+  }
+};
+
+// Adds an instruction that does nothing, and says that the size still holds.
+struct KeepPass : PassInfoMixin<KeepPass> {
+  PreservedAnalyses run(Function &F, FunctionAnalysisManager &Analyses) {
+    if (!isVictim(F))
+      return PreservedAnalyses::all();
+    Analyses.getResult<SizeAnalysis>(F);
+    IRBuilder<> Builder(F.getEntryBlock().getTerminator());
+    Builder.CreateIntrinsic(Intrinsic::donothing, {}, {});
+    PreservedAnalyses Kept;
+    Kept.preserve<SizeAnalysis>();
+    return Kept;
+  }
+};
+
+struct RequiredPass : PassInfoMixin<RequiredPass> {
+  static bool isRequired() { return true; }
   PreservedAnalyses run(Function &F, FunctionAnalysisManager &) {
+    if (isVictim(F))
+      std::abort();
+    return PreservedAnalyses::all();
+  }
+};
+
+struct PlantedPass : PassInfoMixin<PlantedPass> {
+  PreservedAnalyses run(Function &F, FunctionAnalysisManager &Analyses) {
     if (!isVictim(F) || F.hasFnAttribute("planted") ||
         !holds("PLANTED_ACTS_IF"))
       return PreservedAnalyses::all();
@@ -122,7 +159,14 @@ struct PlantedPass : PassInfoMixin<PlantedPass> {
       Data->setInitializer(Constant::getNullValue(Data->getValueType()));
       return PreservedAnalyses::none();
     }
-    if (Damage == "result") {
+    if (Damage == "stale" && Analyses.getResult<SizeAnalysis>(F).Instructions ==
+                                 F.getInstructionCount())
+      return PreservedAnalyses::all();
+    if (Damage == "invalid") {
+      F.addFnAttr(Attribute::NoInline);
+      F.addFnAttr(Attribute::AlwaysInline);
+    }
+    if (Damage == "result" || Damage == "stale" || Damage == "invalid") {
       if (!F.getReturnType()->isIntegerTy())
         return PreservedAnalyses::all();
       for (BasicBlock &Block : F)
@@ -156,8 +200,15 @@ extern "C" PassPluginLibraryInfo llvmGetPassPluginInfo() {
   Info.PluginName = "planted";
   Info.PluginVersion = "1";
   Info.RegisterPassBuilderCallbacks = [](PassBuilder &Builder) {
-    if (auto *Callbacks = Builder.getPassInstrumentationCallbacks())
+    if (auto *Callbacks = Builder.getPassInstrumentationCallbacks()) {
       Callbacks->addClassToPassName(PlantedPass::name(), "planted");
+      Callbacks->addClassToPassName(KeepPass::name(), "planted-keep");
+      Callbacks->addClassToPassName(RequiredPass::name(), "planted-required");
+    }
+    Builder.registerAnalysisRegistrationCallback(
+        [](FunctionAnalysisManager &Analyses) {
+          Analyses.registerPass([] { return SizeAnalysis(); });
+        });
     if (variable("PLANTED_DAMAGE") == "mark")
       Builder.registerPipelineStartEPCallback(
           [](ModulePassManager &Passes, OptimizationLevel) {
@@ -165,6 +216,10 @@ extern "C" PassPluginLibraryInfo llvmGetPassPluginInfo() {
           });
     Builder.registerScalarOptimizerLateEPCallback(
         [](FunctionPassManager &Passes, OptimizationLevel) {
+          if (variable("PLANTED_DAMAGE") == "stale")
+            Passes.addPass(KeepPass());
+          if (variable("PLANTED_DAMAGE") == "required")
+            Passes.addPass(RequiredPass());
           if (holds("PLANTED_ADDED_IF"))
             Passes.addPass(PlantedPass());
         });

@@ -104,6 +104,8 @@ pub struct Work {
     pub answer: Answer,
     /// When the answer was printed, if that was before the end.
     pub answered_after: Option<f64>,
+    /// The wall time of one ordinary compile of the culprit's file, for the default run on C or C++.
+    pub real_compile: Option<f64>,
 }
 
 impl Work {
@@ -112,6 +114,7 @@ impl Work {
             compiles,
             answer,
             answered_after: None,
+            real_compile: None,
         }
     }
 }

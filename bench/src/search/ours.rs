@@ -62,11 +62,45 @@ pub fn search(planted: &Planted, script: &Path, method: Method) -> Result<Measur
     if out.exists() {
         fs::remove_dir_all(&out)?;
     }
-    planted.measure(method, || {
+    let mut measurement = planted.measure(method, || {
         let mut command = Command::new(script);
         command.args(quick.then_some("--quick"));
         follow(command, &out, &planted.bug, |_| Ok(()))
-    })
+    })?;
+    if !quick {
+        measurement.work.real_compile = time_real_compile(&out)?;
+    }
+    Ok(measurement)
+}
+
+/// Runs the culprit's job by itself, from the command that the search saved.
+fn time_real_compile(out: &Path) -> Result<Option<f64>> {
+    let report: Value = serde_json::from_slice(&fs::read(out.join("report.json"))?)?;
+    let Some(module) = report["culprits"][0]["action"]["module"].as_str() else {
+        return Ok(None);
+    };
+    for entry in fs::read_dir(out.join("session/commands"))? {
+        let job: Value = serde_json::from_slice(&fs::read(entry?.path())?)?;
+        let [tool, program, cwd, subject] =
+            ["tool", "program", "cwd", "subject"].map(|key| job[key].as_str().unwrap_or_default());
+        if tool == "clang"
+            && Path::new(cwd)
+                .join(subject)
+                .canonicalize()
+                .is_ok_and(|it| it.ends_with(module))
+        {
+            let args: Vec<String> = serde_json::from_value(job["args"].clone())?;
+            let started = Instant::now();
+            output(
+                Command::new(program)
+                    .args(args)
+                    .args(["-o", "/dev/null"])
+                    .current_dir(cwd),
+            )?;
+            return Ok(Some(started.elapsed().as_secs_f64()));
+        }
+    }
+    Ok(None)
 }
 
 /// A clean build under `shmbisect exec`, which records every action and saves the bitcode.
@@ -113,14 +147,19 @@ pub fn follow(
 
     let report: Value = serde_json::from_slice(&fs::read(out.join("report.json"))?)?;
     let action = &report["culprits"][0]["action"];
+    let fault = &report["diagnoses"][0]["fault"];
     let [pass, function, module] =
         ["pass", "function", "module"].map(|key| action[key].as_str().unwrap_or_default());
     Ok(Work {
         compiles: serde_json::from_value(report["cost"]["compiles"].clone())?,
         answer: match action {
             Value::Null => Answer::Wrong(report["outcome"].to_string()),
+            _ if fault == "program" || fault == "floating-point" => {
+                Answer::Wrong(format!("the fault is put down to {fault}"))
+            }
             _ => bug.judge(pass, function, module),
         },
         answered_after,
+        real_compile: None,
     })
 }

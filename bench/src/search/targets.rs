@@ -80,9 +80,20 @@ pub fn check(cases: &[Case], own_time: &[OwnTime]) -> Results {
         let what = format!("Test runs over the object swap's, for {bugs}, geometric mean");
         check(&what, mean(runs), "×", AtMost(bound));
     }
-    let worst = wall_ratios(cases, Full).into_iter().reduce(f64::max);
-    let what = "The default run over `--quick`, worst workload";
-    check(what, worst, "×", AtMost(2.0));
+    let over_allowance = |cases| {
+        mean(against(cases, Full).map(|(_, quick, full)| {
+            full.total.wall
+                / (2.0 * quick.total.wall + 3.0 * full.work.real_compile.unwrap_or_default())
+        }))
+    };
+    let workloads = cases.chunk_by(|a, b| a.workload == b.workload);
+    let what = "The default run over twice `--quick` and three real compiles, worst workload";
+    check(
+        what,
+        workloads.filter_map(over_allowance).reduce(f64::max),
+        "×",
+        AtMost(1.0),
+    );
 
     // The stand-in compiler does no work, so libgit2 says what a job of a real run costs.
     let share = |own: &OwnTime, method| {

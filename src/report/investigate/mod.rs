@@ -51,7 +51,10 @@ pub fn investigate(
         match job {
             _ if diagnosis
                 .is_some_and(|it| matches!(it.fault, Fault::Program | Fault::FloatingPoint)) => {}
-            Some(job) => gather(lab, (culprit, diagnosis.and_then(|it| it.component.as_deref())), &job,
+            Some(job) => gather(
+                lab,
+                (culprit, diagnosis.and_then(|it| it.component.as_deref())),
+                &job,
                 scrubber,
                 &out.join(file::folder(index)),
                 &mut facts,
@@ -91,7 +94,9 @@ pub fn investigate(
     Ok(())
 }
 
-fn gather(lab: &mut impl Lab, (culprit, component): (&Culprit, Option<&str>),
+fn gather(
+    lab: &mut impl Lab,
+    (culprit, component): (&Culprit, Option<&str>),
     job: &JobCommand,
     scrubber: &Scrubber,
     folder: &Path,
@@ -122,7 +127,8 @@ fn secrets(lab: &impl Lab) -> Secrets {
     secrets
 }
 
-fn reproduce((culprit, component): (&Culprit, Option<&str>),
+fn reproduce(
+    (culprit, component): (&Culprit, Option<&str>),
     job: &JobCommand,
     trail: &Trail,
     scrubber: &Scrubber,
@@ -141,7 +147,14 @@ fn reproduce((culprit, component): (&Culprit, Option<&str>),
             )?;
         }
         Ok(stock) if !in_back_end && !trail.steps.is_empty() => {
-            opt::reproduce(&stock, culprit, job, (&trail.steps, component), scrubber, facts)?;
+            opt::reproduce(
+                &stock,
+                culprit,
+                job,
+                (&trail.steps, component),
+                scrubber,
+                facts,
+            )?;
         }
         Ok(_) => facts.no_reproducer("the compiler left no IR for this action"),
         Err(error) => facts.no_reproducer(&error.to_string()),

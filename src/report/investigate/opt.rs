@@ -44,7 +44,9 @@ pub(super) fn reproduce(
     stock: &Stock,
     culprit: &Culprit,
     job: &JobCommand,
-    (steps, component): (&[Snapshot], Option<&str>), scrubber: &Scrubber, facts: &mut CulpritEvidence,
+    (steps, component): (&[Snapshot], Option<&str>),
+    scrubber: &Scrubber,
+    facts: &mut CulpritEvidence,
 ) -> Result<()> {
     let family = match Stage::of(&culprit.module) {
         Stage::Lto => "lto",
@@ -73,9 +75,13 @@ pub(super) fn reproduce(
     // A change that does not show in the IR cannot be recognised in opt's output either.
     let visible = changed.as_ref().is_none_or(|changed| !changed.is_empty());
     // The IR is best taken while it is still right, which is before the pass at fault.
-let faulty = steps.iter().rposition(|step| Some(&*step.action.pass.name) == component);
-let others = (0..steps.len()).rev().filter(|&start| Some(start) != faulty);
-for start in faulty.into_iter().chain(others).filter(|_| visible) {
+    let faulty = steps
+        .iter()
+        .rposition(|step| Some(&*step.action.pass.name) == component);
+    let others = (0..steps.len())
+        .rev()
+        .filter(|&start| Some(start) != faulty);
+    for start in faulty.into_iter().chain(others).filter(|_| visible) {
         let steps = &steps[start..];
         let whole = Sample {
             input: scrubber.read(&steps[0].before)?,

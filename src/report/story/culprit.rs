@@ -33,8 +33,10 @@ pub(super) fn chapter<'a>(
         found.is_some_and(|it| matches!(it.fault, Fault::Program | Fault::FloatingPoint));
     let reproducer = evidence.and_then(|facts| facts.reproducer.as_ref());
     let several_bugs = report.culprits.iter().any(|other| other.bug != culprit.bug);
-    let number = several_bugs.then_some(culprit.bug).map_or_default(|bug| format!("Bug {bug}. "));
-let (faulty, changes) = evidence.map_or_default(|facts| split_changes(culprit, facts, found));
+    let number = several_bugs
+        .then_some(culprit.bug)
+        .map_or_default(|bug| format!("Bug {bug}. "));
+    let (faulty, changes) = evidence.map_or_default(|facts| split_changes(culprit, facts, found));
     let module = super::module(
         &culprit.action.module,
         &culprit.action.stage,

@@ -125,9 +125,8 @@ pub(super) fn versions(diagnosis: &Diagnosis) -> Vec<Block> {
         (!majors.is_empty()).then(|| format!("{verb} with {}", majors.join(" and ")))
     });
     let clauses = Vec::from_iter(clauses).join(", ");
-    Vec::from_iter((!clauses.is_empty()).then(|| {
-        say![format!(
-            "By compiler version, for this file: {clauses}."
-        )]
-    }))
+    Vec::from_iter(
+        (!clauses.is_empty())
+            .then(|| say![format!("By compiler version, for this file: {clauses}.")]),
+    )
 }

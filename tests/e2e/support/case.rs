@@ -1,4 +1,4 @@
-//! The real compiler bugs in `tests/cases`.
+//! The programs in `tests/cases`.
 
 use std::path::{Path, PathBuf};
 
@@ -8,8 +8,17 @@ use super::Project;
 pub struct Case {
     pub compiler: String,
     pub flags: Vec<String>,
+    #[serde(default)]
+    pub runner: String,
+    pub symptom: String,
+    #[serde(default)]
     pub first_bad_pass: String,
+    #[serde(default)]
     pub first_bad_unit: String,
+    pub fault: String,
+    pub cause: Option<String>,
+    pub line: Option<u32>,
+    pub component: Option<String>,
 }
 
 fn folder(name: &str) -> PathBuf {

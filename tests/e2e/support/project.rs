@@ -198,6 +198,12 @@ impl Project {
         serde_json::from_str(&self.read("shmbisect.out/report.json")).unwrap()
     }
 
+    /// The first bug's diagnosis.
+    #[track_caller]
+    pub fn diagnosis(&self) -> Value {
+        self.report()["diagnoses"][0].take()
+    }
+
     /// The first culprit's module, function and pass.
     #[track_caller]
     pub fn culprit(&self) -> [String; 3] {

@@ -112,7 +112,7 @@ impl Reduction {
             let input = fs::read_to_string(self.folder.join(file::BEFORE))?;
             (
                 reducer::reduce(&stock, group, &input, dies),
-                "This still dies on it:",
+                "Stock LLVM still dies on it.",
             )
         } else {
             ensure!(
@@ -130,7 +130,7 @@ impl Reduction {
                 self.reduce_wrong_code(lab, (&stock, group), source, command.clone(), &mut keep);
             (
                 ended,
-                "With it in your program the test passes, and it fails after the faulty step of:",
+                "With it in your program the test passes, and it fails once the faulty step has run.",
             )
         };
         let how = match ended {
@@ -142,13 +142,12 @@ impl Reduction {
             "line",
         );
         command.push(file::REDUCED.into());
-        if command[0] == "lli" {
-            command[0] = "llc".into();
-        }
+        // The back end is driven by the build, and by no stock command.
+        let command = (dies || command[0] == "opt").then(|| crate::report::prose::shell(command));
+        let command = command.map_or_default(|command| format!("\n  {command}"));
         Ok(format!(
-            "{how} {lines}: {}\n{claim}\n  {}",
-            path.display(),
-            crate::report::prose::shell(command)
+            "{how} {lines}: {}\n{claim}{command}",
+            path.display()
         ))
     }
 

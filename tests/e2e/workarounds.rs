@@ -1,0 +1,63 @@
+//! What a report offers to ship passes when it is applied by hand, just as it is printed.
+
+use crate::support::Project;
+
+/// Appends the snippet to a file of the build system.
+fn apply_snippet(project: &Project, file: &str) {
+    let lines = project.diagnosis()["snippet"]["lines"].take();
+    let lines = lines
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|line| format!("{}\n", line.as_str().unwrap()));
+    project.write(file, &(project.read(file) + &lines.collect::<String>()));
+}
+
+#[test]
+fn for_make_even_at_link_time() {
+    let project = Project::with_case("lto-ipsccp-recursive-argument", 0);
+    project.write("Makefile", "CC = clang-22\nCFLAGS = -O2 -flto\napp: case.o queue.o\n\t$(CC) $(CFLAGS) -fuse-ld=lld $(LDFLAGS) $^ -o $@\n");
+    project
+        .sh("shmbisect run --build make --test ./app")
+        .says("In drain:");
+    apply_snippet(&project, "Makefile");
+    project.sh("make -B && ./app");
+}
+
+#[test]
+fn for_cmake_under_ctest_with_and_without_unity_files() {
+    for unity in ["ON", "OFF"] {
+        let project = Project::with_case("ub-signed-abs-overflow", 1);
+        project.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nenable_testing()\nadd_executable(app case.c filler0.c)\nadd_test(app app)\n");
+        project.sh(&format!("cmake -GNinja -B b -DCMAKE_C_COMPILER=clang-22 -DCMAKE_BUILD_TYPE=Release -DCMAKE_UNITY_BUILD={unity} && ninja -C b"));
+        project
+            .sh("shmbisect run --build 'ninja -C b' --test 'ctest --test-dir b'")
+            .says("overflow at case.c:6");
+        apply_snippet(&project, "CMakeLists.txt");
+        project.sh("ninja -C b && ctest --test-dir b");
+    }
+}
+
+#[test]
+fn for_meson() {
+    let project = Project::with_case("ub-signed-abs-overflow", 0);
+    let build = |more: &str| format!("project('p', 'c')\nexecutable('app', 'case.c', {more})\n");
+    project
+        .write("meson.build", &build(""))
+        .sh("CC=clang-22 meson setup --buildtype release b");
+    project.sh("shmbisect run --build 'ninja -C b' --test b/app");
+    let line = project.diagnosis()["snippet"]["lines"][0].take();
+    project
+        .write("meson.build", &build(line.as_str().unwrap()))
+        .sh("ninja -C b && b/app");
+}
+
+#[test]
+fn an_attribute_in_the_source() {
+    let project = Project::with_case("ub-asm-early-clobber", 0);
+    project
+        .bisect("")
+        .exits(0)
+        .says("__attribute__((optnone)) on times_five, written at the start of case.c:2");
+    project.sh("sed -i '2s/^/__attribute__((optnone)) /' case.c && make && ./app");
+}
