@@ -129,7 +129,17 @@ impl<L: Lab> Examiner<'_, L> {
                 .note(NAME, "they object to the passing build too");
             return Ok(None);
         }
-        let name = pass.unwrap_or_else(|| culprit.action.pass.name.clone());
+        // It names a pass by its class or its title.
+        let mut passes = earlier_steps(culprit)
+            .into_iter()
+            .chain([&culprit.action])
+            .map(|it| &it.pass);
+        let known = passes
+            .find(|it| pass.as_ref() == Some(&it.alias))
+            .map(|it| it.name.clone());
+        let name = known
+            .or(pass)
+            .unwrap_or_else(|| culprit.action.pass.name.clone());
         self.diagnosis.note(NAME, "one fired");
         Ok(Some(Component {
             cause: Cause::InvalidIr,

@@ -233,16 +233,23 @@ fn examine_death(
             .push("The compiler was still running at the time limit.".into());
         return Ok(());
     }
-    // With any flag, clang's driver leaves the work to a process that can report an overflow of its stack.
-    let flags = lab
+    let has_driver = lab
         .job(module.job)
-        .map_or_default(|job| job.flags().checks().map_or_default(|_| vec!["-w"]));
-    lab.trial(
-        "Reading the crash",
-        plan,
-        &Tweak::of([(module.job, JobChange::flags(flags))]),
-    )?;
-    let output = lab.output();
+        .is_some_and(|job| job.flags().checks().is_some());
+    let mut crash_with = |flags: &[&str]| -> Result<String> {
+        let change = JobChange::flags(flags.iter().copied());
+        lab.trial(
+            "Reading the crash",
+            plan,
+            &Tweak::of([(module.job, change)]),
+        )?;
+        Ok(lab.output())
+    };
+    let mut output = crash_with(&[])?;
+    // clang's driver cannot report an overflow of its own stack. With any flag, another process compiles.
+    if has_driver && !crash::is_crash(&output) {
+        output = crash_with(&["-w"])?;
+    }
     if symptom.failure.way != FailureKind::Signal && !crash::is_crash(&output) {
         let doubt = "The compiler stops with an error, and does not crash. Read that error: it may be about the program.";
         diagnosis.doubts.push(doubt.into());
@@ -251,7 +258,7 @@ fn examine_death(
     diagnosis.blame(Fault::Compiler, Cause::CompilerCrash, true);
     diagnosis
         .reasons
-        .push("The compiler crashes, which no program gives it leave to do.".into());
+        .push("The compiler crashes, and reports no error in the program.".into());
     diagnosis.component = crash::recursing_class(&output);
     if let Some(class) = &diagnosis.component {
         diagnosis

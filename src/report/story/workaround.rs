@@ -122,7 +122,14 @@ pub(super) fn versions(diagnosis: &Diagnosis) -> Vec<Block> {
     let clauses = all.into_iter().filter_map(|(verdict, verb)| {
         let versions = diagnosis.versions.iter().filter(|it| it.verdict == verdict);
         let majors = Vec::from_iter(versions.map(|it| it.major.to_string()));
-        (!majors.is_empty()).then(|| format!("{verb} with {}", majors.join(" and ")))
+        (!majors.is_empty()).then(|| {
+            format!(
+                "{verb} with {}",
+                majors
+                    .join(" and ")
+                    .replacen(" and", ",", majors.len().saturating_sub(2))
+            )
+        })
     });
     let clauses = Vec::from_iter(clauses).join(", ");
     Vec::from_iter(
