@@ -1,7 +1,7 @@
 //! Each way of installing gives a tool that runs the demo for an ordinary user, with the checkout gone.
 //!
 //! These build shmbisect anew, so they are apart from the other end-to-end tests. They use the dev
-//! profile, and share their dependencies' builds.
+//! profile, and share their dependencies' builds with the checkout.
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -9,7 +9,7 @@ use std::process::Command;
 /// What every script begins with.
 const PRELUDE: &str = r#"
     set -eux
-    export CARGO_TARGET_DIR="$SCRATCH/install" CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
+    export CARGO_TARGET_DIR="$SCRATCH/install" CARGO_BUILD_BUILD_DIR="$SCRATCH/.." CARGO_INCREMENTAL=0
 
     # Runs a command as a new user, who sees nothing of the sources, the builds or Cargo.
     # Options before `--` are for bwrap.

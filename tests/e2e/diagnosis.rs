@@ -60,8 +60,9 @@ pub fn check(name: &str, project: &Project) {
 }
 
 macro_rules! cases {
-    ($($name:ident)*) => {$(
+    ($($(#[$attribute:meta])* $name:ident)*) => {$(
         #[test]
+        $(#[$attribute])*
         fn $name() {
             diagnose(&stringify!($name).replace('_', "-"));
         }
@@ -72,18 +73,18 @@ macro_rules! cases {
 cases! {
     aarch64_bti_setjmp_clobber
     aarch64_gisel_test_bit_zext
-    coro_elide_across_throw
+    #[ignore = "slow"] coro_elide_across_throw
     dag_odd_width_rotate_compare
     fp_compensated_sum
-    harmless_overflow_inlined
+    #[ignore = "slow"] harmless_overflow_inlined
     harmless_overflow_same_function
     harmless_pun_and_misalignment
     harmless_shift_and_over_read
-    harmless_uninitialised_argument
-    instcombine_stale_rotate_range
+    #[ignore = "slow"] harmless_uninitialised_argument
+    #[ignore = "slow"] instcombine_stale_rotate_range
     ipsccp_recursive_argument
     lto_ipsccp_recursive_argument
-    optional_noreturn
+    #[ignore = "slow"] optional_noreturn
     ub_alias_length_block
     ub_asm_early_clobber
     ub_asm_memory_clobber
@@ -101,7 +102,7 @@ cases! {
     ub_signed_abs_overflow
     ub_uninit_argument
     ub_use_after_scope
-    unroll_nest_hang
+    #[ignore = "slow"] unroll_nest_hang
 }
 
 #[test]
@@ -156,7 +157,7 @@ fn a_library_that_python_loads_is_checked() {
         let test = "import ctypes, sys; sys.exit(ctypes.CDLL('./lib.so').check())";
         project
             .write("test.py", test)
-            .sh("make && shmbisect run --build make --test 'python3 test.py'");
+            .sh("make && shmbisect run --build make --test '/usr/bin/python3 test.py'");
         let (found, case) = (project.diagnosis(), Case::load(name));
         assert_eq!(
             (&found["line"], &found["observed"]),

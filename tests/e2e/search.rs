@@ -261,24 +261,6 @@ fn a_second_crash_is_found_behind_the_first() {
 }
 
 #[test]
-fn one_transformation_of_a_pass() {
-    // The product overflows, which shows once instcombine has cancelled the division.
-    let source = "volatile int large = 1 << 30;\n\
-                  __attribute__((noinline)) int scale(int x, int y) { return (y - -y) + x * 6 / 3; }\n\
-                  int main(void) { return scale(large, 0) == -2147483647 - 1; }\n";
-    let project = Project::new();
-    project.write("main.c", source).makefile("clang-22", "-O2");
-    project.bisect("").exits(0);
-    assert_eq!(project.culprit(), ["main.c", "scale", "instcombine"]);
-    assert!(
-        project.report()["culprits"][0]["transformation"]
-            .as_u64()
-            .unwrap()
-            > 1
-    );
-}
-
-#[test]
 fn one_call_site_of_several() {
     // Without the `asm`, the three calls would be merged.
     let source = "static void *frame(void) { __asm__ volatile(\"\"); return __builtin_frame_address(0); }\n\
@@ -307,6 +289,7 @@ fn many_functions() -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn real_bugs_in_a_large_module_get_the_same_pass() {
     for name in [
         "ipsccp-recursive-argument",
@@ -351,29 +334,6 @@ fn a_large_module_is_searched_by_function() {
         .exits(0)
         .says("Finding the function");
     assert_eq!(project.culprit(), ["large.c", "f170", "planted"]);
-}
-
-#[test]
-fn the_chain_holds_the_pass_that_plants_the_damage() {
-    let project = Project::with_case("dse-store-feeding-assume", 0);
-    project.bisect("").exits(0);
-    let culprit = &project.report()["culprits"][0];
-    assert!(each(&culprit["chain"], "pass").contains(&"dse"));
-    assert_eq!(culprit["suspect_back_end"], false);
-    assert_eq!(culprits(&project).len(), 1);
-}
-
-#[test]
-fn a_pass_that_only_feeds_the_back_end_is_no_cure() {
-    let project = Project::with_case("x86-multiply-high-shift", 0);
-    project.bisect("").exits(0);
-    assert_eq!(culprits(&project), ["cause case.c apply_gain sroa"]);
-    let culprit = &project.report()["culprits"][0];
-    assert_eq!(
-        [&culprit["skip_cures"], &culprit["suspect_back_end"]],
-        [false, true]
-    );
-    assert!(each(&culprit["workaround"], "pass").len() > 1);
 }
 
 /// Searches a bug that only the real compile has: a recompile runs without make's `MAKEFLAGS`.

@@ -119,14 +119,14 @@ struct SizeAnalysis : AnalysisInfoMixin<SizeAnalysis> {
   }
 };
 
-// Adds an instruction that does nothing, and says that the size still holds.
+// Adds an instruction that does no harm, and says that the size still holds.
 struct KeepPass : PassInfoMixin<KeepPass> {
   PreservedAnalyses run(Function &F, FunctionAnalysisManager &Analyses) {
     if (!isVictim(F))
       return PreservedAnalyses::all();
     Analyses.getResult<SizeAnalysis>(F);
     IRBuilder<> Builder(F.getEntryBlock().getTerminator());
-    Builder.CreateIntrinsic(Intrinsic::donothing, {}, {});
+    Builder.CreateFence(AtomicOrdering::Acquire, SyncScope::SingleThread);
     PreservedAnalyses Kept;
     Kept.preserve<SizeAnalysis>();
     return Kept;
