@@ -49,8 +49,9 @@ pub trait FlagSyntax {
         &[]
     }
 
-    /// The flags that verify the IR after each pass, given the optimiser's major version.
-    fn verifiers(&self, _major: u32) -> Vec<String> {
+    /// The flags that verify the IR, given the optimiser's major version. To do so `after_each` pass,
+    /// and not only after the last, takes minutes on a large module.
+    fn verifiers(&self, _major: u32, _after_each: bool) -> Vec<String> {
         self.optimiser_option("-verify-scev")
     }
 

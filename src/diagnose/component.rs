@@ -86,8 +86,12 @@ impl<L: Lab> Examiner<'_, L> {
     }
 
     fn verify(&mut self, culprit: &Culprit, job: &JobCommand) -> Result<Option<Component>> {
-        const NAME: &str = "LLVM's verifiers, after each pass";
-        let mut flags = job.flags().verifiers(job.llvm().unwrap_or_default());
+        const NAME: &str = "LLVM's verifiers";
+        let verifiers = |after_each| {
+            job.flags()
+                .verifiers(job.llvm().unwrap_or_default(), after_each)
+        };
+        let mut flags = verifiers(false);
         let (mut bad, mut good) = (least(culprit).clone(), culprit.good.clone());
         // Machine code is not meant to be valid with just any of the back end's passes left out.
         if culprit.action.pass.kind == Kind::Codegen {
@@ -116,7 +120,7 @@ impl<L: Lab> Examiner<'_, L> {
         }
         let complaint = crash::verifier_complaint(&self.lab.output());
         // The machine verifier objects to some code that works, so the good side must satisfy it.
-        let Some(pass) = complaint else {
+        let Some(mut pass) = complaint else {
             self.diagnosis.note(NAME, Effect::Untestable.words());
             return Ok(None);
         };
@@ -128,6 +132,12 @@ impl<L: Lab> Examiner<'_, L> {
             self.diagnosis
                 .note(NAME, "they object to the passing build too");
             return Ok(None);
+        }
+
+        if pass.is_none() && !earlier_steps(culprit).is_empty() {
+            let tweak = Tweak::of([(culprit.module.job, JobChange::flags(verifiers(true)))]);
+            self.lab.trial("Verifying after each pass", &bad, &tweak)?;
+            pass = crash::verifier_complaint(&self.lab.output()).flatten();
         }
         // It names a pass by its class or its title.
         let mut passes = earlier_steps(culprit)

@@ -151,7 +151,15 @@ impl<L: Lab> Examiner<'_, L> {
                 let is_cleared = effect == Effect::StillFails
                     && relax::is_complete(finding.cause)
                     && self.can_relax(finding, &sites);
-                !finding.is_never_harmless && (is_cleared || !is_related(finding))
+                // These give whatever happens to lie in memory, which code elsewhere decides.
+                let reads_leftovers = match finding.cause {
+                    Cause::UninitialisedRead => true,
+                    Cause::OutOfBounds => !self.subject.step.is_local,
+                    _ => false,
+                };
+                !finding.is_never_harmless
+                    && !reads_leftovers
+                    && (is_cleared || !is_related(finding))
             });
         for finding in harmless
             .into_iter()

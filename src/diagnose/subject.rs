@@ -44,6 +44,8 @@ pub struct Source {
 #[derive(Default)]
 pub(super) struct Step {
     pub functions: Vec<String>,
+    /// Whether it worked inside one function, and so cannot have moved any other's data.
+    pub is_local: bool,
     /// The function and line that each changed instruction was written in.
     pub origins: Vec<(String, Place)>,
     /// The module before its first pass.
@@ -135,6 +137,7 @@ impl Step {
         lab.compile(plan, &tweak)?;
         let mut step = Self {
             functions: Vec::from_iter(action.unit.function.clone()),
+            is_local: action.unit.function.is_some(),
             origins: Vec::new(),
             input: read_ir(&folder.join(INPUT))?,
         };
@@ -219,14 +222,7 @@ impl Subject {
         let (tweak, folders) = ask_inputs(lab, modules)?;
         lab.compile(&self.failing, &tweak)?;
         self.sources.clear();
-        self.add_inputs(lab, modules, &folders, &[])?;
-        for source in &mut self.sources {
-            source.related = IrModule::new(&source.ir)
-                .functions()
-                .map(Into::into)
-                .collect();
-        }
-        Ok(())
+        self.add_inputs(lab, modules, &folders, &[])
     }
 
     fn add_inputs(
@@ -245,10 +241,15 @@ impl Subject {
         Ok(())
     }
 
-    /// Puts a source first.
+    /// Puts a source first. With no `roots`, as when the culprit is the whole back end, all of its
+    /// functions are related.
     fn add(&mut self, module: &ModuleInfo, job: JobCommand, ir: String, roots: &[impl AsRef<str>]) {
-        let reached = IrModule::new(&ir).reachable_from(roots).into_iter();
-        let mut related = BTreeSet::from_iter(reached.map(str::to_owned));
+        let parsed = IrModule::new(&ir);
+        let reached = match roots {
+            [] => parsed.functions().collect(),
+            _ => parsed.reachable_from(roots),
+        };
+        let mut related = BTreeSet::from_iter(reached.into_iter().map(str::to_owned));
         let known = self.sources.extract_if(.., |it| it.module.id == module.id);
         related.extend(known.flat_map(|it| it.related));
         let module = module.clone();

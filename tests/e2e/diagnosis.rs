@@ -314,3 +314,34 @@ fn a_report_is_there_early_and_each_run_goes_on_from_the_last() {
         .says(&format!("Resuming after trial {trials}."));
     assert_eq!(project.diagnosis()["cause"], "signed-overflow");
 }
+
+#[test]
+fn a_read_of_what_the_culprits_function_left_on_the_stack_is_not_blamed_on_the_compiler() {
+    let source = "__attribute__((noinline)) void set(void) { int kept[16]; for (int i = 0; i < 16; i++) kept[i] = 0; }\n\
+                  __attribute__((noinline)) void dirty(void) { volatile int junk[64]; for (int i = 0; i < 64; i++) junk[i] = 1; }\n\
+                  __attribute__((noinline, optnone)) int get(void) { int kept[16]; return kept[8] != 0; }\n\
+                  __attribute__((optnone)) int main(void) { dirty(); set(); return get(); }\n";
+    let project = Project::new();
+    project.write("a.c", source).makefile("clang-22", "-O2");
+    project
+        .bisect("")
+        .exits(0)
+        .says("At a.c:4, MemorySanitizer saw");
+    assert_eq!(project.culprit()[1], "set");
+    assert_ne!(project.diagnosis()["fault"], "compiler");
+}
+
+#[test]
+fn assembly_that_only_register_allocation_breaks_is_found() {
+    let source = "int next(void);\n\
+                  int sum(int x) {\n  int kept = x * x + next();\n  __asm__ volatile(\"xor %%ebx, %%ebx\" ::: \"cc\");\n  return kept + next() + x;\n}\n";
+    let project = Project::new();
+    project
+        .write("a.c", source)
+        .write("main.c", "int sum(int);\nint next(void) { return 1; }\nint main(void) { return sum(3) != 14; }\n")
+        .makefile("clang-22", "-O2");
+    project
+        .bisect("")
+        .exits(0)
+        .says("wrong constraints at a.c:4");
+}

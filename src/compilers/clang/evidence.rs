@@ -143,10 +143,15 @@ impl FlagSyntax for Clang {
         }
     }
 
-    fn verifiers(&self, major: u32) -> Vec<String> {
-        let each = (major >= 17).then_some("-Xclang=-llvm-verify-each");
-        let always = ["-mllvm", "-verify-scev"];
-        always.into_iter().chain(each).map(Into::into).collect()
+    fn verifiers(&self, major: u32, after_each: bool) -> Vec<String> {
+        let ir = match after_each {
+            true => "-Xclang=-llvm-verify-each",
+            false => "-fverify-intermediate-code",
+        };
+        let flags = ["-mllvm", "-verify-scev"]
+            .into_iter()
+            .chain((major >= 17).then_some(ir));
+        flags.map(Into::into).collect()
     }
 
     fn attribute(&self, attribute: Attribute) -> Option<&'static str> {
