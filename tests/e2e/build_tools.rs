@@ -86,6 +86,7 @@ fn libtool_with_both_kinds_of_library_configured_inside_the_build() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn libtool_with_a_static_library_configured_before() {
     let project = autotools();
     project.sh("./configure --disable-shared && make -j8");

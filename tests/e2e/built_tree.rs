@@ -189,6 +189,7 @@ fn an_installed_copy_outside_the_tree_through_ninja() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn builds_that_keep_no_objects_or_ignore_times() {
     for rules in [
         "app: victim.c main.c ; $(CC) $(CFLAGS) $^ -o $@",

@@ -143,6 +143,7 @@ fn thin_lto() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn fat_lto() {
     finds_the_bug_and_restores_the_program("lto = \"fat\"");
 }

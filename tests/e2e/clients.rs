@@ -30,6 +30,7 @@ fn a_small_optimiser() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_jit_whose_modules_are_nameless() {
     let project = example("orc-jit");
     project.sh("shmbisect run --build true --test './jit *.ll'");

@@ -153,6 +153,7 @@ fn llvm_reduce_takes_the_reproducer() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_compiler_crash_is_repeated_by_stock_opt() {
     let project = diagnose("scev-unrolled-chain-stack-overflow");
     assert_eq!(

@@ -78,7 +78,10 @@ fn kills_at_random_moments_repeat_no_trial() {
     assert_eq!(project.culprit(), PLANTED);
     // A kill loses the saved environments, and a trial with no shortcut needs no second proof.
     assert!(trials(&project).starts_with(&finished) && trials(&project).len() <= undisturbed);
-    assert_eq!(project.contents(), ordinary);
+    // A clang that is killed may leave the temporary file for its object.
+    let mut left = project.contents();
+    left.retain(|path, _| !path.to_string_lossy().ends_with(".o.tmp"));
+    assert_eq!(left, ordinary);
 }
 
 /// Interrupts a search in its seventh test, and gives the command that resumes it.

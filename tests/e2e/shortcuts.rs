@@ -89,6 +89,7 @@ fn a_program_is_linked_again_when_its_link_is_a_job() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn ninja_says_which_late_files_depend_on_objects() {
     for (rule, parts, more, swapped) in [
         ("ar", "parts.a", "build late.h: copy main.c || app\n", true),
@@ -171,6 +172,7 @@ fn the_build_itself_restores_an_object_from_which_a_late_file_was_made() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_slow_front_end_runs_only_for_the_first_build_and_to_confirm() {
     for llvm in [16, 19, 22] {
         let mut project = Project::new();

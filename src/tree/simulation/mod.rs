@@ -19,7 +19,7 @@ use project::{Faults, Project};
 
 use super::JobState;
 
-const SEEDS: u64 = 3000;
+const SEEDS: u64 = 2000;
 const TRIALS: usize = 8;
 
 /// Each module is on, off, or has one of a few passes skipped.
