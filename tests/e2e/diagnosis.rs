@@ -152,7 +152,7 @@ fn a_library_that_python_loads_is_checked() {
         project.write(
             "Makefile",
             "lib.so: case.o\n\tgcc -shared -Wl,-z,defs case.o -o $@\n\
-             case.o: case.c\n\tclang-22 -Os -fPIC -Dmain=check -MD -MF case.Tpo -c case.c && mv case.Tpo case.Po\n",
+             case.o: case.c\n\tclang-22 -Os -fPIC -mthread-model posix -Dmain=check -MD -MF case.Tpo -c case.c && mv case.Tpo case.Po\n",
         );
         let test = "import ctypes, sys; sys.exit(ctypes.CDLL('./lib.so').check())";
         project

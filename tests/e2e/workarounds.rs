@@ -61,3 +61,22 @@ fn an_attribute_in_the_source() {
         .says("__attribute__((optnone)) on times_five, written at the start of case.c:2");
     project.sh("sed -i '2s/^/__attribute__((optnone)) /' case.c && make && ./app");
 }
+
+#[test]
+fn for_cargo() {
+    let project = Project::new();
+    let source = "fn helper(x: u32) -> u32 { (0..x).map(|i| i / 3).sum() }\nfn main() { println!(\"{}\", helper(std::hint::black_box(9))); }\n";
+    project
+        .write(
+            "Cargo.toml",
+            "[workspace]\n[package]\nname = 'my-app'\nedition = '2024'\n",
+        )
+        .write("src/main.rs", source);
+    // The symptom is that the helper has no symbol of its own.
+    let test = "nm target/release/my-app | grep -q 6my_app6helper";
+    project.run(&format!(
+        "shmbisect run --build 'cargo build --release' --test '{test}'"
+    ));
+    apply_snippet(&project, "Cargo.toml");
+    project.sh(&format!("cargo build --release && {test}"));
+}

@@ -84,7 +84,11 @@ pub fn compile(source: &Source, name: &str, text: &str, flags: &[&str]) -> Resul
 /// The flags that may choose an ABI.
 pub fn machine_flags(job: &JobCommand) -> Vec<String> {
     let mut flags = job.code_flags();
-    flags.retain(|flag| flag.starts_with("-m") && !flag.starts_with("-mllvm"));
+    // Any other may have its value in the next word, which is not among these.
+    let is_whole = |flag: &str| {
+        flag.contains('=') || ["-m32", "-m64", "-mx32", "-mthumb", "-msoft-float"].contains(&flag)
+    };
+    flags.retain(|flag| flag.starts_with("-m") && !flag.starts_with("-mllvm") && is_whole(flag));
     flags
 }
 
