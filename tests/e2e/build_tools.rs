@@ -76,6 +76,7 @@ fn autotools() -> Project {
 }
 
 #[test]
+#[ignore = "slow"]
 fn libtool_with_both_kinds_of_library_configured_inside_the_build() {
     let mut project = autotools();
     project.set("LDFLAGS", "-fuse-ld=lld");

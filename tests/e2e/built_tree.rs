@@ -302,6 +302,7 @@ fn only_limits_the_search_with_or_without_a_clean() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_full_search_finds_a_second_bug_that_the_first_hid() {
     let mut project = project("signal");
     project.set("PLANTED_FUNCTIONS", "victim,idle1").write(

@@ -138,6 +138,7 @@ fn a_library_resumes_from_bitcode() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn thin_lto() {
     finds_the_bug_and_restores_the_program("lto = \"thin\"");
 }

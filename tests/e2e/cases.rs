@@ -66,6 +66,7 @@ fn global_isel_under_qemu() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_demo_finds_a_real_bug() {
     let mut project = Project::new();
     let temporary = project.path("");

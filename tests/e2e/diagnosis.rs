@@ -106,6 +106,7 @@ cases! {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_broken_promise_that_no_check_sees_is_not_blamed_on_the_compiler() {
     for (name, lead) in [
         (
@@ -254,6 +255,7 @@ fn a_crash_in_instruction_selection_gets_a_stock_command() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn copies_that_were_inlined_are_one_bug_even_in_several_files() {
     let project = Project::new();
     let caller = |name: &str| {

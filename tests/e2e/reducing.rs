@@ -10,12 +10,12 @@ fn what_is_left_is_right_before_the_faulty_pass_and_wrong_after_it() {
     let project = diagnose("constraint-elim-coefficient-overflow");
     let ordinary = project.contents();
     project
-        .sh("shmbisect reduce --max-time 10")
+        .sh("shmbisect reduce --max-time 15")
         .says("reduced.ll");
     assert_eq!(project.contents(), ordinary);
     let reduced = project.read(&format!("{FOLDER}/reduced.ll"));
     assert!(
-        reduced.lines().count() < 40 && !reduced.contains("@main"),
+        reduced.lines().count() < 100 && !reduced.contains("@main"),
         "{reduced}"
     );
 

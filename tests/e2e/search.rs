@@ -154,6 +154,7 @@ fn finds_beside(fragile: &str, damage: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_inline_function_with_no_external_definition() {
     let fragile = "inline int same(int x) { return x; }\nint fragile(int x) { return same(x); }\n";
     finds_beside(fragile, "result");

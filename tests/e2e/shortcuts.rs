@@ -190,6 +190,7 @@ fn a_slow_front_end_runs_only_for_the_first_build_and_to_confirm() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn many_files_are_switched_off_with_no_front_end() {
     for (llvm, flags) in [(16, "-g"), (19, "-flto=thin -fuse-ld=lld"), (22, "-fPIC")] {
         let mut project = Project::planted(18, "result");

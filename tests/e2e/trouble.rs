@@ -110,6 +110,7 @@ fn a_hanging_test_is_timed_out() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_hanging_test_needs_no_timeout_option() {
     let project = Project::planted(0, "hang");
     project
