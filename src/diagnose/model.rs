@@ -69,6 +69,13 @@ pub enum Fault {
     Undetermined,
 }
 
+impl Fault {
+    /// Whether the compiler was within its rights, so that there is no bug to file.
+    pub fn clears_compiler(self) -> bool {
+        matches!(self, Self::Program | Self::FloatingPoint)
+    }
+}
+
 /// A line of source, with its text if the file can be read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SourceLine {

@@ -12,8 +12,8 @@ use super::experiments::{Effect, Examiner};
 use super::inline_asm::InlineAsm;
 use super::subject::Source;
 use super::{Fault, Lab, Symptom};
-use crate::ir::IrModule;
 use crate::ir::edit::{Access, volatile, without_words};
+use crate::ir::{IrModule, is_stack_variable};
 use crate::model::{Cause, FailureKind, Place};
 
 /// Each suspect `asm` costs a trial.
@@ -82,7 +82,7 @@ fn set_across_setjmp(body: &str) -> Option<(HashSet<&str>, &str)> {
     let call = body
         .lines()
         .position(|line| line.contains("setjmp(") && line.contains("call "))?;
-    let is_local = |name: &&str| body.contains(&format!("  {name} = alloca "));
+    let is_local = |name: &&str| is_stack_variable(body, name);
     let before =
         HashSet::<_>::from_iter(body.lines().take(call).filter_map(stored).filter(is_local));
     // A store with no type is the front end's own, as of the value to return.
@@ -128,10 +128,7 @@ impl<L: Lab> Examiner<'_, L> {
                 advice,
                 |ir, function, line| {
                     let is_shared = |it: Access| {
-                        it.loaded.is_some()
-                            && !ir
-                                .item(function)
-                                .contains(&format!("  {} = alloca ", it.address))
+                        it.loaded.is_some() && !is_stack_variable(ir.item(function), it.address)
                     };
                     Access::of(line)
                         .is_some_and(is_shared)

@@ -90,10 +90,10 @@ pub fn all_snapshots(lab: &mut impl Lab, plan: &Plan, module: &ModuleInfo) -> Re
 pub fn read_ir(path: &Path) -> Result<String> {
     let text =
         String::from_utf8_lossy_owned(files::if_present(fs_err::read(path))?.unwrap_or_default());
-    // The old tag would make the object look like another trial's.
-    let digits = tag::LENGTH - tag::PREFIX.len();
     // An edit would make the lists of uses wrong.
     let text = crate::ir::without_use_lists(&text);
+    // The old tag would make the object look like another trial's.
+    let digits = tag::LENGTH - tag::PREFIX.len();
     let mut parts = text.split(tag::PREFIX);
     let mut ir = parts.next().unwrap_or_default().to_owned();
     for part in parts {

@@ -13,7 +13,7 @@ use super::{Diagnosis, Experiment, Fault, Idea, JobCommand, Lab, SourceLine, sni
 use crate::compilers::Attribute;
 use crate::files;
 use crate::ir::IrModule;
-use crate::model::{Cause, JobChange, Tweak};
+use crate::model::{JobChange, Tweak};
 use crate::search::Verdict;
 
 /// The first LLVM known to have `-opt-disable` and `-combiner-disabled`.
@@ -98,19 +98,10 @@ impl Workarounds<'_> {
     /// Tries each on the full build, which is that of `plan`.
     pub fn find(&self, lab: &mut impl Lab, plan: &Plan, diagnosis: &mut Diagnosis) -> Result<()> {
         let syntax = self.job.flags();
-        let mut causes = vec![diagnosis.cause];
-        causes.extend((diagnosis.cause == Cause::FastMath).then_some(Cause::Contraction));
-        let mut language =
-            Vec::from_iter(causes.into_iter().flat_map(|cause| syntax.against(cause)));
-        // The last for fast math takes all of it away, so it comes after contraction's too.
-        if let [.., all, contraction] = &mut language[..]
-            && diagnosis.cause == Cause::FastMath
-        {
-            std::mem::swap(all, contraction);
-        }
+        let language = syntax.against(diagnosis.cause);
         let mut guesses = Vec::from_iter(
             language
-                .into_iter()
+                .iter()
                 .map(|&flag| self.guess(Idea::Language, vec![flag.into()])),
         );
 

@@ -47,6 +47,11 @@ fn is_use_list(line: &str) -> bool {
         .starts_with("uselistorder")
 }
 
+/// Whether `value` is one of the stack variables of the function whose text is `body`.
+pub fn is_stack_variable(body: &str, value: &str) -> bool {
+    body.contains(&format!("  {value} = alloca "))
+}
+
 pub struct IrModule<'a> {
     /// The text of each function and global, by name.
     items: BTreeMap<&'a str, &'a str>,

@@ -199,9 +199,7 @@ impl Report {
             run,
         }
     }
-}
 
-impl Report {
     /// A report of format 1 from before there were diagnoses has none.
     pub(super) fn diagnosis(&self, bug: u32) -> Option<&Diagnosis> {
         self.diagnoses.iter().find(|it| it.bug == bug)

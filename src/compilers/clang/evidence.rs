@@ -113,6 +113,7 @@ impl FlagSyntax for Clang {
                 "-fno-reciprocal-math",
                 "-fsigned-zeros",
                 "-fno-approx-func",
+                "-ffp-contract=off",
                 "-fno-fast-math",
             ],
             _ => &[],

@@ -14,7 +14,7 @@ use crate::diagnose::Lab;
 use crate::diagnose::runtime::{self, Log};
 use crate::diagnose::subject::{Source, Subject};
 use crate::files;
-use crate::ir::{IrModule, edit::Access};
+use crate::ir::{IrModule, edit::Access, is_stack_variable};
 use crate::model::{Cause, JobChange, Place, Tweak};
 use crate::toolchain::{self, output, unattached};
 
@@ -171,7 +171,7 @@ fn finding(report: &str, lines: &HashMap<(String, u32), Place>) -> Option<Findin
 pub fn may_go_out_of_bounds(source: &Source) -> bool {
     let ir = IrModule::new(&source.ir);
     source.related_lines(&ir).any(|(function, line)| {
-        let is_local = |value: &str| ir.item(function).contains(&format!("  {value} = alloca "));
+        let is_local = |value: &str| is_stack_variable(ir.item(function), value);
         match Access::of(line) {
             Some(access) => !access.address.starts_with('@') && !is_local(access.address),
             None if line.contains("@llvm.lifetime.") || line.contains("#dbg_") => false,

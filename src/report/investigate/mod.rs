@@ -49,8 +49,7 @@ pub fn investigate(
             facts.flags = scrubber.public_flags(job);
         }
         match job {
-            _ if diagnosis
-                .is_some_and(|it| matches!(it.fault, Fault::Program | Fault::FloatingPoint)) => {}
+            _ if diagnosis.is_some_and(|it| it.fault.clears_compiler()) => {}
             Some(job) => gather(
                 lab,
                 (culprit, diagnosis.and_then(|it| it.component.as_deref())),

@@ -6,7 +6,7 @@ use shmbisect_client::{BACK_END, Kind};
 
 use super::{Chapter, diagnosis, shortened, workaround};
 use crate::{
-    diagnose::{Diagnosis, Fault},
+    diagnose::Diagnosis,
     names,
     report::{
         Report,
@@ -29,8 +29,7 @@ pub(super) fn chapter<'a>(
         .diagnosis(culprit.bug)
         .filter(|_| culprit.role == Role::Cause);
     let diagnosed = |tell: &dyn Fn(&Diagnosis) -> Vec<Block>| found.map_or_default(tell);
-    let is_innocent =
-        found.is_some_and(|it| matches!(it.fault, Fault::Program | Fault::FloatingPoint));
+    let is_innocent = found.is_some_and(|it| it.fault.clears_compiler());
     let reproducer = evidence.and_then(|facts| facts.reproducer.as_ref());
     let several_bugs = report.culprits.iter().any(|other| other.bug != culprit.bug);
     let number = several_bugs

@@ -18,8 +18,8 @@ use shmbisect_client::{Kind, ModuleInfo, tag};
 use super::opt::extract;
 use super::scrub::Scrubber;
 use super::stock::Stock;
-use crate::diagnose::{self, Experiment, Fault, Lab, Source};
-use crate::ir::{self, IrModule, edit};
+use crate::diagnose::{self, Experiment, Lab, Source};
+use crate::ir::{IrModule, edit};
 use crate::model::{JobChange, Tweak};
 use crate::process::{Group, Interrupted};
 use crate::report::evidence::{Reproducer, Shows};
@@ -62,7 +62,7 @@ impl Reduction {
             .diagnosis(bug)
             .with_context(|| format!("the report has no diagnosis of a bug {bug}"))?;
         ensure!(
-            !matches!(diagnosis.fault, Fault::Program | Fault::FloatingPoint),
+            !diagnosis.fault.clears_compiler(),
             "this is not a compiler bug, so there is nothing to file; `shmbisect report` says why"
         );
         let culprit = report.culprits.iter().find(|it| it.bug == bug);
@@ -159,11 +159,8 @@ impl Reduction {
         command: Vec<String>,
         keep: &mut impl FnMut(&str) -> Result<()>,
     ) -> Result<()> {
-        let (whole, functions, sides) = self.take_input(lab, &source.module, command)?;
-        let whole = stock.output(
-            &["opt", "-S", "-strip-debug"],
-            &ir::without_use_lists(&whole),
-        )?;
+        let (whole, sides) = self.take_input(lab, &source.module, command)?;
+        let whole = stock.output(&["opt", "-S", "-strip-debug"], &whole)?;
         let whole = whole.context("stock opt does not take the module's IR")?;
         let mut judge = Judge {
             lab,
@@ -175,7 +172,7 @@ impl Reduction {
 
         // A pass on the whole module may need the function's callers.
         let mut input = None;
-        if let [function] = &functions[..] {
+        if let Some(function) = &self.culprit.action.function {
             judge.rest = stock
                 .output(
                     &[
@@ -206,6 +203,7 @@ impl Reduction {
         // The reducer likes to put in undefined values, which would make any result a right one.
         let undefined =
             |text: &str| text.matches(" undef").count() + text.matches(" poison").count();
+        let undefined_at_first = undefined(&input);
         let was_clean = judge.is_clean(&input)?;
         let mut verdicts = HashMap::from([(files::hash(&input), true)]);
         reducer::reduce(stock, group, &input, |candidate| {
@@ -214,7 +212,7 @@ impl Reduction {
             if let Some(&known) = verdicts.get(&key) {
                 return Ok(known);
             }
-            let holds = undefined(candidate) <= undefined(&input)
+            let holds = undefined(candidate) <= undefined_at_first
                 && judge.shows_bug(candidate)?
                 && (!was_clean || judge.is_clean(candidate)?);
             if holds {
@@ -225,13 +223,13 @@ impl Reduction {
         })
     }
 
-    /// The module before the faulty step, the functions that the step is on, and its two sides.
+    /// The module before the faulty step, and the step's two sides.
     fn take_input(
         &self,
         lab: &mut impl Lab,
         module: &ModuleInfo,
         command: Vec<String>,
-    ) -> Result<(String, Vec<String>, [Side; 2])> {
+    ) -> Result<(String, [Side; 2])> {
         let chain = Plan::load(self.folder.join(file::CHAIN))?;
         let taken = diagnose::all_snapshots(lab, &chain, module)?;
         let with = |rules: &[Rule]| Side {
@@ -245,7 +243,6 @@ impl Reduction {
             kind,
             ..Rule::module(Decision::Skip, module.id)
         };
-        let functions = Vec::from_iter(self.culprit.action.function.clone());
         if command[0] == "opt" {
             let mut steps = snapshots::load(&taken)?;
             let last = steps.iter().position(|it| {
@@ -264,7 +261,6 @@ impl Reduction {
             let off = with(&[skip(None)]);
             return Ok((
                 diagnose::read_ir(&step.before)?,
-                functions,
                 [off.clone(), Side { command, ..off }],
             ));
         }
@@ -281,11 +277,7 @@ impl Reduction {
             },
             None => with(&[skip(None)]),
         };
-        Ok((
-            diagnose::read_ir(&taken.join(CODEGEN_INPUT))?,
-            functions,
-            [good, bad],
-        ))
+        Ok((diagnose::read_ir(&taken.join(CODEGEN_INPUT))?, [good, bad]))
     }
 }
 
