@@ -1,7 +1,7 @@
 //! The linker that clang's driver runs. lld does link-time optimisation with the plugin.
 
 mod evidence;
-mod inputs;
+pub(super) mod inputs;
 mod job;
 mod real;
 
