@@ -20,10 +20,13 @@ use crate::model::Only;
 use crate::session::{Mode, Setup, live_folder};
 use crate::toolchain::{ConfigOptions, DoctorOptions};
 
+/// The heading of the options that most searches do without.
+const LESS_COMMON: &str = "Less common options";
+
 /// A week.
 const MAX_TIMEOUT: f64 = 604_800.0;
 
-/// Finds the optimisation step that breaks a program, in an unedited clang or Cargo build
+/// Finds the optimisation step that breaks a program, with no edit to its build
 #[derive(Parser)]
 #[command(
     name = "shmbisect",
@@ -37,7 +40,7 @@ pub struct Cli {
     pub(super) command: Command,
 
     /// The folder for the report, the logs and the session [default: shmbisect.out]
-    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
+    #[arg(long, global = true, value_name = "DIR", display_order = 100, help_heading = LESS_COMMON)]
     pub(super) out: Option<PathBuf>,
 }
 
@@ -45,8 +48,14 @@ pub struct Cli {
 pub(super) enum Command {
     /// Find the step that breaks the program, say whose fault it is, and write a report
     ///
-    /// Commands run through `sh -c` in the current folder. The tree is restored at the end. After
-    /// Ctrl-C or a kill, the same command resumes.
+    /// Run it in the tree that fails, as it is. Most searches need only --build and --test:
+    ///
+    ///   shmbisect run --build 'make -j16' --test 'make check'
+    ///   shmbisect run --build 'make -j16'      (if it is the compiler that crashes)
+    ///
+    /// Commands run through `sh -c` in the current folder. The tree is restored at the end.
+    /// After Ctrl-C or a kill, the same command resumes.
+    #[command(verbatim_doc_comment)]
     Run(RunArgs),
     /// Bisect a bundled example
     Demo(DemoOptions),
@@ -147,10 +156,10 @@ pub(super) struct RunArgs {
     #[arg(long)]
     quick: bool,
     /// Stop after this long, and report what is known. The same command resumes
-    #[arg(long, value_name = "SECS", value_parser = duration)]
+    #[arg(long, value_name = "SECS", value_parser = duration, help_heading = LESS_COMMON)]
     max_time: Option<Duration>,
     /// When the test has hung or, without one, a compiler has [default: derived from the first runs]
-    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    #[arg(long, value_name = "SECS", value_parser = seconds, help_heading = LESS_COMMON)]
     timeout: Option<f64>,
     #[command(flatten)]
     build_args: BuildArgs,
@@ -180,10 +189,10 @@ pub(super) struct ExecArgs {
 #[derive(Args)]
 struct BuildArgs {
     /// Runs once first, so that the build compiles everything. `run` needs none on a built tree
-    #[arg(long, value_name = "CMD")]
+    #[arg(long, value_name = "CMD", help_heading = LESS_COMMON)]
     clean: Option<String>,
     /// Compile every job from its source, through the build: slower, and independent of the cache
-    #[arg(long)]
+    #[arg(long, help_heading = LESS_COMMON)]
     no_shortcuts: bool,
     #[command(flatten)]
     plan: PlanOptions,

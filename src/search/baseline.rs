@@ -48,7 +48,7 @@ impl Search<'_> {
     /// code that needs it and leave out the culprit, and neither is known.
     pub(super) fn find_baseline(&mut self, summaries: &[ModuleSummary]) -> Result<Option<Plan>> {
         let modules: Vec<_> = summaries.iter().map(|module| &module.info).collect();
-        (self.judge).begin(Task::Baseline, 2 + 4 * probes(modules.len()));
+        self.judge.begin_open_ended(Task::Baseline);
         for passes in [TAIL_CALL_PASSES, &["*"]] {
             for part in [modules.clone()].into_iter().chain(halves(&modules)) {
                 let plan = self.running(passes, whole(&part));
@@ -65,7 +65,7 @@ impl Search<'_> {
         }
         let records = self.holders(|_| true)?;
         let all = Vec::from_iter(records.iter().flat_map(functions));
-        self.judge.begin(Task::Baseline, 2 * probes(all.len()));
+        self.judge.begin_open_ended(Task::Baseline);
         for part in halves(&all) {
             let plan = self.running(TAIL_CALL_PASSES, rules(&part));
             if self.judge.is(Verdict::Good, &plan)? {

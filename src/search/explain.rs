@@ -61,8 +61,7 @@ impl Search<'_> {
                 .concat(),
             )
         };
-        self.judge
-            .begin(Task::Chain, 3 * probes(steps.entries.len()));
+        self.judge.begin_open_ended(Task::Chain);
 
         // Most chains are short and lie in one function, so the smaller sets are tried first.
         let changed = |entry: &Entry| entry.outcome.may_have_changed();

@@ -129,8 +129,9 @@ pub struct ModuleSummary {
 pub enum Event {
     /// The trials that follow serve this task.
     Task(Task),
-    /// About this many trials remain in the current task.
-    TrialsLeft(u32),
+    /// About this many trials remain in the current task, with the next. `None`: there is no telling,
+    /// since the task's length depends on what it finds, or it has outrun its estimate.
+    TrialsLeft(Option<u32>),
     /// A culprit was confirmed. Its chain and workaround are not known yet.
     Culprit(Box<Culprit>),
     /// The test contradicted itself. From here on, trials are repeated.

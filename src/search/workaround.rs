@@ -60,7 +60,7 @@ impl From<Vec<Skip>> for Cure {
 impl Search<'_> {
     /// A cure for the bug of these culprits, the first of which is its cause.
     pub(super) fn find_cure(&mut self, bug: &[ConfirmedCulprit]) -> Result<Option<Cure>> {
-        self.judge.begin(Task::Workaround, 1);
+        self.judge.begin_open_ended(Task::Workaround);
         let cause = &bug[0].culprit;
         let alone = vec![Skip::action(&cause.module, &cause.action)];
         if self.judge.confirm(&self.whole(&rules(&alone)), 1)? == Verdict::Good {
@@ -209,7 +209,7 @@ impl Search<'_> {
 
     /// Drops what is needless from skips that make the whole build pass, and confirms the rest.
     pub(super) fn minimise_workaround(&mut self, skips: &[Skip]) -> Result<(Vec<Skip>, Plan)> {
-        self.judge.begin(Task::Workaround, 1);
+        self.judge.begin_open_ended(Task::Workaround);
         // A copy that matters at one stage of a codegen unit mostly matters at the other too.
         let (mut files, mut seen) = (Vec::from_iter(skips.iter().map(Skip::file)), HashSet::new());
         files.retain(|&file| seen.insert(file));

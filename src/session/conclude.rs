@@ -31,6 +31,9 @@ impl Session {
         }
         if !by_hand {
             self.write_report(&known, false)?;
+            if known.finding.outcome == Outcome::Found {
+                self.progress.begin_diagnosis();
+            }
             self.optionally(
                 "The diagnosis could not be finished",
                 &mut known,

@@ -58,7 +58,7 @@ impl State {
         let (pending, number) = (self.pending.as_ref()?, log.next_number());
         let left = pending
             .trials_left
-            .map_or_default(|left| format!(" (about {left} left)"));
+            .map_or_default(|left| format!(" (about {left} left in this step)"));
         let todo = match (&self.setup.build, number) {
             (Some(_), _) => "It is built. Test it",
             (None, 1) => "Run `eval \"$(shmbisect env)\"`, make a clean build and test it",

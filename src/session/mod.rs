@@ -90,6 +90,7 @@ impl Session {
             Mode::Idle | Mode::Exec | Mode::Reduce => Default::default(),
         };
         Ok(Self {
+            progress: Progress::new(&workspace.display),
             workspace,
             log,
             sources,
@@ -101,7 +102,6 @@ impl Session {
             first_limit: None,
             last_experiment: 0,
             report: None,
-            progress: Progress::new(),
         })
     }
 
@@ -122,7 +122,8 @@ pub fn reset(out: Folder) -> Result<()> {
     if !live_folder(&out).state().exists() {
         State::read(&out)?;
     }
-    Workspace::open(out, None, load)?.reset(&mut Progress::new())
+    let mut workspace = Workspace::open(out, None, load)?;
+    workspace.reset(&mut Progress::new(&workspace.display))
 }
 
 /// The record of every module in the tree, by name. It takes no lock.

@@ -12,7 +12,7 @@ use super::discovery::{BUILD_FAILS, Scope};
 use super::judge::{Seen, judge};
 use super::log::{Line, Modules};
 use super::sources::Changed;
-use super::workspace::{BuildOptions, FolderMoved, Request, TestRun, tail};
+use super::workspace::{BuildOptions, FolderMoved, Request, TestRun, last_output, tail};
 use super::{Discovery, Mode, Session, limits};
 use crate::cli::{inlining, plan_options};
 use crate::model::{FailureKind, Fidelity, Phase};
@@ -346,7 +346,8 @@ impl Session {
             &state.tree,
             &self.log,
         );
-        if self.log.symptom().is_none() && trial.verdict == Verdict::Bad {
+        let is_symptom = self.log.symptom().is_none() && trial.verdict == Verdict::Bad;
+        if is_symptom {
             state.build_failure = trial.failure.clone().filter(|it| it.phase == Phase::Build);
         }
         let modules = Modules::from_iter(state.tree.modules().map(|it| (it.info.id, it.clone())));
@@ -377,10 +378,30 @@ impl Session {
         self.log.append(&self.workspace.folder, line, &modules)?;
         self.workspace.state.build_limit = self.build_limit();
         self.progress.end_trial(&trial, seconds);
+        if is_symptom && took.is_some() {
+            self.show_failure(&trial, test_took.unwrap_or_default());
+        }
         if begins {
             self.announce_unsearched();
         }
         Ok(trial)
+    }
+
+    /// Quotes the first failure, and says how to run less of a test that `took` long.
+    fn show_failure(&self, trial: &Trial, took: Duration) {
+        let setup = self.setup();
+        let (what, line) = match trial.failure.as_ref().map(|failure| failure.phase) {
+            Some(Phase::Test) => ("test", &setup.test),
+            _ => ("build", &setup.build),
+        };
+        let log = self.workspace.folder.logs().join(log_name(trial.number));
+        if let Some(line) = line
+            && let Some((output, ending)) = last_output(&log, line)
+        {
+            let heading = format!("The {what} fails ({ending})");
+            self.progress.show_failure(&heading, &output);
+            (self.progress).suggest_single_test(line, &output, &setup.root, took);
+        }
     }
 
     /// Turns what makes the first trial useless into an error that names the next step.

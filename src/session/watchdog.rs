@@ -54,7 +54,7 @@ pub fn recover(out: &Folder) -> Result<()> {
     // Claimed, so that the region and the jobs' saved environments go when this process ends.
     workspace.region()?;
     match workspace.state.setup.mode {
-        Mode::Run | Mode::Reduce => workspace.remove_planned(&Progress::new()),
+        Mode::Run | Mode::Reduce => workspace.remove_planned(&Progress::new(&workspace.display)),
         // Another command has had the folder since, and what it left is meant to stay.
         Mode::Idle | Mode::AfterQuick | Mode::Hand | Mode::Exec => Ok(()),
     }

@@ -21,7 +21,7 @@ pub struct PlanOptions {
 }
 
 #[derive(Args, Clone, Debug, Default, PartialEq)]
-#[command(next_help_heading = "Plan", about = None, long_about = None)]
+#[command(next_help_heading = "Switching passes on and off yourself", about = None, long_about = None)]
 struct Flags {
     /// Start from this plan file; the other options add to it
     #[arg(long, value_name = "FILE")]

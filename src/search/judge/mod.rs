@@ -109,10 +109,15 @@ impl<'r> Judge<'r> {
         self.trials_left = trials;
     }
 
+    /// Announces a task whose length depends on what it finds.
+    pub fn begin_open_ended(&mut self, task: Task) {
+        self.begin(task, 0);
+    }
+
     /// Runs `original` until it fails. From then on, bad means failing as it did.
     /// Its `symptom` is given if that is not the first of the search.
     pub fn reproduce(&mut self, original: &Plan, symptom: Option<Failure>) -> Result<Verdict> {
-        self.begin(Task::Reproduce, 1);
+        self.begin_open_ended(Task::Reproduce);
         self.following = symptom.is_some();
         (self.original, self.symptom, self.last_bad) = (original.clone(), symptom, None);
         self.cases.clear();
@@ -151,9 +156,6 @@ impl<'r> Judge<'r> {
         let known = (self.cases.get(&key))
             .is_some_and(|case| !(self.always_strict && case.rests_on_shortcuts()));
         if !known {
-            self.runner
-                .notify(Event::TrialsLeft(self.trials_left.max(1)));
-            self.trials_left = self.trials_left.saturating_sub(1);
             let fidelity = match self.flaky {
                 true => Fidelity::Rerun,
                 false => Fidelity::Any,
@@ -267,7 +269,7 @@ impl<'r> Judge<'r> {
             *risk = (*risk / 3.0).max(CONFIRMATION_RISK);
             return Ok(true);
         }
-        self.begin(Task::Flakiness, CALIBRATION_FAILURES);
+        self.begin_open_ended(Task::Flakiness);
         while self.original_case().tally.failures < CALIBRATION_FAILURES
             && self.original_case().attempts() < CALIBRATION_RUNS
         {
@@ -368,6 +370,10 @@ impl<'r> Judge<'r> {
         if self.always_strict || (self.cases.get(&key)).is_some_and(|case| case.strict_runs > 0) {
             fidelity = Fidelity::Strict;
         }
+        // A flaky test is run until the odds decide, however long that is.
+        let left = Some(self.trials_left).filter(|&left| left > 0 && !self.flaky);
+        self.runner.notify(Event::TrialsLeft(left));
+        self.trials_left = self.trials_left.saturating_sub(1);
         let trial = self.runner.trial(plan, fidelity)?;
         let verdict = self.read(&trial);
         self.untestable.count(verdict);

@@ -11,7 +11,7 @@ use tracing::debug;
 
 use super::Workspace;
 use crate::cache::Shortcuts;
-use crate::model::{Fidelity, Tweak};
+use crate::model::{Fidelity, Phase, Tweak};
 use crate::process::{self, Ending};
 use crate::session::limits;
 use crate::tree::{
@@ -202,7 +202,12 @@ impl Workspace {
             |age| (options.limit).is_some_and(|limit| age > limit && quiet_for() > Some(limit));
         self.state.cost.builds += 1;
         self.is_built = false;
-        self.run_attached((&line, process::shell(&line)), options.log, overdue)
+        self.run_attached(
+            Phase::Build,
+            (&line, process::shell(&line)),
+            options.log,
+            overdue,
+        )
     }
 
     /// A few of the paths, as the user would type them.

@@ -43,6 +43,12 @@ impl Workspace {
         paths.filter(is_waiting).cloned().collect()
     }
 
+    /// How many files the builds have been asked to make again, and have not been seen to.
+    pub(super) fn candidate_count(&self) -> usize {
+        let paths = self.candidates.versions.keys();
+        paths.filter(|path| !self.state.tree.knows(path)).count()
+    }
+
     /// Has the builds from here on make these files again, if they can.
     pub fn set_candidates(&mut self, paths: &Paths) -> Result<()> {
         let old = std::mem::take(&mut self.candidates);

@@ -8,7 +8,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::Workspace;
+use crate::model::Phase;
 use crate::process::{self, Ending};
+use crate::progress::Meter;
 use crate::session::{debug_log, disk::lock};
 use crate::tree::Author;
 
@@ -49,6 +51,7 @@ impl Workspace {
     /// Runs a build or a test, attached. `line` is what the log of this name calls it.
     pub(super) fn run_attached(
         &mut self,
+        phase: Phase,
         (line, mut command): (&str, Command),
         log: &str,
         overdue: impl Fn(Duration) -> bool,
@@ -61,6 +64,11 @@ impl Workspace {
         writeln!(file, "$ {line}")?;
         self.environment()?.apply(&mut command);
         command.envs(&self.variables);
+        let meter = self.meter(phase, &log);
+        let overdue = |age| {
+            meter.tick(age);
+            overdue(age)
+        };
         let ending =
             self.guarding_folder(|workspace| workspace.run(&mut command, &log, overdue))?;
         match ending {
@@ -68,6 +76,16 @@ impl Workspace {
             Ending::Hang => writeln!(file, "[timed out]")?,
         }
         Ok(ending)
+    }
+
+    fn meter(&self, phase: Phase, log: &Path) -> Meter {
+        let stale = self.state.tree.jobs().filter(|job| !job.is_current());
+        let (doing, jobs) = match phase {
+            Phase::Build => ("building", stale.count() + self.candidate_count()),
+            Phase::Test => ("testing", 0),
+        };
+        let results = self.folder.results(self.state.builds);
+        Meter::new(&self.display, doing, log.to_owned(), results, jobs)
     }
 
     /// Does work that may remove the output folder. If it does, the error is [`FolderMoved`].
@@ -106,6 +124,14 @@ impl Workspace {
         command.current_dir(&self.state.setup.root);
         self.supervisor.run(command, log, &self.lock, overdue)
     }
+}
+
+/// What the command `line` printed when it last ran, and how it ended.
+pub fn last_output(log: &Path, line: &str) -> Option<(String, String)> {
+    let text = String::from_utf8_lossy_owned(std::fs::read(log).ok()?);
+    let (_, output) = text.rsplit_once(&format!("$ {line}\n"))?;
+    let (output, ending) = output.strip_suffix("]\n")?.rsplit_once('[')?;
+    Some((output.to_owned(), ending.to_owned()))
 }
 
 /// The last lines of a log, indented, for an error message.

@@ -16,7 +16,7 @@ use anyhow::{Result, ensure};
 use shmbisect_client::{plan::Plan, region::Place, region::Region};
 
 pub use build::{BuildOptions, Request};
-pub use commands::{FolderMoved, tail};
+pub use commands::{FolderMoved, last_output, tail};
 pub use open_build::OpenBuild;
 pub use test::TestRun;
 
@@ -26,6 +26,7 @@ use super::{Mode, State, debug_log};
 use crate::cache::Shortcuts;
 use crate::folder::Folder;
 use crate::process::{Group, Supervisor};
+use crate::progress::Display;
 use crate::tree::Author;
 use crate::{attach, files};
 use candidates::Candidates;
@@ -37,6 +38,7 @@ pub struct Workspace {
     pub folder: Folder,
     pub state: State,
     pub supervisor: Supervisor,
+    pub display: Display,
     pub scanner: Scanner,
     /// Made when first needed, once the search has begun.
     walker: Option<Walker>,
@@ -101,6 +103,7 @@ impl Workspace {
             folder,
             state,
             supervisor: Supervisor::new()?,
+            display: Display::default(),
             scanner: Scanner::default(),
             walker: None,
             backup,

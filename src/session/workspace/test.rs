@@ -8,7 +8,7 @@ use tracing::debug;
 
 use super::Workspace;
 use crate::files;
-use crate::model::Hints;
+use crate::model::{Hints, Phase};
 use crate::process::{self, Ending};
 use crate::session::disk::{roots, walk};
 use crate::session::watch::{self, Mapped};
@@ -37,7 +37,10 @@ impl Workspace {
         let line = self.test_line()?;
         let began = (self.test_builds != Some(false)).then(files::next_tick);
         let started = Instant::now();
-        let ending = self.run_attached((&line, process::shell(&line)), log, |age| age > limit)?;
+        let ending =
+            self.run_attached(Phase::Test, (&line, process::shell(&line)), log, |age| {
+                age > limit
+            })?;
         let took = started.elapsed().min(limit);
         let activity = self.take_in(Author::Test, began)?;
         if !activity.written.iter().all(|path| is_test_log(path)) {
@@ -60,7 +63,9 @@ impl Workspace {
         files::if_present(fs_err::remove_file(&hints))?;
         let command = watch::command(&line, &list, wants_hints.then_some(&hints))?;
         let began = files::now();
-        self.run_attached((&line, command), "watch.log", |age| age > limit)?;
+        self.run_attached(Phase::Test, (&line, command), "watch.log", |age| {
+            age > limit
+        })?;
         self.take_in(
             Author::Test,
             (self.test_builds == Some(true)).then_some(began),

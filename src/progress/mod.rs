@@ -1,18 +1,33 @@
 //! What the user sees on stderr while a search runs: a line for each trial, and on a terminal a
 //! live line below them.
 
+mod display;
+mod estimate;
+mod failure;
+mod meter;
+mod single_test;
+
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::Duration;
 
 use console::style;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::HumanDuration;
 
 use crate::report;
 use crate::search::{Event, Flakiness, Task, Trial, Verdict};
+pub use display::Display;
+use estimate::Pace;
+pub use meter::Meter;
+use single_test::SingleTest;
+
+/// From here on, a search's few dozen runs of a whole suite cost minutes.
+const SLOW_TEST: Duration = Duration::from_secs(3);
 
 /// Follows the search's events.
 pub struct Progress {
-    live: Option<ProgressBar>,
+    display: Display,
+    pace: Pace,
     task: Option<Task>,
     trials_left: Option<u32>,
     flakiness: Option<Flakiness>,
@@ -23,9 +38,10 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new() -> Self {
+    pub fn new(display: &Display) -> Self {
         Self {
-            live: None,
+            display: display.clone(),
+            pace: Pace::default(),
             task: Some(Task::Reproduce),
             trials_left: None,
             flakiness: None,
@@ -53,7 +69,7 @@ impl Progress {
     pub fn notify(&mut self, event: Event) {
         match event {
             Event::Task(task) => (self.task, self.trials_left) = (Some(task), None),
-            Event::TrialsLeft(left) => self.trials_left = Some(left),
+            Event::TrialsLeft(left) => self.trials_left = left,
             Event::Culprit(culprit) => {
                 let line = report::announce(&culprit);
                 if self.announced.insert(line.clone()) {
@@ -101,10 +117,11 @@ impl Progress {
     }
 
     pub fn begin_trial(&mut self, number: u32) {
-        self.activity(&format!("Trial {number}: {}{}", self.title(), self.left()));
+        self.activity(&format!("Trial {number}: {}", self.title()));
     }
 
-    pub fn end_trial(&self, trial: &Trial, seconds: f64) {
+    pub fn end_trial(&mut self, trial: &Trial, seconds: f64) {
+        self.pace.note(seconds);
         self.say(&format!(
             "{}{}",
             trial_line(trial, &self.title(), seconds),
@@ -112,37 +129,53 @@ impl Progress {
         ));
     }
 
+    /// The estimate, once a trial has ended.
     fn left(&self) -> String {
-        self.trials_left
-            .map_or_default(|left| format!("  (about {left} left)"))
+        let after = self.trials_left.and_then(|left| left.checked_sub(1));
+        match (self.task, after) {
+            (Some(task @ (Task::Modules | Task::Functions | Task::Action)), Some(left))
+            | (Some(task), Some(left @ 1..)) => format!("  ({})", self.pace.describe(task, left)),
+            _ => String::new(),
+        }
+    }
+
+    /// Says what follows the first culprit.
+    pub fn begin_diagnosis(&self) {
+        self.say(&self.pace.describe_diagnosis());
+    }
+
+    /// Quotes the failure that the search is after, from all that its command printed.
+    pub fn show_failure(&self, heading: &str, output: &str) {
+        match failure::excerpt(output) {
+            lines if lines.is_empty() => self.say(&format!("{heading}, and prints nothing.")),
+            lines => self.say(&format!("{heading}:\n{}", lines.join("\n"))),
+        }
+    }
+
+    /// Says how to run less, if a failing test `command` that ran in `root` is a slow suite.
+    pub fn suggest_single_test(&self, command: &str, output: &str, root: &Path, took: Duration) {
+        if let Some(test) = SingleTest::of(command, output, root).filter(|_| took >= SLOW_TEST) {
+            self.say(&format!(
+                "Each trial runs all of these tests, which took {}. To run only {}, press Ctrl-C and give this as --test:\n  {}",
+                HumanDuration(took),
+                crate::names::printable(&test.name),
+                test.command
+            ));
+        }
     }
 
     /// Sets the live line.
     pub fn activity(&mut self, text: &str) {
-        let live = self.live.get_or_insert_with(|| {
-            let template = ProgressStyle::with_template("{spinner} {wide_msg} {elapsed}")
-                .expect("the template is valid");
-            let live = ProgressBar::new_spinner().with_style(template);
-            live.enable_steady_tick(Duration::from_millis(120));
-            live
-        });
-        live.set_message(text.to_owned());
+        self.display.activity(text);
     }
 
     /// Removes the live line.
     pub fn idle(&mut self) {
-        if let Some(live) = self.live.take() {
-            live.finish_and_clear();
-        }
+        self.display.idle();
     }
 
     pub fn say(&self, text: &str) {
-        // A closed stderr must not stop the tree from being restored.
-        let print = || drop(console::Term::stderr().write_line(text));
-        match &self.live {
-            Some(live) => live.suspend(print),
-            None => print(),
-        }
+        self.display.say(text);
     }
 }
 

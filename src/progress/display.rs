@@ -1,0 +1,56 @@
+//! Standard error: finished lines, and on a terminal a live line below them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
+
+/// Its clones share one live line.
+#[derive(Clone, Default)]
+pub struct Display {
+    live: Arc<Mutex<Option<ProgressBar>>>,
+}
+
+impl Display {
+    /// Starts the live line with what is being done, and restarts its clock.
+    pub fn activity(&self, text: &str) {
+        let mut live = self.live.lock();
+        let live = live.get_or_insert_with(|| {
+            let template =
+                ProgressStyle::with_template("{spinner} {prefix} {elapsed}  {wide_msg:.dim}")
+                    .expect("the template is valid");
+            let live = ProgressBar::new_spinner().with_style(template);
+            live.enable_steady_tick(Duration::from_millis(120));
+            live
+        });
+        live.reset_elapsed();
+        live.set_prefix(text.to_owned());
+        live.set_message("");
+    }
+
+    /// Ends the live line with how far that has got. False if no live line can be seen.
+    pub fn detail(&self, text: &str) -> bool {
+        let live = self.live.lock();
+        let shown = live.as_ref().filter(|live| !live.is_hidden());
+        shown
+            .map(|live| live.set_message(text.to_owned()))
+            .is_some()
+    }
+
+    /// Removes the live line.
+    pub fn idle(&self) {
+        if let Some(live) = self.live.lock().take() {
+            live.finish_and_clear();
+        }
+    }
+
+    pub fn say(&self, text: &str) {
+        // A closed stderr must not stop the tree from being restored.
+        let print = || drop(console::Term::stderr().write_line(text));
+        match &*self.live.lock() {
+            Some(live) => live.suspend(print),
+            None => print(),
+        }
+    }
+}
