@@ -24,7 +24,7 @@ use crate::cache::{CacheEntry, Checked, SavedBitcode, Variant};
 use crate::files::{self, hash_file};
 use crate::folder::Folder;
 use crate::model::Wanted;
-use crate::model::{JobChange, JobEnd, JobResult, ModuleState, Stage};
+use crate::model::{CannotObey, JobChange, JobEnd, JobResult, ModuleState, Stage};
 
 const NEVER_CALLED: &str = "its compiler never called the plugin: drop any -disable-llvm-passes, and run `shmbisect doctor`";
 
@@ -120,6 +120,7 @@ impl Launch {
                 self.result.unattached.get_or_insert(NEVER_CALLED.into());
             }
         }
+        self.result.cannot_obey = status.as_ref().is_err_and(|it| it.is::<CannotObey>());
         self.result.end = match &status {
             Ok(status) if status.success() => JobEnd::Done,
             Ok(status) if status.signal().is_some() => JobEnd::Crashed,

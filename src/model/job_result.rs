@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{JobId, ModuleInfo, plan::Plan};
 
-use super::Tool;
+use super::{Fallback, Tool};
 
 /// How a job ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -107,4 +107,8 @@ pub struct JobResult {
     /// Why plans do not reach it, as a clause in lower case that says what to do. If it has modules,
     /// they reach only a part. For a link, this matters only if an input is bitcode.
     pub unattached: Option<String>,
+    /// What stood in for the plugin, if it had none.
+    pub fallback: Option<Fallback>,
+    /// Whether it was refused with [`CannotObey`](super::CannotObey).
+    pub cannot_obey: bool,
 }

@@ -3,6 +3,7 @@
 mod cause;
 mod cost;
 mod failure;
+mod fallback;
 mod fidelity;
 mod hints;
 mod job_result;
@@ -17,6 +18,7 @@ mod wanted;
 pub use cause::Cause;
 pub use cost::Cost;
 pub use failure::{FailureKind, Phase};
+pub use fallback::{CannotObey, Control, Fallback};
 pub use fidelity::Fidelity;
 pub use hints::Hints;
 pub use job_result::{JobEnd, JobResult, ModuleState};
