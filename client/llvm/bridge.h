@@ -55,6 +55,7 @@ constexpr PassHandle NotAnAction = UINT32_MAX;
 
 extern "C" {
 void shmbisect_llvm_loaded();
+void shmbisect_llvm_in_gold();
 void shmbisect_llvm_arrive(const llvm::Module *, Text Identifier, Pipeline,
                            const Services *);
 Compilation *shmbisect_llvm_open(const Facts *, const Services *);

@@ -1,6 +1,7 @@
 // The LLVM plugin: a thin adapter from LLVM's callbacks to the Rust client.
 // This file holds its entry points. docs/llvm.md lists the hooks by version.
 
+#include "gold.h"
 #include "inliner.h"
 #include "passes.h"
 
@@ -66,6 +67,16 @@ void PassBuilder::registerModuleAnalyses(ModuleAnalysisManager &MAM) {
                        "15AnalysisManagerINS_6ModuleEJEEE"));
   attach(*this);
   Original(this, MAM);
+}
+
+// LLVMgold calls this in place of LLVM's own, just before it runs the link.
+// Unlike that of the constructor, its signature is the same in every version.
+unsigned lto::LTO::getMaxTasks() const {
+  using Method = unsigned (*)(const LTO *);
+  static const auto Original = reinterpret_cast<Method>(
+      dlsym(RTLD_NEXT, "_ZNK4llvm3lto3LTO11getMaxTasksEv"));
+  joinLink(const_cast<LTO &>(*this));
+  return Original(this);
 }
 
 [[gnu::constructor]] static void onLoad() { shmbisect_llvm_loaded(); }

@@ -7,7 +7,7 @@ use std::ffi::{OsStr, c_void};
 
 use super::compilation::{Compilation, NOT_AN_ACTION};
 use super::host::{Facts, Ir, Pipeline, Services, Text};
-use super::{PLUGIN_FILE, Scope, names, passes, recompile};
+use super::{PLUGIN_FILE, Scope, identity, names, passes, recompile};
 use crate::Kind;
 use crate::ffi::guard;
 use crate::inlining::CallSite;
@@ -48,6 +48,12 @@ unsafe extern "C" fn shmbisect_llvm_loaded() {
             _ => env::set_var(NAME, others.join(":")),
         }
     }
+}
+
+/// LLVMgold is about to optimise, in a linker of any name.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_in_gold() {
+    identity::note_gold();
 }
 
 /// Comes before the module's facts are gathered, since it may replace the module.

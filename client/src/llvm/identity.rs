@@ -2,6 +2,7 @@
 
 use std::env::{args_os, current_exe};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use super::host::{Facts, Pipeline};
 use super::{env::ROOT, inputs, names};
@@ -21,14 +22,23 @@ enum HostProgram {
     Other,
 }
 
+static HOST: OnceLock<HostProgram> = OnceLock::new();
+
+/// Says, before any module is opened, that this process is a linker with LLVMgold.
+pub(super) fn note_gold() {
+    HOST.get_or_init(|| HostProgram::Linker);
+}
+
 impl HostProgram {
     fn this() -> Self {
-        let program = current_exe().unwrap_or_default();
-        match program.file_name().unwrap_or_default().to_string_lossy() {
-            name if name.contains("lld") => Self::Linker,
-            name if name == "rustc" => Self::Rustc,
-            _ => Self::Other,
-        }
+        *HOST.get_or_init(|| {
+            let program = current_exe().unwrap_or_default();
+            match program.file_name().unwrap_or_default().to_string_lossy() {
+                name if name.contains("lld") => Self::Linker,
+                name if name == "rustc" => Self::Rustc,
+                _ => Self::Other,
+            }
+        })
     }
 }
 

@@ -13,7 +13,7 @@ pub mod recompile;
 pub mod snapshots;
 
 pub use identity::{COMPILE, LTO, THIN_LTO};
-pub use names::codegen_unit;
+pub use names::{codegen_unit, described_function};
 
 /// The plugin's file name and SONAME.
 pub const PLUGIN_FILE: &str = "libshmbisect-llvm.so";

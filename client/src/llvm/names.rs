@@ -8,7 +8,7 @@ use crate::symbol::is_number;
 ///
 /// That is `function (NAME)`, `module (NAME)`, or for a loop the text of a crash's stack frame,
 /// which ends `on function '@NAME'`.
-pub(super) fn described_function(description: &str) -> Option<Cow<'_, str>> {
+pub fn described_function(description: &str) -> Option<Cow<'_, str>> {
     if let Some(name) = description.strip_prefix("function (") {
         return name.strip_suffix(')').map(Cow::Borrowed);
     }

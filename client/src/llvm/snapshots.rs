@@ -19,7 +19,8 @@ pub const INPUT: &str = "input.ll";
 /// The file with the IR that code generation was given.
 pub const CODEGEN_INPUT: &str = "codegen.ll";
 
-const INDEX: &str = "index.v1";
+/// The file with an [`index_line`] for each snapshot.
+pub const INDEX: &str = "index.v1";
 const SCOPES: [Scope; 4] = [Scope::Module, Scope::Cgscc, Scope::Function, Scope::Loop];
 
 /// One IR action that ran.
@@ -37,8 +38,28 @@ pub struct Snapshot {
     pub source: Option<(String, u32)>,
 }
 
-fn file(folder: &Path, number: usize, side: &str) -> PathBuf {
+/// The file of one snapshot. Its `side` is `before` or `after`.
+pub fn file(folder: &Path, number: usize, side: &str) -> PathBuf {
     folder.join(format!("{number}.{side}.ll"))
+}
+
+/// What the index says of one snapshot, with no line break. See [`Snapshot`] for the parts.
+pub fn index_line(
+    action: &Action,
+    scope: Scope,
+    source: Option<(String, u32)>,
+) -> io::Result<String> {
+    let (source, line) = source.unwrap_or_default();
+    let words = [
+        &action.pass.name,
+        &action.pass.alias,
+        &action.unit.name,
+        &action.instance.to_string(),
+        &format!("{scope:?}"),
+        &source,
+        &line.to_string(),
+    ];
+    shlex::try_join(words.map(String::as_str)).map_err(io::Error::other)
 }
 
 /// The snapshots in `folder`, in the order of their actions.
@@ -127,19 +148,7 @@ impl IrDumper {
         // An earlier compilation may have got further.
         let _ = fs::remove_file(file(&self.folder, number, "after"));
         self.ir.write_text(&file(&self.folder, number, "before"))?;
-        let (source, line) = symbol
-            .and_then(|name| self.ir.locate(name))
-            .unwrap_or_default();
-        let words = [
-            &action.pass.name,
-            &action.pass.alias,
-            &action.unit.name,
-            &action.instance.to_string(),
-            &format!("{scope:?}"),
-            &source,
-            &line.to_string(),
-        ];
-        let line = shlex::try_join(words.map(String::as_str)).map_err(io::Error::other)?;
+        let line = index_line(action, scope, symbol.and_then(|name| self.ir.locate(name)))?;
         writeln!(self.index, "{line}")?;
         Ok(number)
     }

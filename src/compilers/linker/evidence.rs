@@ -1,4 +1,5 @@
-//! lld's options, for the report. They are spelt for the driver, which is what a build runs.
+//! A link's options, for the report. They are spelt for the driver, which is what a build runs, and
+//! in the form that both lld and LLVMgold take.
 
 use super::Linker;
 use crate::compilers::FlagSyntax;
@@ -8,7 +9,7 @@ const LEVEL: [&str; 2] = ["--lto-O", "-plugin-opt=O"];
 
 impl FlagSyntax for Linker {
     fn code_flags(&self, args: &[String]) -> Vec<String> {
-        let starts = ["-O", "-mllvm", LEVEL[0], LEVEL[1]];
+        let starts = ["-O", "-mllvm", "-plugin-opt=-", LEVEL[0], LEVEL[1]];
         select(args, &[("-mllvm", "-mllvm=")], &starts)
     }
 
@@ -17,10 +18,10 @@ impl FlagSyntax for Linker {
     }
 
     fn at_level(&self, level: char) -> Vec<String> {
-        vec![format!("-Wl,--lto-O{level}")]
+        vec![format!("-Wl,-plugin-opt=O{level}")]
     }
 
     fn optimiser_option(&self, option: &str) -> Vec<String> {
-        vec![format!("-Wl,-mllvm,{option}")]
+        vec![format!("-Wl,-plugin-opt={option}")]
     }
 }

@@ -1,14 +1,17 @@
-//! A link as a job. The user's own linker does it, and lld also gets the plugin.
+//! A link as a job. The user's own linker does it, with the plugin where it optimises.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use anyhow::Result;
+use tempfile::NamedTempFile;
 
-use super::inputs;
 use super::real::RealLink;
+use super::{gold, inputs};
 use crate::compilers::llvm;
+use crate::folder::Folder;
 use crate::launch::{BuildTicket, Invocation, Job, Launch, Variables};
 use crate::launch::{is_probe, is_stream, lossy, program, replace_with, response, run_with};
 use crate::model::{JobChange, Tool};
@@ -16,13 +19,16 @@ use crate::model::{JobChange, Tool};
 /// Links in place of the linker that the driver would have run.
 pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
     let session = BuildTicket::current()?;
-    let RealLink { toolchain, args } = RealLink::find(session.as_ref().map(|it| &it.0), args)?;
+    let RealLink {
+        toolchain,
+        args: given,
+    } = RealLink::find(session.as_ref().map(|it| &it.0), args)?;
     let linker = toolchain.linker;
     let mut command = Command::new(&linker);
-    command.args(&args);
+    command.args(&given);
 
     let cwd = std::env::current_dir()?;
-    let args = response::expand(&args, response::gnu);
+    let args = response::expand(&given, response::gnu);
     let words = lossy(&args);
     let output = inputs::output(&words).map(Path::new);
     let output = output.filter(|path| !is_probe(&cwd, path));
@@ -30,7 +36,7 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
         return replace_with(&mut command);
     };
 
-    let is_lld = is_elf_lld(&linker, &words);
+    let is_lld = is_elf_lld(&linker, &words) || (gold::is_named(&args) && wraps_lld(&linker));
     // A linker may read files that are not on its command line, so a link is never stored.
     let job = Job {
         tool: if is_lld { Tool::Lld } else { Tool::Ld },
@@ -44,24 +50,64 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
     };
     let mut launch = Launch::begin(folder, ticket, job, &())?;
     launch.result.link_inputs = Some(inputs::inputs(&args, &toolchain.system_folders));
+    let attached = launch.meanwhile(|| match is_lld {
+        true => lld_with_plugin(&linker, &given),
+        false => gold::with_plugin(&args),
+    });
     // Most links optimise nothing, so one that cannot have the plugin still runs.
-    launch.result.unattached = match is_lld.then(|| launch.meanwhile(|| llvm::plugin_for(&linker)))
-    {
-        None => Some("link with -fuse-ld=lld".into()),
-        Some(Err(error)) => Some(format!("{error:#}")),
-        Some(Ok(plugin)) => {
-            // The ThinLTO cache cannot see plans. The last option wins, and no folder means no cache.
-            command
-                .args(["--thinlto-cache-dir=", "--load-pass-plugin"])
-                .arg(plugin.path);
+    let mut response_file = None;
+    match attached {
+        Ok(attached) => {
+            command = Command::new(&linker);
+            // What came in a response file may be too long for a command line.
+            if !is_lld && given != args {
+                let file = response_file.insert(write_response(&attached, &launch.folder)?);
+                command.arg([OsStr::new("@"), file.path().as_ref()].join("".as_ref()));
+            } else {
+                command.args(attached);
+            }
             // Each partition is compiled in an LLVM context that the plugin never sees.
-            is_partitioned(&words).then(|| "link without --lto-partitions".into())
+            launch.result.unattached =
+                is_partitioned(&words).then(|| "link without --lto-partitions".into());
         }
-    };
+        Err(error) => launch.result.unattached = Some(format!("{error:#}")),
+    }
     let folder = launch.folder.clone();
     let status = launch.run(Ok(Link(command)))?;
     program::note_linked(output, &folder)?;
     Ok(status)
+}
+
+fn lld_with_plugin(lld: &Path, args: &[OsString]) -> Result<Vec<OsString>> {
+    let plugin = llvm::plugin_for(lld)?.path.into();
+    // The ThinLTO cache cannot see plans. The last option wins, and no folder means no cache.
+    let added = [
+        "--thinlto-cache-dir=".into(),
+        "--load-pass-plugin".into(),
+        plugin,
+    ];
+    Ok([args, &added].concat())
+}
+
+/// Whether a linker of another name, such as a script, is lld. That ignores LLVMgold.
+fn wraps_lld(linker: &Path) -> bool {
+    llvm::release(linker).is_ok_and(|release| release.contains("LLD "))
+}
+
+/// Every linker reads a backslash in a response file as an escape.
+fn write_response(args: &[OsString], folder: &Folder) -> Result<NamedTempFile> {
+    let mut text = Vec::new();
+    for arg in args {
+        text.push(b'"');
+        for &byte in arg.as_bytes() {
+            text.extend(b"\"\\".contains(&byte).then_some(b'\\'));
+            text.push(byte);
+        }
+        text.extend(b"\"\n");
+    }
+    let file = NamedTempFile::new_in(folder.work())?;
+    fs_err::write(file.path(), text)?;
+    Ok(file)
 }
 
 /// lld's other ports, which its name or the emulation chooses, take other options.

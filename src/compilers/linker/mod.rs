@@ -1,6 +1,8 @@
-//! The linker that clang's driver runs. lld does link-time optimisation with the plugin.
+//! The linker that clang's driver runs. lld, or LLVMgold in any other, does link-time optimisation
+//! with the plugin.
 
 mod evidence;
+pub(super) mod gold;
 pub(super) mod inputs;
 mod job;
 mod real;
