@@ -155,7 +155,7 @@ fn configure(tree: &Path, options: &str) -> Result<()> {
     output(&mut sh(tree, &format!("{CMAKE} {options}"))).map(drop)
 }
 
-fn cargo_package(tree: &Path, dependencies: &str, main: &str) -> Result<()> {
+pub fn cargo_package(tree: &Path, dependencies: &str, main: &str) -> Result<()> {
     let manifest = format!(
         "[workspace]\n[package]\nname = 'app'\nedition = '2024'\n[dependencies]\n{dependencies}\n"
     );
@@ -166,7 +166,7 @@ fn cargo_package(tree: &Path, dependencies: &str, main: &str) -> Result<()> {
 
 /// Unpacks the upstream part of a source package. apt gets a sources list and state of its own,
 /// so this needs no root and changes no system file.
-fn debian_source(package: &str, tree: &Path) -> Result<()> {
+pub fn debian_source(package: &str, tree: &Path) -> Result<()> {
     let state = folder().join("apt");
     fs::create_dir_all(state.join("lists/partial"))?;
     fs::create_dir_all(tree)?;

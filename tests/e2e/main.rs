@@ -17,6 +17,7 @@ mod manual;
 mod plans;
 mod plugin;
 mod processes;
+mod progress;
 mod reducing;
 mod reports;
 mod restoring;
