@@ -9,6 +9,10 @@ pub const MODULE_UNIT: &str = "[module]";
 /// code is generated as at `-O0`.
 pub const BACK_END: &str = "back-end";
 
+/// The pass that stands for a module's `-O` level. Where it is skipped, the module is compiled at
+/// `-O0`, so no other pass optimises it.
+pub const LEVEL: &str = "optimisation-level";
+
 macro_rules! hex_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -110,6 +114,11 @@ impl Pass {
     /// Whether this is [`BACK_END`].
     pub fn is_back_end(&self) -> bool {
         self.kind == Kind::Codegen && self.name == BACK_END
+    }
+
+    /// Whether this is [`LEVEL`].
+    pub fn is_level(&self) -> bool {
+        self.kind == Kind::Ir && self.name == LEVEL
     }
 }
 

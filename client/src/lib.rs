@@ -23,6 +23,7 @@
 
 mod action;
 mod client;
+pub mod dumps;
 pub mod env;
 mod error;
 pub mod ffi;
@@ -37,7 +38,9 @@ pub mod region;
 mod symbol;
 pub mod tag;
 
-pub use action::{Action, BACK_END, JobId, Kind, MODULE_UNIT, ModuleId, ModuleInfo, Pass, Unit};
+pub use action::{
+    Action, BACK_END, JobId, Kind, LEVEL, MODULE_UNIT, ModuleId, ModuleInfo, Pass, Unit,
+};
 pub use client::{Client, Descriptor};
 pub use error::{Error, Problem};
 pub use keys::should_run;

@@ -1,5 +1,7 @@
 //! What one compilation of a module did, copied out of the region.
 
+use std::collections::BTreeMap;
+
 use crate::{Action, ModuleInfo, Pass, Unit};
 
 /// What became of an action.
@@ -59,6 +61,18 @@ pub struct Record {
 }
 
 impl Record {
+    /// Adds the actions of a `later` process that compiled another part of the same module.
+    pub fn append(&mut self, later: Self) {
+        let passes = merge(&mut self.passes, later.passes);
+        let units = merge(&mut self.units, later.units);
+        self.closed &= later.closed;
+        self.entries.extend(later.entries.iter().map(|entry| Entry {
+            pass: passes[entry.pass as usize],
+            unit: units[entry.unit as usize],
+            ..*entry
+        }));
+    }
+
     /// The pass of one of this record's entries.
     pub fn pass(&self, entry: &Entry) -> &Pass {
         &self.passes[entry.pass as usize]
@@ -77,4 +91,16 @@ impl Record {
             instance: entry.instance,
         }
     }
+}
+
+/// Adds the items that `list` lacks, and gives each item's index in it.
+fn merge<T: Ord + Clone>(list: &mut Vec<T>, items: Vec<T>) -> Vec<u32> {
+    let known = BTreeMap::from_iter(list.iter().cloned().zip(0..));
+    let index = |item| {
+        known.get(&item).copied().unwrap_or_else(|| {
+            list.push(item);
+            list.len() as u32 - 1
+        })
+    };
+    items.into_iter().map(index).collect()
 }

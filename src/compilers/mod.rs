@@ -14,12 +14,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::Result;
+use shmbisect_client::ModuleInfo;
 
 pub use evidence::{Advice, Attribute, CheckFlags, FlagSyntax};
 pub use recompile::Recompile;
 
 use crate::attach::{Environment, Hooks};
-use crate::model::Tool;
+use crate::model::{Tool, Tracker};
 use crate::toolchain::{Check, Probe};
 
 /// A compiler or linker whose jobs can be searched.
@@ -55,6 +56,16 @@ pub trait Compiler: Sync {
 
     /// How a report reads and spells this compiler's options.
     fn flags(&self) -> &dyn FlagSyntax;
+
+    /// Whether a module's snapshots are LLVM's IR. If not, they are [dumps](shmbisect_client::dumps).
+    fn has_llvm_ir(&self, _module: &ModuleInfo) -> bool {
+        true
+    }
+
+    /// Where a bug of this copy of the compiler is filed, unless that is with LLVM.
+    fn tracker(&self, _program: &Path) -> Option<Tracker> {
+        None
+    }
 
     /// Whether a job's output is a plain object, which can be replaced without the build tool.
     fn writes_objects(&self) -> bool {

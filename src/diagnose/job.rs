@@ -36,6 +36,11 @@ impl JobCommand {
         Some(compilers::of(self.tool).plugin(&self.program).ok()?.major)
     }
 
+    /// Whether the snapshots of one of its modules are LLVM's IR, and not dumps.
+    pub fn has_llvm_ir(&self, module: &shmbisect_client::ModuleInfo) -> bool {
+        compilers::of(self.tool).has_llvm_ir(module)
+    }
+
     /// How its compiler's options are read and spelt.
     pub fn flags(&self) -> &'static dyn FlagSyntax {
         compilers::of(self.tool).flags()

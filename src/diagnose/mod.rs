@@ -8,6 +8,7 @@
 mod checks;
 mod component;
 mod crash;
+mod dumps;
 mod experiments;
 mod floating_point;
 mod inline_asm;
@@ -31,6 +32,7 @@ use shmbisect_client::plan::{Decision, Plan, Rule};
 
 pub use checks::uses_in;
 pub use component::MOST_STEPS;
+pub use dumps::{Dump, take_dumps};
 pub use experiments::{from_ir, trial_once};
 pub use lab::{JobCommand, Lab};
 pub use model::{Diagnosis, Experiment, Fault, Idea, Snippet, SourceLine, Version};

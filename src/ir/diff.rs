@@ -53,6 +53,39 @@ pub fn function(name: &str, before: &str, after: &str) -> Vec<String> {
     shortened(rows)
 }
 
+/// The rows for two [dumps](ir::dump) under a title, and the place of each line that changed.
+pub fn dumps(title: &str, texts: [&str; 2]) -> (Vec<String>, Vec<Place>) {
+    let [old, new] = texts.map(|text| {
+        let lines = text.lines().map(ir::dump::split_places);
+        // Debug statements change with every pass, and generate no code.
+        let is_code = |text: &str| !text.trim().is_empty() && !text.contains("# DEBUG ");
+        lines
+            .filter(|(text, _)| is_code(text))
+            .unzip::<_, _, Vec<_>, Vec<_>>()
+    });
+    let deadline = Some(Instant::now() + PATIENCE);
+    let operations = capture_diff_slices_deadline(Algorithm::Patience, &old.0, &new.0, deadline);
+    let (mut rows, mut places) = (Vec::new(), Vec::new());
+    for hunk in group_diff_ops(operations, CONTEXT) {
+        rows.push(format!("@@ {title} @@"));
+        for (tag, from, to) in hunk.iter().map(DiffOp::as_tag_tuple) {
+            if tag == DiffTag::Equal {
+                rows.extend(new.0[to].iter().map(|line| format!(" {line}")));
+                continue;
+            }
+            for (sign, (lines, origins), range) in [('-', &old, from), ('+', &new, to)] {
+                rows.extend(
+                    lines[range.clone()]
+                        .iter()
+                        .map(|line| format!("{sign}{line}")),
+                );
+                places.extend(origins[range].concat());
+            }
+        }
+    }
+    (shortened(rows), places)
+}
+
 fn shortened(mut rows: Vec<String>) -> Vec<String> {
     if rows.len() > MOST_ROWS {
         rows.truncate(MOST_ROWS);

@@ -3,6 +3,7 @@
 
 mod debug;
 pub mod diff;
+pub mod dump;
 pub mod edit;
 mod tbaa;
 

@@ -62,6 +62,11 @@ pub trait Invocation {
     fn remote_records(&mut self) -> Option<Vec<Record>> {
         None
     }
+
+    /// Joins the records that several processes made of parts of one module.
+    fn join_records(&self, records: Vec<Record>) -> Vec<Record> {
+        records
+    }
 }
 
 /// A command that runs with no plugin.

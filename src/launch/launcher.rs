@@ -307,7 +307,7 @@ impl Launch {
     fn collect(&mut self, region: &Region, compiler: &mut impl Invocation) -> Result<()> {
         let records = match compiler.remote_records() {
             Some(records) => records,
-            None => region.records_of(self.result.job)?,
+            None => compiler.join_records(region.records_of(self.result.job)?),
         };
         self.result.modules = self.folder.save_records(records)?;
         Ok(())

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::model::ReportedAction;
 use crate::diagnose::{Diagnosis, Experiment};
+use crate::model::Tracker;
 
 /// What is known beyond a finding. The default holds nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub struct Evidence {
 pub struct CulpritEvidence {
     /// The first line of the tool's `--version`.
     pub compiler: Option<String>,
+    /// Where the compiler's bugs are filed, unless that is with LLVM.
+    #[serde(default)]
+    pub tracker: Option<Tracker>,
     /// The job's flags that steer optimisation and code generation.
     pub flags: Vec<String>,
     /// Where in the source the action worked, if the module has debug information.

@@ -43,6 +43,8 @@ mod file {
     pub const WORKAROUND: &str = "workaround.plan";
     pub const BEFORE: &str = "before.ll";
     pub const AFTER: &str = "after.ll";
+    /// The same two, where the compiler's IR is not LLVM's.
+    pub const DUMPS: [&str; 2] = ["before.txt", "after.txt"];
     pub const REPRODUCE: &str = "reproduce.sh";
     pub const REDUCE: &str = "reduce.sh";
 
@@ -51,8 +53,9 @@ mod file {
     /// The user asks for this one, so it outlives the report.
     pub const REDUCED: &str = "reduced.ll";
 
-    pub const ALL: [&str; 10] = [
+    pub const ALL: [&str; 12] = [
         GOOD, BAD, CHAIN, WORKAROUND, BEFORE, AFTER, REPRODUCE, REDUCE, C_SOURCE, CXX_SOURCE,
+        DUMPS[0], DUMPS[1],
     ];
 
     /// The folder of the culprit at `index`, inside the output folder.

@@ -1,6 +1,7 @@
 //! Gathers what a bug report needs: what each step did to the IR, a reproducer for stock tools, and
 //! the preprocessed source.
 
+mod dumps;
 mod llc;
 mod opt;
 mod pipeline;
@@ -46,6 +47,7 @@ pub fn investigate(
         let job = lab.job(culprit.module.job);
         if let Some(job) = &job {
             facts.compiler = job.version();
+            facts.tracker = crate::compilers::of(job.tool).tracker(&job.program);
             facts.flags = scrubber.public_flags(job);
         }
         match job {
@@ -101,14 +103,18 @@ fn gather(
     folder: &Path,
     facts: &mut CulpritEvidence,
 ) -> Result<()> {
-    facts.transformation = trail::transformation(lab, culprit, scrubber)?;
-    match Trail::take(lab, culprit)? {
-        Some(trail) => {
-            trail.describe(culprit, job, scrubber, facts)?;
-            reproduce((culprit, component), job, &trail, scrubber, folder, facts)?;
+    if job.has_llvm_ir(&culprit.module) {
+        facts.transformation = trail::transformation(lab, culprit, scrubber)?;
+        match Trail::take(lab, culprit)? {
+            Some(trail) => {
+                trail.describe(culprit, job, scrubber, facts)?;
+                reproduce((culprit, component), job, &trail, scrubber, folder, facts)?;
+            }
+            None if culprit.role == Role::Cause => facts.no_reproducer("no short chain was found"),
+            None => {}
         }
-        None if culprit.role == Role::Cause => facts.no_reproducer("no short chain was found"),
-        None => {}
+    } else {
+        dumps::describe(lab, culprit, scrubber, folder, facts)?;
     }
     if scrubber.take_masked() {
         let gap = "In the IR's strings, the values of macros and variables are overwritten with x.";

@@ -6,7 +6,7 @@ use anyhow::Result;
 use shmbisect_client::{
     Kind,
     llvm::snapshots::{self, CODEGEN_INPUT, Snapshot},
-    plan::{Decision, Rule},
+    plan::{Decision, Plan, Rule},
 };
 
 use super::scrub::Scrubber;
@@ -31,14 +31,28 @@ pub(super) fn in_back_end(culprit: &Culprit) -> bool {
     matches!(culprit.action.pass.kind, Kind::Codegen | Kind::Gisel)
 }
 
+/// The culprit's chain, if it is short enough for each step to be saved.
+pub(super) fn short_chain(culprit: &Culprit) -> Option<&Verified> {
+    culprit.chain.as_ref().filter(|chain| {
+        chain.actions.len() <= MOST_STEPS
+            && chain.plan.narrowed(&culprit.module).default == Decision::Skip
+    })
+}
+
+/// The bad side, without the culprit's transformations from `first_skipped` on.
+pub(super) fn with_transformations_before(culprit: &Culprit, first_skipped: u32) -> Plan {
+    let mut plan = culprit.bad.clone();
+    plan.rules.push(Rule {
+        transformations: Some(first_skipped..=u32::MAX),
+        ..Rule::action(Decision::Skip, culprit.module.id, &culprit.action)
+    });
+    plan
+}
+
 impl Trail {
     /// Compiles the culprit's module under its chain, if it has a short one.
     pub(super) fn take(lab: &mut impl Lab, culprit: &Culprit) -> Result<Option<Self>> {
-        let short = |chain: &&Verified| {
-            chain.actions.len() <= MOST_STEPS
-                && chain.plan.narrowed(&culprit.module).default == Decision::Skip
-        };
-        let Some(chain) = culprit.chain.as_ref().filter(short) else {
+        let Some(chain) = short_chain(culprit) else {
             return Ok(None);
         };
         let folder = all_snapshots(lab, &chain.plan, &culprit.module)?;
@@ -104,11 +118,7 @@ pub(super) fn transformation(
         return Ok(None);
     };
     let mut output = |first_skipped: u32| -> Result<Option<Snapshot>> {
-        let mut plan = culprit.bad.clone();
-        plan.rules.push(Rule {
-            transformations: Some(first_skipped..=u32::MAX),
-            ..Rule::action(Decision::Skip, culprit.module.id, &culprit.action)
-        });
+        let plan = with_transformations_before(culprit, first_skipped);
         let taken = snapshots::load(&all_snapshots(lab, &plan, &culprit.module)?)?;
         Ok(taken
             .into_iter()

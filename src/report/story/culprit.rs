@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use shmbisect_client::{BACK_END, Kind};
+use shmbisect_client::{BACK_END, Kind, LEVEL};
 
 use super::{Chapter, diagnosis, shortened, workaround};
 use crate::{
-    diagnose::Diagnosis,
+    diagnose::{Diagnosis, Fault},
+    model::Tracker,
     names,
     report::{
-        Report,
+        MARKDOWN, Report,
         evidence::{Change, CulpritEvidence, Reproducer, Shows, Source},
         file,
         model::{ReportedAction, ReportedCulprit},
@@ -97,6 +98,19 @@ pub(super) fn chapter<'a>(
                     diagnosed(&|it| diagnosis::preprocessed(report, it, out)),
                 ]
                 .concat(),
+            ),
+            ("Dumps", dumps(culprit, &out.join(&culprit.folder))),
+            (
+                "To file",
+                known(&|facts| {
+                    let is_theirs = found.is_some_and(|it| it.fault == Fault::Compiler);
+                    let tracker = facts.tracker.iter().filter(|_| is_theirs);
+                    let text = code(out.join(MARKDOWN).to_string_lossy());
+                    let line = |it: &Tracker| {
+                        say![text.clone(), " is written for ", code(&it.address), "."]
+                    };
+                    tracker.map(line).collect()
+                }),
             ),
             (
                 "Missing",
@@ -287,9 +301,13 @@ fn transformation(culprit: &ReportedCulprit) -> Vec<Block> {
                  register allocation. Skipping it generates the module's code as at -O0."
             ]]
         }
+        None if culprit.action.pass == LEVEL => vec![say![
+            "This action stands for all that the compiler does above -O0, outside the passes that \
+             can be skipped. Skipping it compiles the file at -O0."
+        ]],
         None if searched && !culprit.has_counter && culprit.action.kind == Kind::Ir => {
             vec![say![
-                "The pass has no debug counter in this LLVM, so the search stops at the action."
+                "The pass has no debug counter in this compiler, so the search stops at the action."
             ]]
         }
         None => Vec::new(),
@@ -325,6 +343,16 @@ fn cure_plan(report: &Report, culprit: &ReportedCulprit, out: &Path) -> Vec<Bloc
     let plan = out.join(&culprit.folder).join(file::WORKAROUND);
     blocks.push(report.exec(out, &plan, !culprit.launched));
     blocks
+}
+
+/// Names the dumps that were written into `folder`.
+pub(super) fn dumps(culprit: &ReportedCulprit, folder: &Path) -> Vec<Block> {
+    let [before, after] = file::DUMPS.map(|name| {
+        let is_there = culprit.files.iter().any(|it| it == name);
+        is_there.then(|| code(folder.join(name).to_string_lossy()))
+    });
+    let after = after.map_or_default(|it| words![", and ", it, " after it"]);
+    Vec::from_iter(before.map(|it| say![it, " has the code before the step", after, "."]))
 }
 
 /// The stock command, and what it shows.

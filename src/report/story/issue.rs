@@ -30,6 +30,13 @@ pub(super) fn chapter<'a>(report: &'a Report, found: &Diagnosis) -> Option<Chapt
         Some((culprit, evidence)) => culprit::compiler(evidence, &culprit.target),
         None => Vec::from_iter(source.and_then(|it| Some(say![it.compiler.clone()?]))),
     };
+    let tracker = evidence.and_then(|it| it.tracker.as_ref());
+    let configuration = tracker.map_or_default(|it| {
+        vec![
+            say![code(&it.command), " prints:"],
+            Block::listing(&it.output),
+        ]
+    });
     let from_source = source.map_or_default(|it| {
         let does = if it.crashes {
             "This crashes on the preprocessed source:"
@@ -61,7 +68,10 @@ pub(super) fn chapter<'a>(report: &'a Report, found: &Diagnosis) -> Option<Chapt
         opening: facts([
             ("Expected", vec![say![expected]]),
             ("Actual", vec![say![actual, step, "."]]),
-            ("Versions", [version, workaround::versions(found)].concat()),
+            (
+                "Versions",
+                [version, workaround::versions(found), configuration].concat(),
+            ),
             ("Source", diagnosis::source(found, culprit)),
             (
                 "To reproduce",
@@ -75,6 +85,10 @@ pub(super) fn chapter<'a>(report: &'a Report, found: &Diagnosis) -> Option<Chapt
         faulty,
         facts: facts([
             (how, diagnosis::reasons(found)),
+            (
+                "Dumps",
+                culprit.map_or_default(|it| culprit::dumps(it, "".as_ref())),
+            ),
             ("Passes", culprit.map_or_default(culprit::chain)),
             ("Checks", diagnosis::checks(found)),
             ("Back end", workaround::back_end(&found.back_end)),
