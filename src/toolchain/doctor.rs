@@ -17,6 +17,10 @@ use crate::compilers::{self, llvm};
 /// The feature without which a compiler cannot be searched.
 pub const BASICS: &str = "passes and call sites";
 
+/// A small C file in which there is something to optimise.
+pub const SAMPLE: &str =
+    "static int g(int x) { return x * x; } int f(int x) { return g(x) + g(x + 1); }\n";
+
 /// The options of `shmbisect doctor`.
 #[derive(Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None)]
@@ -82,7 +86,8 @@ pub struct Probe {
 }
 
 impl Probe {
-    fn new() -> Result<Self> {
+    /// Makes both.
+    pub fn new() -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let place = Place::claim(&folder.path().to_string_lossy())?;
         Ok(Self { folder, place })
@@ -100,7 +105,12 @@ impl Probe {
         // This skips nothing, but like the plans of a search it has transformations counted.
         let mut plan = Plan::default();
         plan.rules.push(Rule::parse(Decision::Skip, "kind=custom")?);
-        let region = Region::create(self.place.path(), 1, &plan)?;
+        self.record_under(&plan, command, kind)
+    }
+
+    /// The same under a plan.
+    pub fn record_under(&self, plan: &Plan, command: &mut Command, kind: Kind) -> Result<Record> {
+        let region = Region::create(self.place.path(), 1, plan)?;
         output(
             command
                 .current_dir(&self.folder)

@@ -11,7 +11,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 pub use config::ConfigOptions;
-pub use doctor::{BASICS, Check, DoctorOptions, Probe};
+pub use doctor::{BASICS, Check, DoctorOptions, Probe, SAMPLE};
 
 /// The tool `name` of the same installation as `compiler`.
 pub fn sibling(compiler: &Path, name: &str) -> Option<PathBuf> {

@@ -46,6 +46,12 @@ pub struct Traits {
     pub hides_back_end: bool,
 }
 
+impl Traits {
+    pub fn triple(&self) -> &str {
+        self.target.split(' ').next().unwrap_or_default()
+    }
+}
+
 impl<'a> Cc1<'a> {
     /// `None` for a step that is another program's.
     pub fn new(line: &'a [String]) -> Option<Self> {

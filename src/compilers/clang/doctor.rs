@@ -9,10 +9,7 @@ use shmbisect_client::Kind;
 use super::Clang;
 use crate::compilers::Compiler;
 use crate::compilers::llvm::{self, plugin_for};
-use crate::toolchain::{Check, Probe, resolve, sibling, unattached};
-
-const SAMPLE: &str =
-    "static int g(int x) { return x * x; } int f(int x) { return g(x) + g(x + 1); }";
+use crate::toolchain::{Check, Probe, SAMPLE, resolve, sibling, unattached};
 
 /// `clang` and `clang-N`, once for each real file.
 pub fn installed() -> Vec<PathBuf> {

@@ -15,10 +15,11 @@ use super::attach::{INCLUDES, unhook};
 use super::cc1::{Recorded, Traits, without_hook};
 use super::distcc::{self, Distributed, Route};
 use super::driver::Driver;
-use super::local::Local;
+use super::local::{Local, Way};
 use super::paused::Paused;
+use super::steering::Steering;
 use super::step::{Cc1Step, Files};
-use crate::compilers::llvm;
+use super::stock::{self, Stock};
 use crate::folder::Folder;
 use crate::launch::{
     BuildTicket, Job, Launch, is_probe, is_stream, lossy, program, replace_with, response,
@@ -80,17 +81,31 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
         launch.result.unattached =
             Some("build without -fembed-bitcode, which keeps plans from code generation".into());
     }
-    let plugin = launch.meanwhile(|| llvm::plugin_for(&stopped.program));
-    let clang = plugin.and_then(|plugin| {
-        let may_travel = !stopped.is_child && step.traits.recorded == Recorded::Neither;
-        let route =
-            may_travel.then(|| Route::find(&launch, &stopped.program, line, paused.includes()));
-        let route = route.transpose()?.flatten();
-        Ok(Distributed::new(
-            route,
-            Local::new(stopped, step, paused, plugin.path),
-        ))
-    });
+    let steering = launch.meanwhile(|| Steering::in_search(&stopped.program, &launch.folder));
+    let clang = match steering {
+        Ok(Steering::Plugin(plugin)) => {
+            let may_travel = !stopped.is_child && step.traits.recorded == Recorded::Neither;
+            let route =
+                may_travel.then(|| Route::find(&launch, &stopped.program, line, paused.includes()));
+            let local = Local::new(stopped, step, paused, Way::Plugin(plugin));
+            route
+                .transpose()
+                .map(|route| Distributed::new(route.flatten(), local))
+        }
+        Ok(Steering::Flags(fallback)) => {
+            let stock = Stock::new(&launch, &step.traits, fallback.control);
+            launch.result.fallback = Some(fallback);
+            let args = [&launch.job.args[..], &lossy(&stopped.line)].concat();
+            if let Some(obstacle) = stock::obstacle(&args, &step.files) {
+                drop(paused);
+                launch.result.unattached = Some(obstacle.into());
+                return launch.run_unattached(&mut stopped.ordinary());
+            }
+            let local = Local::new(stopped, step, paused, Way::Flags(stock.into()));
+            Ok(Distributed::new(None, local))
+        }
+        Err(error) => Err(error),
+    };
     launch.run(clang)
 }
 
@@ -155,7 +170,7 @@ impl Stopped {
     }
 
     /// The command with no hook. A driver has yet to read the configuration file.
-    fn ordinary(&self) -> Command {
+    pub fn ordinary(&self) -> Command {
         let mut command = Command::new(&self.program);
         unhook(command.arg0(&self.line[0]).args(&self.line[1..]));
         command

@@ -1,4 +1,4 @@
-//! Runs one of clang's steps on this machine, with the plugin.
+//! Runs one of clang's steps on this machine.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -7,7 +7,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use shmbisect_client::tag;
+use shmbisect_client::{Record, tag};
 
 use super::attach::unhook;
 use super::cc1::Recorded;
@@ -15,12 +15,19 @@ use super::driver::with_temporaries;
 use super::job::Stopped;
 use super::paused::Paused;
 use super::step::{Cc1Step, position};
-use super::substitute;
-use crate::cache::{Inputs, ReplayCommand, inputs};
+use super::stock::{Additions, Stock};
+use super::{inputs, substitute};
+use crate::cache::{Inputs, ReplayCommand};
 use crate::launch::{Invocation, Variables, is_stream, lossy, run_with};
 use crate::model::JobChange;
 
 const NO_DRIVER: &str = "a -cc1 command cannot be changed";
+
+/// What makes a step obey its plan.
+pub enum Way {
+    Plugin(PathBuf),
+    Flags(Box<Stock>),
+}
 
 /// A step that is ready to run.
 pub struct Local {
@@ -29,22 +36,28 @@ pub struct Local {
     paused: Option<Paused>,
     /// The file in which the compiler lists what it included.
     includes: PathBuf,
-    plugin: PathBuf,
+    way: Way,
+}
+
+fn plugin_option(plugin: &Path) -> OsString {
+    OsString::from_iter(["-fpass-plugin=".as_ref(), plugin.as_os_str()])
+}
+
+fn cc1_command(program: &Path, line: &[OsString]) -> Command {
+    let mut command = Command::new(program);
+    command.arg0(&line[0]).args(&line[1..]);
+    command
 }
 
 impl Local {
-    pub fn new(stopped: Stopped, step: Cc1Step, paused: Paused, plugin: PathBuf) -> Self {
+    pub fn new(stopped: Stopped, step: Cc1Step, paused: Paused, way: Way) -> Self {
         Self {
             includes: paused.includes(),
             paused: Some(paused),
             stopped,
             step,
-            plugin,
+            way,
         }
-    }
-
-    fn plugin_option(&self) -> OsString {
-        OsString::from_iter(["-fpass-plugin=".as_ref(), self.plugin.as_os_str()])
     }
 
     /// The `-cc1` line that the driver would run for this step with no hook, given more `flags`.
@@ -82,45 +95,76 @@ impl Invocation for Local {
             && (&change.ir, &change.compiler) == (&None, &None)
             && recorded == Recorded::Neither
             && !self.stopped.needs_hooks_descriptor();
-        if let Some(paused) = self.paused.take().filter(|_| will_do) {
-            return paused.resume(&self.plugin, variables);
+        let paused = self.paused.take().filter(|_| will_do);
+        let (stopped, output) = (&self.stopped, Path::new(&self.step.files.output));
+        match (paused, &mut self.way) {
+            (Some(paused), Way::Plugin(plugin)) => return paused.resume(plugin, variables),
+            // Asking the driver for its `-cc1` line would start clang once more.
+            (Some(paused), Way::Flags(stock))
+                if !stopped.is_child && !stopped.line.contains(&"--".into()) =>
+            {
+                drop(paused);
+                return stock.compile(change, output, |additions| {
+                    let mut command = stopped.ordinary();
+                    command
+                        .args(additions.for_driver())
+                        .arg("-fno-crash-diagnostics");
+                    command
+                        .args(["-Xclang", "-dependency-dot", "-Xclang"])
+                        .arg(&self.includes);
+                    Ok(command)
+                });
+            }
+            _ => {}
         }
-        let mut line = self.ordinary_line(flags)?;
-        if let Some(ir) = &change.ir {
-            substitute::ir(&mut line, ir)?;
-        }
-        let ordinary = || {
-            let mut command = Command::new(&self.stopped.program);
-            command.arg0(&line[0]).args(&line[1..]);
-            command
+        let line = self.ordinary_line(flags)?;
+        let attached = |ir: Option<&Path>| {
+            let mut line = line.clone();
+            if let Some(ir) = ir {
+                substitute::ir(&mut line, ir)?;
+            }
+            let mut command = cc1_command(&stopped.program, &line);
+            command.arg("-dependency-dot").arg(&self.includes);
+            anyhow::Ok(command)
         };
-        let mut attached = ordinary();
-        attached
-            .arg(self.plugin_option())
-            .arg("-dependency-dot")
-            .arg(&self.includes);
-        let status = run_with(&mut attached, variables)?;
+        let status = match &mut self.way {
+            Way::Plugin(plugin) => run_with(
+                attached(change.ir.as_deref())?.arg(plugin_option(plugin)),
+                variables,
+            )?,
+            Way::Flags(stock) => stock.compile(change, output, |Additions { options, ir }| {
+                let mut command = attached(*ir)?;
+                command.args(options);
+                Ok(command)
+            })?,
+        };
         if let Some(compiler) = change.compiler.as_ref().filter(|_| status.success()) {
             let driver = self.stopped.driver.as_ref();
             return substitute::compiler(compiler, driver.context(NO_DRIVER)?, &self.step);
         }
 
-        // The output names the plugin. If it is meant to be the ordinary one, it is made again.
+        // The output names what was added. If it is meant to be the ordinary one, it is made again.
         let files = &self.step.files;
         let can_repeat = ![&files.source, &files.output]
             .iter()
             .any(|it| is_stream(it.as_ref()));
         if recorded == Recorded::Cc1 && can_repeat && status.success() && !self.is_tagged()? {
-            return run_with(ordinary().stderr(Stdio::null()), &Variables::new());
+            return run_with(
+                cc1_command(&stopped.program, &line).stderr(Stdio::null()),
+                &Variables::new(),
+            );
         }
         Ok(status)
     }
 
     fn replay_command(&self) -> Option<ReplayCommand> {
+        let Way::Plugin(plugin) = &self.way else {
+            return None;
+        };
         let mut command = Command::new(&self.stopped.program);
         command
             .args(self.step.options.as_ref()?)
-            .arg(self.plugin_option());
+            .arg(plugin_option(plugin));
         unhook(&mut command).args(["-Qunused-arguments", "-fno-crash-diagnostics"]);
         ReplayCommand::new(self.stopped.driver.as_ref()?.name(), &command)
     }
@@ -137,69 +181,14 @@ impl Invocation for Local {
         let Some(driver) = self.stopped.driver.as_ref().map(|driver| &driver.args) else {
             return Inputs::default();
         };
-        let read = |path: &Path| std::fs::read_to_string(path).unwrap_or_default();
-        let files = &self.step.files;
-        // Reading a stream would take its contents from whoever they are for.
-        if [&files.source]
-            .into_iter()
-            .chain(&files.depfile)
-            .any(|it| is_stream(it.as_ref()))
-        {
-            return Inputs::default();
-        }
-        let mut paths = vec![files.source.clone()];
-        paths.extend(
-            files
-                .depfile
-                .iter()
-                .flat_map(|path| inputs::prerequisites(&read(path.as_ref()))),
-        );
-
-        // The graph's labels have lost the sysroot, which is `/` unless a flag says otherwise.
-        let sysroots: Vec<_> = ["", "/"]
-            .into_iter()
-            .chain(driver.values("--sysroot"))
-            .chain(driver.values("-isysroot"))
-            .collect();
-        let graph = read(&self.includes);
-        let mut complete = graph.ends_with("}\n");
-        for label in graph
-            .lines()
-            .filter_map(|line| line.split_once("label=\"")?.1.strip_suffix("\"];"))
-        {
-            let before = paths.len();
-            paths.extend(
-                sysroots
-                    .iter()
-                    .map(|root| format!("{root}{label}"))
-                    .filter(|path| is_file(path)),
-            );
-            complete &= paths.len() > before;
-        }
-        // A forced include is in the graph only if it includes something itself.
-        for forced in ["-include", "--include", "-imacros", "--imacros"]
-            .into_iter()
-            .flat_map(|name| driver.values(name))
-        {
-            complete &= is_file(forced) || paths.iter().any(|path| path.ends_with(forced));
-            paths.extend(
-                [".pch", ".gch"]
-                    .map(|suffix| format!("{forced}{suffix}"))
-                    .into_iter()
-                    .filter(|path| is_file(path)),
-            );
-        }
-        // Profiles, ignore lists, precompiled headers and other plugins.
         let options = self.step.options.as_ref().unwrap_or(&driver.flags);
-        let named = options
-            .iter()
-            .filter_map(|option| option.rsplit('=').next());
-        paths.extend(named.filter(|path| is_file(path)).map(String::from));
-
-        Inputs::read(paths, Vec::new(), started).incomplete_unless(complete)
+        inputs::read(driver, options, &self.step.files, &self.includes, started)
     }
-}
 
-fn is_file(path: &str) -> bool {
-    Path::new(path).is_file()
+    fn remote_records(&mut self) -> Option<Vec<Record>> {
+        match &mut self.way {
+            Way::Plugin(_) => None,
+            Way::Flags(stock) => Some(Vec::from_iter(stock.record.take())),
+        }
+    }
 }

@@ -7,11 +7,14 @@ mod distcc;
 mod doctor;
 mod driver;
 mod evidence;
+mod inputs;
 mod job;
 mod local;
 mod paused;
 mod recompile;
+mod steering;
 mod step;
+mod stock;
 mod substitute;
 
 use std::ffi::OsString;

@@ -1,23 +1,32 @@
 //! A tool's LLVM: its version and its headers.
 
-use std::ops::RangeInclusive;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use crate::files;
 use crate::toolchain::{cache, output, unattached};
 
-/// The major versions that the plugin compiles against.
-pub(super) const SUPPORTED: RangeInclusive<u32> = 16..=23;
+/// The oldest LLVM whose interfaces the plugin is written for. Any newer one is tried.
+const OLDEST: u32 = 16;
 
 /// The command that gets a compiler with every feature.
 pub const INSTALL_LINE: &str = "sudo apt install clang-22 lld-22 llvm-22-dev";
 
 /// The major version of a clang, lld, opt or llc, given its real path.
 pub fn version(tool: &Path) -> Result<u32> {
-    major(&banner(tool)?).with_context(|| format!("{} is not an LLVM tool", tool.display()))
+    let found = major(&banner(tool)?).or_else(|| major_by_macro(tool));
+    found.with_context(|| format!("{} is not an LLVM tool", tool.display()))
+}
+
+/// A vendor's banner may give only the version of its product.
+fn major_by_macro(tool: &Path) -> Option<u32> {
+    let ask = || output(unattached(tool).args(["-E", "-dM", "-x", "c", "/dev/null"]));
+    let macros = cache::fact("macros", tool, ask).ok()?;
+    let mut lines = macros.lines();
+    lines.find_map(|line| line.strip_prefix("#define __clang_major__ ")?.parse().ok())
 }
 
 /// The line that tells one build of such a tool from another.
@@ -43,37 +52,35 @@ pub fn major(banner: &str) -> Option<u32> {
     rest.split('.').next()?.parse().ok()
 }
 
-/// The `include` folder of one installation of LLVM.
+/// The headers of one LLVM.
 #[derive(Hash)]
 pub(super) struct Headers {
-    pub folder: PathBuf,
+    /// One `include` folder, or in a build tree that of the sources and then the generated one.
+    pub folders: Vec<PathBuf>,
     /// `llvm-config.h`, which changes with the release and with how it was built.
     config: String,
+    /// Between releases the other headers change while that one does not, so the tool stands for them.
+    revision: Option<u64>,
 }
 
 impl Headers {
     /// Looks beside `tool`, and then where distributions put LLVM `major`.
     pub fn find(tool: &Path, major: u32) -> Result<Self> {
-        let (oldest, newest) = SUPPORTED.into_inner();
         ensure!(
-            SUPPORTED.contains(&major),
-            "{} uses LLVM {major}, but shmbisect works with LLVM {oldest} to {newest}. \
-             To get one: {INSTALL_LINE}",
+            major >= OLDEST,
+            "{} uses LLVM {major}, but the plugin needs LLVM {OLDEST} or later. To get one: {INSTALL_LINE}",
             tool.display()
         );
-        let prefixes = [
-            std::env::var_os("SHMBISECT_LLVM_PREFIX").map(PathBuf::from),
-            tool.ancestors().nth(2).map(Path::to_owned),
-            Some(format!("/usr/lib/llvm-{major}").into()),
-            Some(format!("/usr/lib64/llvm{major}").into()),
-            Some("/usr".into()),
+        let under = |prefix: PathBuf| Self::within(vec![prefix.join("include")], tool, major);
+        let usual = [
+            format!("/usr/lib/llvm-{major}"),
+            format!("/usr/lib64/llvm{major}"),
+            "/usr".into(),
         ];
-        let wanted = format!("#define LLVM_VERSION_MAJOR {major}\n");
-        let found = prefixes.into_iter().flatten().find_map(|prefix| {
-            let folder = prefix.join("include");
-            let config = std::fs::read_to_string(folder.join("llvm/Config/llvm-config.h")).ok()?;
-            config.contains(&wanted).then_some(Self { folder, config })
-        });
+        let found = (std::env::var_os("SHMBISECT_LLVM_PREFIX").and_then(|it| under(it.into())))
+            .or_else(|| under(tool.ancestors().nth(2)?.into()))
+            .or_else(|| Self::within(configured_folders(tool)?, tool, major))
+            .or_else(|| usual.into_iter().find_map(|prefix| under(prefix.into())));
         found.with_context(|| {
             format!(
                 "{} uses LLVM {major}, whose headers are needed to build the plugin. \
@@ -85,13 +92,38 @@ impl Headers {
         })
     }
 
+    /// `None` unless the folders hold both the written and the generated headers of LLVM `major`.
+    fn within(folders: Vec<PathBuf>, tool: &Path, major: u32) -> Option<Self> {
+        let find = |name| {
+            folders
+                .iter()
+                .map(|it| it.join(name))
+                .find(|it| it.is_file())
+        };
+        find("llvm/Passes/PassBuilder.h")?;
+        let config = std::fs::read_to_string(find("llvm/Config/llvm-config.h")?).ok()?;
+        let is_unreleased = folders.len() > 1 || config.contains("git\"\n");
+        config
+            .contains(&format!("#define LLVM_VERSION_MAJOR {major}\n"))
+            .then(|| Self {
+                revision: is_unreleased.then(|| files::hash(&files::stamp(tool))),
+                folders,
+                config,
+            })
+    }
+
     /// Runs a C++ compiler: the one that came with them, or else the system's. An old clang may
     /// not understand the standard library that it finds, as with conda-forge's 17 and 18.
     pub fn compile(&self, add_arguments: impl Fn(&mut Command) -> &mut Command) -> Result<()> {
-        let names = [
-            self.folder.with_file_name("bin").join("clang++"),
-            "c++".into(),
-        ];
+        let own = self
+            .folders
+            .iter()
+            .map(|it| it.with_file_name("bin").join("clang++"));
+        let mut names = Vec::from_iter(own.chain(["c++".into()]));
+        // A compiler that is being worked on may be slow, or have the very bug.
+        if self.revision.is_some() {
+            names.reverse();
+        }
         let mut result = Err(anyhow!(
             "a C++ compiler is needed to build the plugin: sudo apt install g++"
         ));
@@ -101,6 +133,17 @@ impl Headers {
         }
         result
     }
+}
+
+/// Where the `llvm-config` beside a tool says that its headers are. In a build tree nothing else knows.
+fn configured_folders(tool: &Path) -> Option<Vec<PathBuf>> {
+    let program = tool.with_file_name("llvm-config");
+    let ask = || output(unattached(&program).args(["--includedir", "--obj-root"]));
+    let answer = cache::fact("folders", &program, ask).ok()?;
+    let (sources, root) = answer.trim_end().split_once('\n')?;
+    let mut folders = vec![sources.into(), Path::new(root).join("include")];
+    folders.dedup();
+    Some(folders)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! What clang, lld and rustc have in common: their LLVM, and the plugin for it.
 
 mod installation;
+pub(super) mod opt_bisect;
 mod plugin;
 
 use std::process::Command;
@@ -10,8 +11,8 @@ use shmbisect_client::Kind;
 
 pub(super) use installation::major;
 pub use installation::{INSTALL_LINE, release, version};
-pub(super) use plugin::plugin_for_version;
 pub use plugin::{plugin_for, prebuilt_plugin};
+pub(super) use plugin::{plugin_for_version, plugin_that_passes};
 
 use super::Plugin;
 use crate::toolchain::{BASICS, Check, Probe};

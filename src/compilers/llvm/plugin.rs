@@ -2,12 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use shmbisect_client::llvm::PLUGIN_FILE;
 
 use super::installation::{self, Headers};
 use crate::compilers::Plugin;
 use crate::toolchain::{bundle, cache, resolve};
+
+/// Makes every LLVM do without the plugin, if it is not empty.
+const NO_PLUGIN: &str = "SHMBISECT_NO_PLUGIN";
 
 /// The plugin for a clang, lld, opt or llc. Once it is built, this starts no process.
 pub fn plugin_for(tool: &Path) -> Result<Plugin> {
@@ -17,11 +20,37 @@ pub fn plugin_for(tool: &Path) -> Result<Plugin> {
 
 /// The plugin for one major version of LLVM. It serves clang, lld, opt, llc and rustc alike.
 pub fn plugin_for_version(tool: &Path, major: u32) -> Result<Plugin> {
-    let path = match prebuilt(major) {
-        Some(path) => path,
-        None => build(&Headers::find(tool, major)?)
-            .with_context(|| format!("cannot build the plugin for LLVM {major}"))?,
-    };
+    first_that_passes(tool, major, |_| Ok(()))
+}
+
+/// The first plugin for a tool that passes a `check`. `tool` is its real path.
+pub fn plugin_that_passes(tool: &Path, check: impl Fn(&Path) -> Result<()>) -> Result<Plugin> {
+    first_that_passes(tool, installation::version(tool)?, check)
+}
+
+fn first_that_passes(
+    tool: &Path,
+    major: u32,
+    check: impl Fn(&Path) -> Result<()>,
+) -> Result<Plugin> {
+    ensure!(
+        std::env::var_os(NO_PLUGIN).is_none_or(|value| value.is_empty()),
+        "{NO_PLUGIN} is set. Unset it to use the plugin"
+    );
+    if let Some(path) = prebuilt(major).filter(|path| check(path).is_ok()) {
+        return Ok(Plugin { path, major });
+    }
+    let headers = Headers::find(tool, major)?;
+    let path =
+        build(&headers).with_context(|| format!("cannot build the plugin for LLVM {major}"))?;
+    check(&path).with_context(|| {
+        format!(
+            "the plugin does not work in {}. If the headers in {} are not those that it was built \
+             from, put those in DIR/include and set SHMBISECT_LLVM_PREFIX=DIR",
+            tool.display(),
+            headers.folders[0].display()
+        )
+    })?;
     Ok(Plugin { path, major })
 }
 
@@ -56,8 +85,9 @@ fn build(headers: &Headers) -> Result<PathBuf> {
                         .current_dir(scratch)
                         .args(["-c", "-std=c++17", "-O2", "-DNDEBUG", "-fPIC"])
                         .args(["-fno-rtti", "-fno-exceptions", "-ffunction-sections"])
-                        .args(["-fvisibility-inlines-hidden", "plugin.cpp", "-I"])
-                        .args([&headers.folder, Path::new("-o"), object])
+                        .args(["-fvisibility-inlines-hidden", "plugin.cpp"])
+                        .args(headers.folders.iter().flat_map(|it| [Path::new("-I"), it]))
+                        .args([Path::new("-o"), object])
                 })
             })?;
             headers.compile(|command| {

@@ -219,6 +219,6 @@ impl<C: Invocation> Invocation for Distributed<C> {
     }
 
     fn remote_records(&mut self) -> Option<Vec<Record>> {
-        self.records.take()
+        self.records.take().or_else(|| self.local.remote_records())
     }
 }
