@@ -25,7 +25,7 @@ pub struct ConfigOptions {
     /// With --libs, link the shared library
     #[arg(long, requires = "libs")]
     shared: bool,
-    /// The path of the plugin for a clang, ld.lld, opt, llc or rustc, built if need be
+    /// The path of the plugin for a clang, ld.lld, opt, llc, gcc or rustc, built if need be
     #[arg(long, value_name = "TOOL", group = "wanted", conflicts_with_all = ["cflags", "libs"])]
     plugin: Option<PathBuf>,
 }

@@ -29,6 +29,9 @@ pub fn resolve(tool: &Path) -> Result<PathBuf> {
 pub fn unattached(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_remove("CCC_OVERRIDE_OPTIONS");
+    if std::env::var_os("SHMBISECT_COMPILER_PATH").is_some() {
+        crate::attach::restore("COMPILER_PATH", &mut command);
+    }
     for (name, _) in std::env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"SHMBISECT_") {
             command.env_remove(name);

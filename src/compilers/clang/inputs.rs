@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::args::DriverArgs;
+use super::DriverArgs;
 use super::step::Files;
 use crate::cache::{Inputs, inputs};
 use crate::launch::is_stream;

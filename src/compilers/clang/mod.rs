@@ -23,6 +23,7 @@ use std::process::ExitStatus;
 
 use anyhow::Result;
 
+pub(super) use args::DriverArgs;
 pub(super) use driver::{Driver, with_temporaries};
 
 use super::{Compiler, FlagSyntax, Plugin, Recompile, llvm};
