@@ -16,6 +16,7 @@ use crate::model::FailureKind;
 pub use group::Group;
 pub use keeper::keep_if_asked;
 pub use supervisor::Supervisor;
+pub use table::descendants;
 
 /// The user asked to stop.
 #[derive(Debug, thiserror::Error)]

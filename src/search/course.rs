@@ -4,9 +4,11 @@ use super::{
     Culprit, Event, Failure, Outcome, Result, Role, Search, Stop, Unresolved, Verdict, Verified,
     bug::Bug,
     confirm::ConfirmedCulprit,
+    functions::LARGE_MODULE,
     steps::function_of,
     workaround::{Skip, damaged_functions, rules},
 };
+use crate::model::Control;
 
 /// How often a stage that ends in doubt is run, with more evidence each time.
 const ATTEMPTS: u32 = 6;
@@ -23,7 +25,9 @@ impl Search<'_> {
         }
         let mut bug = self.next_bug()?;
         self.announce(&mut bug);
-        if quick {
+        // All that follows a culprit skips actions in the middle of its module.
+        let control = self.judge.runner.control(&bug.culprits[0].culprit.module);
+        if quick || control == Control::Limit {
             self.keep(&bug.culprits);
         } else if optional(self.cure_all(bug))?.is_none() {
             self.finding.unresolved.insert(Unresolved::NoWorkaround);
@@ -164,6 +168,15 @@ impl Search<'_> {
             let transformation =
                 optional(self.retry_in_doubt(|search| search.find_transformation(confirmed)))?;
             confirmed.culprit.transformation = transformation.flatten();
+            let is_affordable = match self.judge.runner.control(&confirmed.culprit.module) {
+                Control::Plugin | Control::Level => true,
+                // Each of its trials takes several compiles.
+                Control::Ranges => confirmed.steps.entries.len() < LARGE_MODULE,
+                Control::Limit => false,
+            };
+            if !is_affordable {
+                continue;
+            }
             confirmed.culprit.chain =
                 optional(self.retry_in_doubt(|search| search.find_chain(confirmed)))?;
         }

@@ -11,6 +11,7 @@ use super::{
     Result, Search, Task, Verdict, boundary::probes, confirm::FailingBuild, likelihood::weights,
     shrink::narrow, steps::function_rule,
 };
+use crate::model::Control;
 
 /// Below this many actions, optimising a module takes little longer than starting the compiler.
 pub(super) const LARGE_MODULE: usize = 2_000;
@@ -27,7 +28,9 @@ impl Search<'_> {
         alone: bool,
     ) -> Result<Option<FailingBuild>> {
         let (record, entries) = (&failing.steps.record, &failing.steps.entries);
-        if entries.len() < LARGE_MODULE || self.compiler_died(failing) {
+        // Stock flags take several compiles to optimise only some functions, if they can at all.
+        let has_plugin = self.judge.runner.control(&record.module) == Control::Plugin;
+        if entries.len() < LARGE_MODULE || !has_plugin || self.compiler_died(failing) {
             return Ok(None);
         }
         let on = if alone && entries.iter().any(|entry| record.pass(entry).is_back_end()) {

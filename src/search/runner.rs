@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::{ModuleId, ModuleInfo, Record, plan::Plan};
 
 use super::{Culprit, Flakiness, UntestableStretch};
-use crate::model::{FailureKind, Fidelity, Hints, Phase};
+use crate::model::{Control, FailureKind, Fidelity, Hints, Phase};
 
 /// Builds and tests for the search. Its errors end the search, and reach the caller untouched.
 pub trait Runner {
@@ -38,6 +38,11 @@ pub trait Runner {
     /// The search then gives up as soon as switching off its own modules is no cure.
     fn is_partial(&self) -> bool {
         false
+    }
+
+    /// Which plans a module's compiler can obey cheaply. A trial of one that it cannot is untestable.
+    fn control(&self, _module: &ModuleInfo) -> Control {
+        Control::Plugin
     }
 
     /// What the failing test was seen to run.

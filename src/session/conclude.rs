@@ -1,5 +1,7 @@
 //! From the first culprit to the last word of the report, which is written again as more is known.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::sources::Changed;
@@ -9,7 +11,7 @@ use crate::model::Unsearched;
 use crate::process::Interrupted;
 use crate::report::{self, Evidence, Report, TrialLine};
 use crate::search::{Finding, Outcome};
-use crate::{names, progress};
+use crate::{names, progress, toolchain};
 
 /// All that the next report is made of.
 #[derive(Default)]
@@ -204,6 +206,12 @@ impl Session {
         let mut notes = Vec::from_iter((!names.is_empty()).then(|| {
             format!("These differ from one compile to the next, in their flags or their code, so the answer may not repeat: {names}.")
         }));
+        let fallbacks = tree.jobs().filter_map(|job| job.result.fallback.as_ref());
+        notes.extend(
+            BTreeSet::from_iter(fallbacks)
+                .into_iter()
+                .map(toolchain::describe_fallback),
+        );
         if let Some(names) = &self.discovery.outdated {
             notes.push(format!("The tree was not what your build makes now, and the test gave another result once these were made again: {names}."));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use shmbisect_client::{ModuleId, Record, plan::Plan};
+use shmbisect_client::{ModuleId, ModuleInfo, Record, plan::Plan};
 
 use super::discovery::{Outdated, Scope};
 use super::judge::judge;
@@ -15,7 +15,7 @@ use super::trial::log_name;
 use super::watchdog::Watchdog;
 use super::workspace::{FolderMoved, Request};
 use super::{Mode, Session, Setup, state};
-use crate::model::{Fidelity, Hints};
+use crate::model::{Control, Fidelity, Hints};
 use crate::process::Interrupted;
 use crate::report::Report;
 use crate::search::{
@@ -298,6 +298,12 @@ impl Runner for Session {
 
     fn is_partial(&self) -> bool {
         self.awaits_discovery() || (self.setup().discovers() && self.discovery.left > 0)
+    }
+
+    fn control(&self, module: &ModuleInfo) -> Control {
+        let job = self.workspace.state.tree.job(module.job);
+        job.and_then(|job| job.result.fallback.as_ref())
+            .map_or_default(|it| it.control)
     }
 
     fn hints(&self) -> Arc<Hints> {

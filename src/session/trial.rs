@@ -15,8 +15,9 @@ use super::sources::Changed;
 use super::workspace::{BuildOptions, FolderMoved, Request, TestRun, last_output, tail};
 use super::{Discovery, Mode, Session, limits};
 use crate::cli::{inlining, plan_options};
-use crate::model::{FailureKind, Fidelity, Phase};
+use crate::model::{CannotObey, FailureKind, Fidelity, Phase};
 use crate::search::{Trial, Verdict};
+use crate::toolchain::bundle::HOOK;
 use crate::tree::{AfterTest, BuildFailure, Proof, Rebuild, Stale};
 use crate::{names, progress};
 
@@ -47,6 +48,11 @@ impl Session {
                     self.workspace.clean()?;
                 }
                 Err(error) if error.is::<FolderMoved>() => {}
+                // The first plan is the user's own, and so they must hear of it.
+                Err(error) if error.is::<CannotObey>() && !self.log.lines().is_empty() => {
+                    self.workspace.abandon_build()?;
+                    return self.conclude(request, Seen::CannotTell, Some(started.elapsed()));
+                }
                 Err(error) => return Err(error),
                 Ok(seen) if self.sources_held(&log)? => {
                     return self.conclude(request, seen, Some(started.elapsed()));
@@ -411,10 +417,14 @@ impl Session {
             // A link with no LTO optimises nothing, but may fail for what a compile did.
             let job = failure.job.and_then(|job| tree.job(job));
             let job = job.filter(|job| job.has_modules() || job.result.link_inputs.is_none());
+            let tail = self.tail(&log_name(self.log.next_number()));
+            let advice = match tail.contains("unable to load plugin") && tail.contains(HOOK.name) {
+                true => "this clang can load no library, so put `shmbisect launch` before it",
+                false => "mend it, or check --build",
+            };
             ensure!(
                 job.map_or(tree.modules().next().is_some(), |job| job.has_modules()),
-                "the build fails before anything is optimised; mend it, or check --build:\n{}",
-                self.tail(&log_name(self.log.next_number()))
+                "the build fails before anything is optimised; {advice}:\n{tail}"
             );
         }
         self.require_attached()?;

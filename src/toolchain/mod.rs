@@ -4,6 +4,7 @@ pub mod bundle;
 pub mod cache;
 mod config;
 mod doctor;
+mod fallback;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use config::ConfigOptions;
 pub use doctor::{BASICS, Check, DoctorOptions, Probe, SAMPLE};
+pub use fallback::describe_fallback;
 
 /// The tool `name` of the same installation as `compiler`.
 pub fn sibling(compiler: &Path, name: &str) -> Option<PathBuf> {

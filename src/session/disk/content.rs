@@ -24,6 +24,9 @@ const TEXT_EXTENSIONS: [&str; 2] = ["s", "ll"];
 /// Where compilers and linkers identify themselves in an ELF file, and so where tags are.
 pub const COMMENT: &str = ".comment";
 
+/// Where a clang with no plugin puts them, as if they were its command line.
+const COMMAND_LINE: &str = ".GCC.command.line";
+
 /// The trees whose tags are ours. A session has several if it was used from several folders.
 pub type Owners = BTreeSet<u64>;
 
@@ -80,15 +83,18 @@ fn program<'a>(elf: &object::File<'a, &'a ReadCache<File>>, owners: &Owners) -> 
     for section in elf.sections().filter(is_code) {
         code.update(section.data().ok()?);
     }
-    let comment = elf.section_by_name(COMMENT);
-    let comment = comment.map(|section| section.data()).transpose().ok()?;
-    let (code, comment_hash) = (code.digest(), comment.map(xxh3_64));
+    let data = |name| elf.section_by_name(name).map(|it| it.data()).transpose();
+    let (comment, command_line) = (data(COMMENT).ok()?, data(COMMAND_LINE).ok()?);
+    let notes = [comment, command_line]
+        .map(Option::unwrap_or_default)
+        .concat();
+    let (code, comment_hash) = (code.digest(), comment.map(|_| xxh3_64(&notes)));
     Some(Content {
         kind: FileKind::Program,
         hash: files::hash(&(code, comment_hash)),
         code,
         is_stripped: comment.is_none(),
-        tags: tags(comment.unwrap_or_default(), owners).1,
+        tags: tags(&notes, owners).1,
         members: Vec::new(),
     })
 }

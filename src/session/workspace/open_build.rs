@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::region::Region;
 use tracing::debug;
 
 use super::{Request, Workspace};
 use crate::launch::BuildTicket;
-use crate::model::{JobEnd, JobResult};
+use crate::model::{CannotObey, JobEnd, JobResult};
 use crate::session::Mode;
 use crate::session::disk::{aside, markers, roots::Roots, walk::Walker};
 use crate::tree::{Author, CLIENTS, FailedJob, Jobs, Paths};
@@ -203,7 +203,10 @@ impl Workspace {
         for result in results.iter().filter(|result| result.job != CLIENTS) {
             self.state.cost.compiles += u64::from(!result.served && !result.modules.is_empty());
             match &result.end {
-                JobEnd::Refused(reason) => refusal = Some(reason.clone()),
+                JobEnd::Refused(reason) if result.cannot_obey => {
+                    refusal.get_or_insert(anyhow!(CannotObey(reason.clone())));
+                }
+                JobEnd::Refused(reason) => refusal = Some(anyhow!(reason.clone())),
                 JobEnd::Done if result.served => {
                     debug!("{} was served from the store", result.name)
                 }
@@ -221,8 +224,8 @@ impl Workspace {
                 files::if_present(fs_err::remove_file(path))?;
             }
         }
-        if let Some(reason) = refusal {
-            bail!(reason);
+        if let Some(refusal) = refusal {
+            return Err(refusal);
         }
         Ok(Activity {
             ran,

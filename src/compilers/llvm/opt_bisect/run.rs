@@ -48,7 +48,11 @@ pub fn capture(command: &mut Command, mut when_quiet: impl FnMut(&str) -> bool) 
                 && shown.replace(length) != Some(length)
                 && !when_quiet(&String::from_utf8_lossy(&read()?))
             {
-                kill(pid, Signal::SIGKILL)?;
+                // A driver's child would go on to write the object.
+                let children = crate::process::descendants().into_iter().map(|it| it.id);
+                for process in children.chain([pid]) {
+                    let _ = kill(process, Signal::SIGKILL);
+                }
             }
         }
         anyhow::Ok(())
