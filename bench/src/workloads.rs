@@ -164,12 +164,25 @@ pub fn cargo_package(tree: &Path, dependencies: &str, main: &str) -> Result<()> 
     Ok(fs::write(tree.join("src/main.rs"), main)?)
 }
 
+<<<<<<< Updated upstream
 /// Unpacks the upstream part of a source package. apt gets a sources list and state of its own,
 /// so this needs no root and changes no system file.
 pub fn debian_source(package: &str, tree: &Path) -> Result<()> {
+=======
+/// Unpacks the upstream part of a source package.
+fn debian_source(package: &str, tree: &Path) -> Result<()> {
+    let downloads = download_debian_source(package)?;
+    fs::create_dir_all(tree)?;
+    let script = r#"tar -xf "$0"_*.orig.tar.?z --strip-components=1 --no-same-owner -C "$1""#;
+    output(sh(&downloads, script).arg(package).arg(tree)).map(drop)
+}
+
+/// Gives the folder that then has the package's files. apt gets a sources list and state of its
+/// own, so this needs no root and changes no system file.
+pub fn download_debian_source(package: &str) -> Result<PathBuf> {
+>>>>>>> Stashed changes
     let state = folder().join("apt");
     fs::create_dir_all(state.join("lists/partial"))?;
-    fs::create_dir_all(tree)?;
 
     // The mirrors are those that this system's binary packages come from.
     let query = "apt-get indextargets --format '$(ORIGIN) $(REPO_URI) $(RELEASE) $(COMPONENT)' 'Identifier: Packages'";
@@ -195,7 +208,7 @@ pub fn debian_source(package: &str, tree: &Path) -> Result<()> {
         private_apt update
         rm -f "$0"_*
         private_apt source --download-only "$0"
-        tar -xf "$0"_*.orig.tar.?z --strip-components=1 --no-same-owner -C "$1"
     "#;
-    output(sh(&state, script).arg(package).arg(tree)).map(drop)
+    output(sh(&state, script).arg(package))?;
+    Ok(state)
 }
