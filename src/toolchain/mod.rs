@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use config::ConfigOptions;
 pub use doctor::{BASICS, Check, DoctorOptions, Probe, SAMPLE};
-pub use fallback::describe_fallback;
+pub use fallback::{abilities, describe_fallback};
 
 /// The tool `name` of the same installation as `compiler`.
 pub fn sibling(compiler: &Path, name: &str) -> Option<PathBuf> {

@@ -31,7 +31,7 @@ impl Line {
 }
 
 /// The number, the decision, and `PASS on UNIT`.
-pub(super) fn split(line: &str) -> Option<(u32, bool, &str)> {
+pub fn split(line: &str) -> Option<(u32, bool, &str)> {
     let rest = line.strip_prefix(LEAD)?.trim_suffix("\n");
     let skipped = rest.strip_prefix("NOT ");
     let rest = skipped.unwrap_or(rest).strip_prefix("running pass (")?;

@@ -27,6 +27,7 @@ use shmbisect_client::{
 use crate::model::{CannotObey, Control, Snapshots};
 use log::Line;
 use selection::Selection;
+pub use selection::listed;
 
 /// How often one job is compiled in search of its numbers.
 const MOST_COMPILES: usize = 64;
@@ -113,8 +114,7 @@ impl<'a> OptBisect<'a> {
         let mut selection = self.first_guess();
         let mut settled = 0;
         for _ in 0..MOST_COMPILES {
-            let mut options = vec![selection.option()];
-            options.extend((!self.runs_back_end()).then(|| PLAIN_BACK_END.into()));
+            let options = self.options(&selection);
             let (mut is_abandoned, mut published) = (false, None);
             let printed = run::capture(&mut command(&options)?, |text| {
                 is_abandoned = !self.publish(&log::parse(text), &mut published);
@@ -194,6 +194,17 @@ impl<'a> OptBisect<'a> {
         }
         snapshots::save(&wanted.folder, &chosen, &String::from_utf8_lossy(&printed))?;
         Ok(obeyed)
+    }
+
+    /// The options for a plan that runs or skips the whole module, which need no log to check them.
+    pub fn uniform_options(&self) -> Option<Vec<String>> {
+        let uniform = ModulePlan::new(&self.plan, &self.module).uniform();
+        uniform.map(|_| self.options(&self.first_guess()))
+    }
+
+    fn options(&self, selection: &Selection) -> Vec<String> {
+        let back_end = (!self.runs_back_end()).then(|| PLAIN_BACK_END.into());
+        [selection.option()].into_iter().chain(back_end).collect()
     }
 
     /// The record of a compile that was not steered, and so has no actions.
