@@ -164,13 +164,8 @@ pub fn cargo_package(tree: &Path, dependencies: &str, main: &str) -> Result<()> 
     Ok(fs::write(tree.join("src/main.rs"), main)?)
 }
 
-<<<<<<< Updated upstream
-/// Unpacks the upstream part of a source package. apt gets a sources list and state of its own,
-/// so this needs no root and changes no system file.
-pub fn debian_source(package: &str, tree: &Path) -> Result<()> {
-=======
 /// Unpacks the upstream part of a source package.
-fn debian_source(package: &str, tree: &Path) -> Result<()> {
+pub fn debian_source(package: &str, tree: &Path) -> Result<()> {
     let downloads = download_debian_source(package)?;
     fs::create_dir_all(tree)?;
     let script = r#"tar -xf "$0"_*.orig.tar.?z --strip-components=1 --no-same-owner -C "$1""#;
@@ -180,7 +175,6 @@ fn debian_source(package: &str, tree: &Path) -> Result<()> {
 /// Gives the folder that then has the package's files. apt gets a sources list and state of its
 /// own, so this needs no root and changes no system file.
 pub fn download_debian_source(package: &str) -> Result<PathBuf> {
->>>>>>> Stashed changes
     let state = folder().join("apt");
     fs::create_dir_all(state.join("lists/partial"))?;
 
