@@ -58,6 +58,16 @@ impl ModuleState {
     }
 }
 
+/// The module that stands for a crate's MIR passes. It is among the job's modules only under a plan
+/// that asks for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MirModule {
+    /// The module.
+    pub info: ModuleInfo,
+    /// The length of the crate's longest chain of dependencies.
+    pub depth: u32,
+}
+
 /// One run of a job.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -82,6 +92,8 @@ pub struct JobResult {
     pub end: JobEnd,
     /// Its modules.
     pub modules: Vec<ModuleState>,
+    /// For rustc, the module that a plan may add to those.
+    pub mir: Option<MirModule>,
     /// Changes when its compiler does.
     pub compiler: u64,
     /// Names its entry in the store.

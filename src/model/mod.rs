@@ -22,7 +22,7 @@ pub use failure::{FailureKind, Phase};
 pub use fallback::{CannotObey, Control, Fallback};
 pub use fidelity::Fidelity;
 pub use hints::Hints;
-pub use job_result::{JobEnd, JobResult, ModuleState};
+pub use job_result::{JobEnd, JobResult, MirModule, ModuleState};
 pub use only::Only;
 pub use place::Place;
 pub use stage::Stage;

@@ -34,10 +34,13 @@ impl Only {
     /// the folders above it.
     pub fn globs(&self) -> impl Iterator<Item = Pattern> {
         self.0.iter().flat_map(|path| {
-            let units = format!("{}-cgu.*", path.replace('-', "_"));
+            let name = path.replace('-', "_");
+            let units = format!("{name}-cgu.*");
             let paths =
                 ["", "*/"].map(|above| ["", "/*"].map(|below| [above, path, below].concat()));
             let globs = paths.into_iter().flatten().chain([units]);
+            // A crate's MIR, and all of it where there is no plugin, goes by the crate's name.
+            let globs = globs.chain((name != *path).then_some(name));
             globs.map(|glob| Pattern::glob(&glob))
         })
     }

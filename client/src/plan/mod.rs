@@ -6,6 +6,7 @@
 mod binary;
 mod error;
 mod index;
+mod mir;
 mod module_plan;
 mod name_set;
 mod pattern;
@@ -18,6 +19,7 @@ mod words;
 use crate::inlining::Replay;
 
 pub use error::PlanError;
+pub use mir::MIR;
 pub use module_plan::ModulePlan;
 pub use pattern::Pattern;
 pub use rule::Rule;

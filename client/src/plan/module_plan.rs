@@ -21,6 +21,13 @@ pub struct ModulePlan {
 impl Plan {
     /// The shortest form of this plan for one module, with rules that name no module.
     pub fn narrowed(&self, module: &ModuleInfo) -> Plan {
+        match module.stage == super::MIR {
+            true => self.narrowed_to_mir(module),
+            false => self.narrowed_by_rules(module),
+        }
+    }
+
+    pub(super) fn narrowed_by_rules(&self, module: &ModuleInfo) -> Plan {
         let rules = self.rules.iter().filter(|r| r.matches_module(module));
         let mut plan = Plan {
             default: self.default,
