@@ -40,12 +40,14 @@ fn main() -> Result<()> {
     ] {
         writeln!(table, "pub static {name}: Bundled = {};", embed(&path)?)?;
     }
-    let mut sources = fs::read_dir(client.join("llvm"))?
-        .map(|entry| embed(&entry?.path()))
-        .collect::<Result<Vec<_>>>()?;
-    sources.sort();
-    let sources = sources.join(",");
-    writeln!(table, "pub static PLUGIN: &[Bundled] = &[{sources}];")?;
+    for (name, folder) in [("PLUGIN", "llvm"), ("GCC_PLUGIN", "gcc")] {
+        let mut sources = fs::read_dir(client.join(folder))?
+            .map(|entry| embed(&entry?.path()))
+            .collect::<Result<Vec<_>>>()?;
+        sources.sort();
+        let sources = sources.join(",");
+        writeln!(table, "pub static {name}: &[Bundled] = &[{sources}];")?;
+    }
     Ok(fs::write(out.join("bundle.rs"), table)?)
 }
 

@@ -27,6 +27,7 @@ pub mod dumps;
 pub mod env;
 mod error;
 pub mod ffi;
+pub mod gcc;
 pub mod inlining;
 mod keys;
 pub mod llvm;

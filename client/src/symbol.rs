@@ -1,12 +1,15 @@
 //! Symbols as plans name them.
 
-/// Drops the `.llvm.HASH` that ThinLTO adds to a local symbol. The hash is of the module's
-/// content, so it changes with the plan.
+/// What comes before the number of a renamed or cloned function. ThinLTO's is a hash of the module's
+/// content, and the rest are GCC's.
+const SUFFIXES: [&str; 5] = [".llvm", ".constprop", ".isra", ".part", ".lto_priv"];
+
+/// Drops what a compiler adds to a symbol as it optimises, since that changes with the plan.
 pub fn stable_symbol(symbol: &str) -> &str {
-    match symbol.rsplit_once('.') {
-        Some((rest, hash)) if is_number(hash) => rest.strip_suffix(".llvm").unwrap_or(symbol),
-        _ => symbol,
-    }
+    let numbered = symbol.rsplit_once('.').filter(|(_, it)| is_number(it));
+    let original =
+        numbered.and_then(|(rest, _)| SUFFIXES.iter().find_map(|it| rest.strip_suffix(it)));
+    original.map_or(symbol, stable_symbol)
 }
 
 pub fn is_number(text: &str) -> bool {
@@ -14,7 +17,8 @@ pub fn is_number(text: &str) -> bool {
 }
 
 #[test]
-fn symbols_lose_only_the_thin_lto_hash() {
+fn symbols_lose_only_what_optimisation_adds() {
+    assert_eq!(stable_symbol("f.part.0.isra.12"), "f");
     assert_eq!(stable_symbol("f.llvm.1234"), "f");
     for kept in ["f", "f.1", "f.llvm.", "f.llvm.x"] {
         assert_eq!(stable_symbol(kept), kept);

@@ -40,6 +40,7 @@ impl Hooks {
     /// Gives the launcher another name, and returns its path.
     pub fn link(&self, name: &str) -> Result<PathBuf> {
         let link = self.path.join(name);
+        fs_err::create_dir_all(link.with_file_name(""))?;
         // Another run may make the same link at the same moment.
         symlink(&self.launcher, &link)
             .or_else(|error| link.read_link().map(drop).or(Err(error)))?;

@@ -24,6 +24,11 @@ pub trait FlagSyntax {
         None
     }
 
+    /// The compiler's own flag for turning off one of a pass's runs, where each has a name.
+    fn without_run(&self, _pass: &str) -> Option<String> {
+        None
+    }
+
     /// A flag that takes vector instructions away from a target of this architecture.
     fn fewer_features(&self, _architecture: &str, _code_flags: &[String]) -> Option<&'static str> {
         None
@@ -60,7 +65,7 @@ pub trait FlagSyntax {
         None
     }
 
-    /// The flags that make it read `copy` in place of `file`. It has them if it has attributes.
+    /// The flags that make it read `copy` in place of `file`. It has them if it has attributes and LLVM IR.
     fn reading(&self, _file: &Path, _copy: &Path) -> Vec<String> {
         Vec::new()
     }
@@ -76,7 +81,8 @@ pub trait FlagSyntax {
     }
 }
 
-/// The flags with which a compiler of C and C++ checks a source. It also takes IR for one.
+/// The flags with which a compiler of C and C++ checks a source. It also takes IR, or preprocessed
+/// text, for one.
 pub struct CheckFlags {
     /// UndefinedBehaviorSanitizer, calling its handlers and going on.
     pub undefined: &'static [&'static str],
@@ -90,6 +96,18 @@ pub struct CheckFlags {
     pub strict_floating_point: &'static [&'static str],
     /// Makes machine code, whatever else the command says, and no warning.
     pub native: &'static [&'static str],
+    /// Prints plain warnings, and writes no file.
+    pub only_warns: &'static [&'static str],
+    /// What a target's name follows, if the compiler has more than one.
+    pub target: Option<&'static str>,
+    /// Keeps out of a runtime's assembly what would clash with that of a source.
+    pub runtime: &'static [&'static str],
+    /// The names that AddressSanitizer's shared runtime may have. `ARCH` is the machine's.
+    pub address_runtimes: &'static [&'static str],
+    /// The Debian package that has it. `MAJOR` is the compiler's version.
+    pub address_package: &'static str,
+    /// Keeps a crash from leaving files behind.
+    pub no_crash_files: &'static [&'static str],
 }
 
 /// An attribute of a function that can work around a bug.

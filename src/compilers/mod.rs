@@ -4,6 +4,7 @@
 
 mod clang;
 mod evidence;
+mod gcc;
 mod linker;
 pub mod llvm;
 mod recompile;
@@ -20,7 +21,7 @@ pub use evidence::{Advice, Attribute, CheckFlags, FlagSyntax};
 pub use recompile::Recompile;
 
 use crate::attach::{Environment, Hooks};
-use crate::model::{Tool, Tracker};
+use crate::model::{SourceMap, Tool, Tracker};
 use crate::toolchain::{Check, Probe};
 
 /// A compiler or linker whose jobs can be searched.
@@ -46,6 +47,11 @@ pub trait Compiler: Sync {
     /// The plugin for one copy of the compiler, built if need be.
     fn plugin(&self, program: &Path) -> Result<Plugin>;
 
+    /// The major version of one of the [`installed`](Self::installed) copies.
+    fn major(&self, program: &Path) -> Result<u32> {
+        llvm::version(&crate::toolchain::resolve(program)?)
+    }
+
     /// Tries each feature on a sample, for `doctor`. An error means that nothing can be searched.
     fn examine(&self, program: &Path, probe: &Probe) -> Result<Vec<Check>>;
 
@@ -60,6 +66,11 @@ pub trait Compiler: Sync {
     /// Whether a module's snapshots are LLVM's IR. If not, they are [dumps](shmbisect_client::dumps).
     fn has_llvm_ir(&self, _module: &ModuleInfo) -> bool {
         true
+    }
+
+    /// Reads the functions of a source that has no LLVM IR, given its job's `command`.
+    fn map_source(&self, _command: Command) -> Option<SourceMap> {
+        None
     }
 
     /// Where a bug of this copy of the compiler is filed, unless that is with LLVM.
@@ -83,7 +94,7 @@ pub struct Plugin {
 }
 
 /// Every supported compiler.
-pub const ALL: [&dyn Compiler; 3] = [&clang::Clang, &linker::Linker, &rustc::Rustc];
+pub const ALL: [&dyn Compiler; 4] = [&clang::Clang, &linker::Linker, &rustc::Rustc, &gcc::Gcc::C];
 
 /// The compiler that ran a job.
 pub fn of(tool: Tool) -> &'static dyn Compiler {
@@ -91,6 +102,9 @@ pub fn of(tool: Tool) -> &'static dyn Compiler {
         Tool::Clang => &clang::Clang,
         Tool::Lld | Tool::Ld => &linker::Linker,
         Tool::Rustc => &rustc::Rustc,
+        Tool::Gcc => &gcc::Gcc::C,
+        Tool::Gfortran => &gcc::Gcc::Fortran,
+        Tool::Collect2 => &gcc::Gcc::Link,
     }
 }
 

@@ -70,6 +70,9 @@ impl<L: Lab> Examiner<'_, L> {
         culprit: &Culprit,
         job: &JobCommand,
     ) -> Result<Option<Component>> {
+        if !job.has_llvm_ir(&culprit.module) {
+            return self.verify_without_llvm(culprit, job);
+        }
         let checks = [
             Self::verify,
             Self::check_steps,
@@ -160,6 +163,38 @@ impl<L: Lab> Examiner<'_, L> {
                     "LLVM's own verifier rejects what `{name}` leaves, and accepts the build that passes."
                 ),
             )
+        }))
+    }
+
+    /// Turns on the compiler's own checks, which stop it with an internal error.
+    fn verify_without_llvm(
+        &mut self,
+        culprit: &Culprit,
+        job: &JobCommand,
+    ) -> Result<Option<Component>> {
+        let flags = job.flags().verifiers(0, true);
+        let name = format!("With `{}`", flags.join(" "));
+        let tweak = Tweak::of([(culprit.module.job, JobChange::flags(flags))]);
+        let purpose = "Checking with the compiler's verifiers";
+        if self.lab.trial(purpose, least(culprit), &tweak)? != Verdict::Untestable {
+            self.diagnosis.note(&name, "nothing found");
+            return Ok(None);
+        }
+        let pass = crash::running_pass(&self.lab.output());
+        let is_tied =
+            pass.is_some() && self.lab.trial(purpose, &culprit.good, &tweak)? == Verdict::Good;
+        let Some(pass) = pass.filter(|_| is_tied) else {
+            self.diagnosis.note(&name, Effect::Untestable.words());
+            return Ok(None);
+        };
+        self.diagnosis.note(&name, "a verifier fired");
+        let reason = format!(
+            "The compiler's own verifier rejects what `{pass}` leaves, and accepts the build that passes."
+        );
+        Ok(Some(Component {
+            cause: Cause::InvalidIr,
+            observed: true,
+            ..Component::inferred(&pass, reason)
         }))
     }
 

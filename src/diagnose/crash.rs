@@ -1,4 +1,4 @@
-//! Reads what LLVM prints as it dies.
+//! Reads what a compiler prints as it dies.
 
 use std::collections::HashMap;
 
@@ -21,6 +21,17 @@ pub fn is_crash(output: &str) -> bool {
 
 /// The innermost pass that was running.
 pub fn running_pass(output: &str) -> Option<String> {
+    // GCC says `during RTL pass: combine`.
+    let during = |line: &str| {
+        let (kind, name) = line.strip_prefix("during ")?.split_once(" pass: ")?;
+        Some(format!(
+            "{}-{name}",
+            kind.to_lowercase().replace("gimple", "tree")
+        ))
+    };
+    if let Some(pass) = output.lines().rev().find_map(during) {
+        return Some(pass);
+    }
     let (_, rest) = output.rsplit_once("Running pass ")?;
     let name = rest.get(1..)?.split(['\'', '"', '<']).next()?;
     Some(name.to_owned())
@@ -80,6 +91,10 @@ fn the_pass_is_read_from_each_kind_of_message() {
     assert_eq!(
         running_pass("Running pass \"sroa<modify-cfg>\" on function").unwrap(),
         "sroa"
+    );
+    assert_eq!(
+        running_pass("during GIMPLE pass: vect\n").unwrap(),
+        "tree-vect"
     );
     let broken = "Broken function found after pass \"GVNPass\", compilation aborted!";
     assert_eq!(verifier_complaint(broken), Some(Some("GVNPass".into())));

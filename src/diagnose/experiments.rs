@@ -139,7 +139,8 @@ impl<'a, L: Lab> Examiner<'a, L> {
         Ok(self.fails_from_ir == Some(true))
     }
 
-    fn try_ir(&mut self, purpose: &str, texts: &[(JobId, String)]) -> Result<Verdict> {
+    /// Tries the failing plan with some jobs compiling other IR, or other preprocessed text.
+    pub fn try_ir(&mut self, purpose: &str, texts: &[(JobId, String)]) -> Result<Verdict> {
         let jobs = texts
             .iter()
             .map(|(job, ir)| Ok((*job, from_ir(self.lab, ir)?)));

@@ -49,6 +49,9 @@ fn strict(instruction: &str) -> String {
 impl<L: Lab> Examiner<'_, L> {
     /// Gives the index of the source that has the expression, if such a liberty is the cause.
     pub fn examine_floating_point(&mut self) -> Result<Option<usize>> {
+        if !self.subject.has_ir() {
+            return self.examine_floating_point_by_flags();
+        }
         let (mut lines, mut causes) = (BTreeSet::new(), BTreeSet::new());
         let changed = BTreeSet::from_iter(self.subject.step.origins.iter().map(|(_, it)| it.key()));
         for (index, source) in self.subject.sources.iter().enumerate() {

@@ -1,6 +1,7 @@
 //! Reads an `asm` statement in IR, for what its text does that its constraints do not say.
 
 use crate::ir::edit::unescape;
+use crate::model::Assembly;
 
 /// A call of inline assembly.
 pub struct InlineAsm<'a> {
@@ -27,16 +28,29 @@ impl<'a> InlineAsm<'a> {
         let (template, rest) = rest.split_once('"')?.1.split_once("\", \"")?;
         let end = rest.find('"')?;
         let template = String::from_utf8_lossy_owned(unescape(template));
-        let instructions = template
-            .split(['\n', ';'])
-            .map(str::trim)
-            .filter(|it| !it.is_empty());
-        let instructions = Vec::from_iter(instructions.map(str::to_owned));
-        (!instructions.is_empty()).then(|| Self {
+        let constraints = rest[..end].split(',').filter(|it| !it.is_empty());
+        Some(Self {
             head: &line[..line.len() - rest.len()],
-            instructions,
-            constraints: rest[..end].split(',').filter(|it| !it.is_empty()).collect(),
             tail: &rest[end..],
+            ..Self::from_parts(&template, constraints.collect())?
+        })
+    }
+
+    /// A statement that is in no IR, and so can be suspected but not mended here.
+    pub fn new(assembly: &'a Assembly) -> Option<Self> {
+        let constraints = assembly.constraints.iter().map(String::as_str);
+        Self::from_parts(&assembly.template, constraints.collect())
+    }
+
+    fn from_parts(template: &str, constraints: Vec<&'a str>) -> Option<Self> {
+        let instructions = template.split(['\n', ';']).map(str::trim);
+        let instructions =
+            Vec::from_iter(instructions.filter(|it| !it.is_empty()).map(str::to_owned));
+        (!instructions.is_empty()).then_some(Self {
+            head: "",
+            instructions,
+            constraints,
+            tail: "",
         })
     }
 

@@ -36,6 +36,11 @@ impl JobCommand {
         Some(compilers::of(self.tool).plugin(&self.program).ok()?.major)
     }
 
+    /// The major version of its compiler.
+    pub fn major(&self) -> Option<u32> {
+        compilers::of(self.tool).major(&self.program).ok()
+    }
+
     /// Whether the snapshots of one of its modules are LLVM's IR, and not dumps.
     pub fn has_llvm_ir(&self, module: &shmbisect_client::ModuleInfo) -> bool {
         compilers::of(self.tool).has_llvm_ir(module)

@@ -16,6 +16,7 @@ mod job;
 mod lab;
 mod model;
 mod no_culprit;
+mod preprocessed;
 mod program;
 mod promises;
 mod relax;
@@ -23,6 +24,7 @@ mod runtime;
 mod snippet;
 mod subject;
 mod versions;
+mod without_ir;
 mod workaround;
 
 use std::collections::BTreeSet;
@@ -32,11 +34,13 @@ use shmbisect_client::plan::{Decision, Plan, Rule};
 
 pub use checks::uses_in;
 pub use component::MOST_STEPS;
+pub use crash::is_crash;
 pub use dumps::{Dump, take_dumps};
 pub use experiments::{from_ir, trial_once};
 pub use lab::{JobCommand, Lab};
 pub use model::{Diagnosis, Experiment, Fault, Idea, Snippet, SourceLine, Version};
 pub use no_culprit::without_culprit;
+pub use preprocessed::Preprocessed;
 pub use subject::{Source, all_snapshots, read_ir};
 
 use crate::model::{Cause, FailureKind, JobChange, Phase, Tool, Tweak};
@@ -99,7 +103,8 @@ impl Examination {
                     .component
                     .get_or_insert(cause.action.pass.name.clone());
             }
-        } else if subject.sources.is_empty() || subject.sources.iter().any(|it| it.ir.is_empty()) {
+        } else if subject.sources.is_empty() || subject.sources.iter().any(|it| it.map.0.is_empty())
+        {
             examine_unchecked(lab, &cause, &mut diagnosis);
         } else {
             diagnosis.checked = subject

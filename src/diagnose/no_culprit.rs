@@ -50,7 +50,7 @@ pub fn without_culprit(
         let file = diagnosis.file.clone().unwrap_or_default();
         // A header's function may be in any of them.
         match index.filter(|&it| {
-            !subject.sources[it].ir.is_empty() || subject.sources[it].module.name == file
+            !subject.sources[it].map.0.is_empty() || subject.sources[it].module.name == file
         }) {
             Some(index) => vec![subject.sources[index].module.clone()],
             None => modules.filter(|_| index.is_some()).collect(),
@@ -93,12 +93,7 @@ fn examine_all(
     subject: &mut Subject,
     diagnosis: &mut Diagnosis,
 ) -> Result<Option<usize>> {
-    let source = |(module, job)| Source {
-        module,
-        job,
-        ir: String::new(),
-        related: Default::default(),
-    };
+    let source = |(module, job)| Source::unread(module, job);
     subject.sources = checkable(lab).into_iter().map(source).collect();
     let Some(flags) = subject
         .sources

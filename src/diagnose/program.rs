@@ -10,6 +10,7 @@ use shmbisect_client::Action;
 
 use super::checks::{self, Checked, Finding};
 use super::experiments::{Effect, Examiner, halve};
+use super::without_ir::Tie;
 use super::{Fault, Lab, Symptom, relax};
 use crate::ir::IrModule;
 use crate::model::{Cause, Place};
@@ -49,9 +50,13 @@ impl<L: Lab> Examiner<'_, L> {
             return Ok(Some(source));
         }
         let checked = checks::address(self.lab, subject)?;
-        let is_needed = subject.sources.iter().any(checks::may_go_out_of_bounds);
+        let has_ir = subject.has_ir();
+        let is_needed = !has_ir || subject.sources.iter().any(checks::may_go_out_of_bounds);
         if let Some(source) = self.weigh(checked, is_needed)? {
             return Ok(Some(source));
+        }
+        if !has_ir {
+            return self.examine_without_ir(symptom);
         }
         let mut ruled_out = Vec::new();
         // These two take long to run, and can only matter if their flag cures the failure.
@@ -86,7 +91,7 @@ impl<L: Lab> Examiner<'_, L> {
 
     /// Notes what a check found, and blames the program for a finding that is tied to the failure.
     /// If the check `is_needed`, what it may have missed becomes a doubt.
-    fn weigh(&mut self, checked: Checked, is_needed: bool) -> Result<Option<usize>> {
+    pub fn weigh(&mut self, checked: Checked, is_needed: bool) -> Result<Option<usize>> {
         let Checked {
             name,
             mut findings,
@@ -131,23 +136,26 @@ impl<L: Lab> Examiner<'_, L> {
             let tie = "That is in the code whose optimisation brings on the failure, and no build can be relied on with it.";
             return Ok(Some(self.blame(finding, &sites, tie)));
         }
+        let has_ir = self.subject.has_ir();
         // A null pointer can be assumed away far from the line that uses it.
-        if let Some(finding) = findings
-            .iter()
-            .find(|it| it.cause == Cause::NullPointer && it.observed && is_related(it))
-        {
-            let flags = self.subject.sources[0].job.flags().against(finding.cause);
-            if self.try_flags(flags)? == Effect::Cures {
-                let tie = format!(
-                    "That is in the code whose optimisation brings on the failure, and `{}` cures it.",
-                    flags[0]
-                );
-                return Ok(Some(self.blame(finding, &sites, &tie)));
-            }
-        }
+        let takes_flag = |it: &&Finding| !has_ir || (it.cause == Cause::NullPointer && it.observed);
+        let related = findings.iter().filter(takes_flag).filter_map(|finding| {
+            let mut found = finding.places.iter().filter_map(|it| sites.get(&it.key()));
+            Some((
+                finding,
+                found.find(|site| site.is_related)?.function.as_str(),
+            ))
+        });
+        let cleared = match self.tie(&Vec::from_iter(related.take(MOST_WEIGHED)))? {
+            Tie::Tied(finding, tie) => return Ok(Some(self.blame(finding, &sites, &tie))),
+            Tie::Cleared(causes) => causes,
+        };
 
         let (harmless, doubtful): (Vec<_>, Vec<_>) =
             findings.iter().take(MOST_WEIGHED).partition(|finding| {
+                if cleared.contains(&finding.cause) {
+                    return true;
+                }
                 let is_cleared = effect == Effect::StillFails
                     && relax::is_complete(finding.cause)
                     && self.can_relax(finding, &sites);
@@ -174,6 +182,12 @@ impl<L: Lab> Examiner<'_, L> {
             let what = self.describe(finding, &sites);
             let doubt = format!(
                 "{what}. That could be neither tied to the failure nor ruled out, so mend it first."
+            );
+            self.diagnosis.doubts.push(doubt);
+        }
+        if findings.get(MOST_WEIGHED).is_some_and(is_related) {
+            let doubt = format!(
+                "{name} found too much in this code for all of it to be weighed. Mend that first."
             );
             self.diagnosis.doubts.push(doubt);
         }
@@ -223,20 +237,16 @@ impl<L: Lab> Examiner<'_, L> {
     fn sites(&self) -> Sites {
         let mut sites = Sites::new();
         for (index, source) in self.subject.sources.iter().enumerate() {
-            let ir = IrModule::new(&source.ir);
-            for function in ir.functions() {
+            for (function, place) in source.map.lines() {
                 let site = Site {
                     source: index,
                     function: function.to_owned(),
                     is_related: source.related.contains(function),
                 };
-                let places = ir.item(function).lines().filter_map(|line| ir.place(line));
                 // A template's line is in many functions, and a related one counts.
-                for place in places.chain(ir.definition(function)) {
-                    let known = sites.entry(place.key()).or_insert_with(|| site.clone());
-                    if site.is_related && !known.is_related {
-                        known.clone_from(&site);
-                    }
+                let known = sites.entry(place.key()).or_insert_with(|| site.clone());
+                if site.is_related && !known.is_related {
+                    *known = site;
                 }
             }
         }

@@ -33,31 +33,36 @@ const CONCURRENT: [&str; 7] = [
 /// The line of IR with a promise taken back.
 type Edit = fn(&IrModule, &str, &str) -> Option<String>;
 
-/// Each promise: what is tried, its edit, and what to look for if that cures the failure.
-const PROMISES: [(&str, Edit, &str); 4] = [
-    (
-        "With every `asm` volatile, and its outputs early-clobber",
-        |_, _, line| Some(InlineAsm::of(line)?.cautious()),
-        "Check that each `asm` lists all that it reads and writes.",
-    ),
-    (
-        "With `restrict` ignored",
-        |_, _, line| {
-            line.starts_with("define ")
-                .then(|| line.replace("ptr noalias noundef", "ptr noundef"))
-        },
-        "Check that no caller passes pointers to the same memory.",
-    ),
-    (
-        "With `__builtin_assume` ignored",
-        |_, _, line| line.contains("call void @llvm.assume(").then(String::new),
-        "Check that each assumption holds.",
-    ),
-    (
-        "With the `const` and `pure` attributes ignored",
-        without_purity,
-        "Check that each function with one of them has no side effect, and reads no more than it says.",
-    ),
+/// What is tried, and what to look for if that cures the failure.
+pub(super) type Promise = (&'static str, &'static str);
+
+pub(super) const ASM: Promise = (
+    "With every `asm` volatile, and its outputs early-clobber",
+    "Check that each `asm` lists all that it reads and writes.",
+);
+pub(super) const RESTRICT: Promise = (
+    "With `restrict` ignored",
+    "Check that no caller passes pointers to the same memory.",
+);
+const ASSUMPTION: Promise = (
+    "With `__builtin_assume` ignored",
+    "Check that each assumption holds.",
+);
+pub(super) const PURITY: Promise = (
+    "With the `const` and `pure` attributes ignored",
+    "Check that each function with one of them has no side effect, and reads no more than it says.",
+);
+
+const PROMISES: [(Promise, Edit); 4] = [
+    (ASM, |_, _, line| Some(InlineAsm::of(line)?.cautious())),
+    (RESTRICT, |_, _, line| {
+        line.starts_with("define ")
+            .then(|| line.replace("ptr noalias noundef", "ptr noundef"))
+    }),
+    (ASSUMPTION, |_, _, line| {
+        line.contains("call void @llvm.assume(").then(String::new)
+    }),
+    (PURITY, without_purity),
 ];
 
 fn without_purity(ir: &IrModule, _: &str, line: &str) -> Option<String> {
@@ -107,7 +112,7 @@ impl<L: Lab> Examiner<'_, L> {
                 return Ok(Some(index));
             }
         }
-        for (name, edit, advice) in PROMISES {
+        for ((name, advice), edit) in PROMISES {
             self.take_back(name, advice, edit)?;
         }
         let has = |text: &str| {
@@ -148,6 +153,12 @@ impl<L: Lab> Examiner<'_, L> {
                 is_related.then(|| edit(ir, function, line)).flatten()
             },
         )?;
+        self.note_promise((name, advice), effect);
+        Ok(())
+    }
+
+    /// A failure that goes, or may go, once a promise is taken back leaves a doubt.
+    pub fn note_promise(&mut self, (name, advice): (&str, &str), effect: Effect) {
         if effect != Effect::Inapplicable {
             self.diagnosis.note(name, effect.words());
         }
@@ -156,7 +167,6 @@ impl<L: Lab> Examiner<'_, L> {
                 .doubts
                 .push(format!("{name}, {}. {advice}", effect.words()));
         }
-        Ok(())
     }
 
     fn examine_asm(&mut self, index: usize, source: &Source) -> Result<bool> {
@@ -224,7 +234,7 @@ impl<L: Lab> Examiner<'_, L> {
         Ok(false)
     }
 
-    fn infer(
+    pub fn infer(
         &mut self,
         cause: Cause,
         (source, function, place): (usize, &str, &Place),

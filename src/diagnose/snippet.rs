@@ -12,7 +12,7 @@ pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
     let args = crate::launch::lossy(&job.args);
     let source = job.cwd.join(args.last()?);
     let is_cxx = source.extension().is_some_and(|it| it != "c");
-    let is_link = matches!(job.tool, Tool::Lld | Tool::Ld);
+    let is_link = matches!(job.tool, Tool::Lld | Tool::Ld | Tool::Collect2);
     if !flags.iter().all(|flag| is_plain(flag)) {
         return None;
     }
@@ -23,6 +23,7 @@ pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
     } else if has("meson-info") {
         let key = match (is_link, is_cxx) {
             (true, _) => "link_args",
+            _ if job.tool == Tool::Gfortran => "fortran_args",
             (false, true) => "cpp_args",
             (false, false) => "c_args",
         };
@@ -37,6 +38,7 @@ pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
         makefiles.iter().find(|name| job.cwd.join(name).exists())?;
         let variable = match (is_link, is_cxx) {
             (true, _) => "LDFLAGS",
+            _ if job.tool == Tool::Gfortran => "FFLAGS",
             (false, true) => "CXXFLAGS",
             (false, false) => "CFLAGS",
         };

@@ -4,16 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use shmbisect_client::llvm::action_key;
 use shmbisect_client::llvm::snapshots::{self, INPUT};
 use shmbisect_client::plan::{Decision, Plan, Rule};
 use shmbisect_client::{Action, ModuleInfo, stable_symbol, tag};
 
-use super::{JobCommand, Lab};
+use super::{JobCommand, Lab, take_dumps};
 use crate::files;
 use crate::ir::{IrModule, diff, edit};
-use crate::model::{JobChange, Place, Snapshots, Stage, Tweak};
+use crate::model::{JobChange, Place, Snapshots, SourceFunction, SourceMap, Stage, Tweak};
 use crate::search::Culprit;
 
 /// At link time a function can lead to the whole program, so only the nearest files are taken.
@@ -34,8 +34,9 @@ pub(super) struct Subject {
 pub struct Source {
     pub module: ModuleInfo,
     pub job: JobCommand,
-    /// What the front end made of it, with line tables.
+    /// What the front end made of it, with line tables. Empty if that is not LLVM's IR.
     pub ir: String,
+    pub map: SourceMap,
     /// The functions that the culprit changed, and all that those lead to.
     pub related: BTreeSet<String>,
 }
@@ -133,14 +134,30 @@ impl Step {
         action: &Action,
         mut tweak: Tweak,
     ) -> Result<Self> {
-        let folder = ask(lab, &mut tweak, module, Some(action))?;
-        lab.compile(plan, &tweak)?;
         let mut step = Self {
             functions: Vec::from_iter(action.unit.function.clone()),
             is_local: action.unit.function.is_some(),
-            origins: Vec::new(),
-            input: read_ir(&folder.join(INPUT))?,
+            ..Self::default()
         };
+        if lab
+            .job(module.job)
+            .is_some_and(|it| !it.has_llvm_ir(module))
+        {
+            let dump = take_dumps(lab, plan, module, &[action])?.pop().flatten();
+            let texts = dump
+                .as_ref()
+                .and_then(|it| Some([&*it.before, it.after.as_deref()?]));
+            let places = texts.map_or_default(|texts| diff::dumps("", texts).1);
+            let function = action.unit.function.clone().unwrap_or_default();
+            step.origins = places
+                .into_iter()
+                .map(|it| (function.clone(), it))
+                .collect();
+            return Ok(step);
+        }
+        let folder = ask(lab, &mut tweak, module, Some(action))?;
+        lab.compile(plan, &tweak)?;
+        step.input = read_ir(&folder.join(INPUT))?;
         let taken = files::if_present(snapshots::load(&folder))?.unwrap_or_default();
         if let Some((before, after)) = taken
             .first()
@@ -202,6 +219,8 @@ impl Subject {
             let input = std::mem::take(&mut step.input);
             if job.flags().checks().is_some() {
                 subject.add(module, job, input, &step.functions);
+            } else if Stage::of(module) != Stage::Compile && !job.has_llvm_ir(module) {
+                subject.add_callees(lab, step.functions.clone())?;
             } else if Stage::of(module) != Stage::Compile {
                 let reached = IrModule::new(&input).reachable_from(&step.functions);
                 let modules = modules_with(lab, &reached)?;
@@ -214,7 +233,62 @@ impl Subject {
             }
             subject.step = step;
         }
+        subject.keep_one_compiler();
+        if !subject.has_ir() {
+            subject.find_origins();
+        }
         Ok(subject)
+    }
+
+    /// Whether the sources can be edited as LLVM's IR.
+    pub fn has_ir(&self) -> bool {
+        (self.sources.iter()).all(|it| it.job.has_llvm_ir(&it.module))
+    }
+
+    /// One experiment gives all sources the same flags, and the same runtime.
+    fn keep_one_compiler(&mut self) {
+        let tool = self.sources.first().map(|it| it.job.tool);
+        let others = self.sources.extract_if(.., |it| Some(it.job.tool) != tool);
+        self.others.extend(others.map(|it| it.module));
+    }
+
+    /// A dump does not say which function an inlined line was written in.
+    fn find_origins(&mut self) {
+        let related = self.sources.iter().flat_map(|source| {
+            (source.map.lines()).filter(|(function, _)| source.related.contains(*function))
+        });
+        let written: HashMap<_, _> = related.map(|(name, place)| (place.key(), name)).collect();
+        for (function, place) in &mut self.step.origins {
+            if let Some(name) = written.get(&place.key()) {
+                *function = (*name).to_owned();
+            }
+        }
+        if self.step.origins.is_empty() {
+            let defined = |name: &String| {
+                let place = self.sources.iter().find_map(|it| it.map.definition(name))?;
+                Some((name.clone(), place.clone()))
+            };
+            self.step.origins = self.step.functions.iter().filter_map(defined).collect();
+        }
+    }
+
+    /// Adds the sources of `functions` and of all that those lead to, where a link has no IR to say.
+    fn add_callees(&mut self, lab: &impl Lab, mut functions: Vec<String>) -> Result<()> {
+        loop {
+            let names = Vec::from_iter(functions.iter().map(String::as_str));
+            let mut modules = modules_with(lab, &names)?;
+            modules.retain(|module| self.sources.iter().all(|it| it.module != *module));
+            if modules.is_empty() || self.sources.len() >= MOST_SOURCES {
+                return Ok(());
+            }
+            for module in modules {
+                let job = lab.job(module.job).context("a module has no job")?;
+                self.add(&module, job, String::new(), &functions);
+                functions = self.sources[0].map.reachable_from(&functions);
+                // The nearest stays first.
+                self.sources.rotate_left(1);
+            }
+        }
     }
 
     /// Takes the IR of some modules, in which any function may be at fault.
@@ -222,7 +296,9 @@ impl Subject {
         let (tweak, folders) = ask_inputs(lab, modules)?;
         lab.compile(&self.failing, &tweak)?;
         self.sources.clear();
-        self.add_inputs(lab, modules, &folders, &[])
+        self.add_inputs(lab, modules, &folders, &[])?;
+        self.keep_one_compiler();
+        Ok(())
     }
 
     fn add_inputs(
@@ -245,11 +321,20 @@ impl Subject {
     /// functions are related.
     fn add(&mut self, module: &ModuleInfo, job: JobCommand, ir: String, roots: &[impl AsRef<str>]) {
         let parsed = IrModule::new(&ir);
-        let reached = match roots {
-            [] => parsed.functions().collect(),
-            _ => parsed.reachable_from(roots),
+        let (map, reached) = if job.has_llvm_ir(module) {
+            let reached = parsed.reachable_from(roots).into_iter();
+            (parsed.source_map(), reached.map(str::to_owned).collect())
+        } else {
+            let compiler = crate::compilers::of(job.tool);
+            let map = job.command().and_then(|it| compiler.map_source(it));
+            let map = map.unwrap_or_default();
+            let reached = map.reachable_from(roots);
+            (map, reached)
         };
-        let mut related = BTreeSet::from_iter(reached.into_iter().map(str::to_owned));
+        let mut related = match roots {
+            [] => map.0.keys().cloned().collect(),
+            _ => BTreeSet::from_iter(reached),
+        };
         let known = self.sources.extract_if(.., |it| it.module.id == module.id);
         related.extend(known.flat_map(|it| it.related));
         let module = module.clone();
@@ -259,6 +344,7 @@ impl Subject {
                 module,
                 job,
                 ir,
+                map,
                 related,
             },
         );
@@ -321,6 +407,22 @@ fn modules_with(lab: &impl Lab, functions: &[&str]) -> Result<Vec<ModuleInfo>> {
 }
 
 impl Source {
+    /// A source of which nothing has been read.
+    pub fn unread(module: ModuleInfo, job: JobCommand) -> Self {
+        Self {
+            module,
+            job,
+            ir: String::new(),
+            map: SourceMap::default(),
+            related: BTreeSet::new(),
+        }
+    }
+
+    /// The related functions that it defines.
+    pub fn related_functions(&self) -> impl Iterator<Item = (&str, &SourceFunction)> {
+        (self.related.iter()).filter_map(|name| Some((name.as_str(), self.map.0.get(name)?)))
+    }
+
     /// The lines of the related functions, each with its function.
     pub fn related_lines<'a>(
         &'a self,

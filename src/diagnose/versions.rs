@@ -5,10 +5,9 @@ use shmbisect_client::ModuleInfo;
 use shmbisect_client::plan::{Decision, Plan, Rule};
 
 use super::{JobCommand, Lab, Version};
-use crate::compilers::{self, llvm};
+use crate::compilers;
 use crate::model::{JobChange, Tweak};
 use crate::search::Verdict;
-use crate::toolchain::resolve;
 
 /// Each costs a real compile, so only the nearest are tried.
 const MOST: usize = 3;
@@ -26,14 +25,13 @@ pub fn compare(
         .code_flags()
         .iter()
         .any(|flag| flag.starts_with("-flto"));
-    let Some(own) = job
-        .llvm()
-        .filter(|_| compiler.writes_objects() && !defers && !job.is_sandboxed)
-    else {
+    // Only clang compiles for any target.
+    let has_others = job.has_llvm_ir(module) || module.target.starts_with(std::env::consts::ARCH);
+    let can_compare = job.flags().checks().is_some() && has_others && !defers && !job.is_sandboxed;
+    let Some(own) = job.major().filter(|_| can_compare) else {
         return Ok(Vec::new());
     };
-    let with_major =
-        |path: std::path::PathBuf| Some((llvm::version(&resolve(&path).ok()?).ok()?, path));
+    let with_major = |path: std::path::PathBuf| Some((compiler.major(&path).ok()?, path));
     let mut others = Vec::from_iter(compiler.installed().into_iter().filter_map(with_major));
     others.retain(|(major, _)| *major != own);
     others.sort_by_key(|(major, _)| (major.abs_diff(own), *major));

@@ -9,10 +9,11 @@ use shmbisect_client::plan::Plan;
 use shmbisect_client::{Action, Kind, ModuleInfo};
 
 use super::subject::Subject;
-use super::{Diagnosis, Experiment, Fault, Idea, JobCommand, Lab, SourceLine, snippet};
+use super::{
+    Diagnosis, Experiment, Fault, Idea, JobCommand, Lab, Preprocessed, SourceLine, from_ir, snippet,
+};
 use crate::compilers::Attribute;
 use crate::files;
-use crate::ir::IrModule;
 use crate::model::{JobChange, Tweak};
 use crate::search::Verdict;
 
@@ -110,7 +111,7 @@ impl Workarounds<'_> {
             .actions
             .iter()
             .filter(|_| by_job)
-            .filter_map(|action| self.without(action));
+            .flat_map(|action| self.without(action));
         let mut narrow = Vec::from_iter(passes.map(|flags| self.guess(Idea::Flag, flags)));
         narrow.dedup_by(|a, b| a.1 == b.1);
         let callee = self
@@ -160,16 +161,23 @@ impl Workarounds<'_> {
         (idea, flags, tweak)
     }
 
-    /// The flags that turn an action's pass off.
-    fn without(&self, action: &Action) -> Option<Vec<String>> {
-        let pass = action.pass.name.as_str();
-        let option = LLVM_OPTIONS.iter().find(|(names, _)| names.contains(&pass));
-        match (self.job.flags().without_pass(pass), option) {
-            (Some(flag), _) => Some(vec![flag.to_owned()]),
-            (_, Some((_, option))) => Some(self.job.llvm_options(&[option])),
-            _ => (self.job.llvm() >= Some(RECENT_LLVM))
-                .then(|| self.job.llvm_options(&[&format!("-opt-disable={pass}")])),
+    /// Each way of turning an action's pass off with flags.
+    fn without(&self, action: &Action) -> Vec<Vec<String>> {
+        let (pass, syntax) = (action.pass.name.as_str(), self.job.flags());
+        let own = syntax.without_pass(pass).map(String::from);
+        let own = Vec::from_iter(
+            own.into_iter()
+                .chain(syntax.without_run(pass))
+                .map(|it| vec![it]),
+        );
+        if !own.is_empty() || action.pass.is_level() || !self.job.has_llvm_ir(&self.modules[0]) {
+            return own;
         }
+        let option = LLVM_OPTIONS.iter().find(|(names, _)| names.contains(&pass));
+        let option = option.map(|(_, option)| (*option).to_owned()).or_else(|| {
+            (self.job.llvm() >= Some(RECENT_LLVM)).then(|| format!("-opt-disable={pass}"))
+        });
+        Vec::from_iter(option.map(|option| self.job.llvm_options(&[&option])))
     }
 
     /// Has the compiler read a copy of the function's file, with the attribute written into it.
@@ -181,7 +189,7 @@ impl Workarounds<'_> {
     ) -> Result<Option<Guess>> {
         let mut sources = self.subject.sources.iter();
         let Some((source, place)) =
-            sources.find_map(|it| Some((it, IrModule::new(&it.ir).definition(function)?)))
+            sources.find_map(|it| Some((it, it.map.definition(function)?.clone())))
         else {
             return Ok(None);
         };
@@ -203,17 +211,24 @@ impl Workarounds<'_> {
         else {
             return Ok(None);
         };
-        let mut text = fs_err::read(&path)?;
-        let before = text
-            .split_inclusive(|&byte| byte == b'\n')
-            .take(place.line as usize - 1);
-        let start: usize = before.map(<[u8]>::len).sum();
-        text.splice(start..start, format!("{attribute} ").into_bytes());
-        let copy = lab
-            .scratch()?
-            .join(format!("{:016x}.source", files::hash(&text)));
-        fs_err::write(&copy, text)?;
-        let change = JobChange::flags(source.job.flags().reading(&path, &copy));
+        let change = if source.job.has_llvm_ir(&source.module) {
+            let mut text = fs_err::read(&path)?;
+            let before = text
+                .split_inclusive(|&byte| byte == b'\n')
+                .take(place.line as usize - 1);
+            let start: usize = before.map(<[u8]>::len).sum();
+            text.splice(start..start, format!("{attribute} ").into_bytes());
+            let copy = lab
+                .scratch()?
+                .join(format!("{:016x}.source", files::hash(&text)));
+            fs_err::write(&copy, text)?;
+            JobChange::flags(source.job.flags().reading(&path, &copy))
+        } else {
+            match Preprocessed::of(&source.job).and_then(|it| it.with_prefix(&place, attribute)) {
+                Some(text) => from_ir(lab, &text)?,
+                None => return Ok(None),
+            }
+        };
         let idea = Idea::Attribute {
             attribute: attribute.to_owned(),
             function: function.to_owned(),

@@ -3,9 +3,26 @@
 use std::path::Path;
 
 use super::{IrModule, number_after};
-use crate::model::Place;
+use crate::model::{Place, SourceFunction, SourceMap};
 
 impl<'a> IrModule<'a> {
+    /// The lines of each function. [`Self::reachable_from`] knows their callees.
+    pub fn source_map(&self) -> SourceMap {
+        let function = |name: &str| {
+            let function = SourceFunction {
+                definition: self.definition(name),
+                places: self
+                    .item(name)
+                    .lines()
+                    .filter_map(|it| self.place(it))
+                    .collect(),
+                ..SourceFunction::default()
+            };
+            (name.to_owned(), function)
+        };
+        SourceMap(self.functions().map(function).collect())
+    }
+
     /// The source line that an instruction was written on, even if it has been inlined since.
     pub fn place(&self, instruction: &str) -> Option<Place> {
         let location = self.node(instruction, "!dbg !")?;

@@ -9,7 +9,6 @@ mod identity;
 mod invocation;
 mod job;
 mod launcher;
-#[expect(dead_code, reason = "no compiler asks yet")]
 mod level;
 mod prefix;
 pub mod program;
@@ -28,7 +27,6 @@ pub use answers::Answer;
 pub use invocation::{Invocation, Variables, run_with, with_variables};
 pub use job::{Job, is_probe, is_stream};
 pub use launcher::Launch;
-#[expect(unused_imports, reason = "no compiler asks yet")]
 pub use level::{Level, LevelDecision};
 pub use prefix::attached;
 pub use ticket::BuildTicket;

@@ -14,4 +14,10 @@ pub enum Tool {
     Rustc,
     /// Any other linker.
     Ld,
+    /// GCC, for C and C++.
+    Gcc,
+    /// GCC, for Fortran.
+    Gfortran,
+    /// A link that GCC's driver runs, with any link-time optimisation.
+    Collect2,
 }

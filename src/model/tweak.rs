@@ -20,7 +20,7 @@ pub struct Tweak {
 pub struct JobChange {
     /// Flags to add to its command, as the user would write them.
     pub flags: Vec<String>,
-    /// A file of IR to compile in place of its source.
+    /// A file of IR, or for GCC of preprocessed text, to compile in place of its source.
     pub ir: Option<PathBuf>,
     /// Another compiler to do it. That one obeys no plan.
     pub compiler: Option<PathBuf>,

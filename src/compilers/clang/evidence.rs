@@ -51,6 +51,19 @@ const CHECKS: CheckFlags = CheckFlags {
     ],
     strict_floating_point: &["-fno-fast-math", "-ffp-contract=off"],
     native: &["-fno-lto", "-fno-whole-program-vtables", "-w"],
+    only_warns: &[
+        "-fsyntax-only",
+        "-Wno-error",
+        "-Wno-everything",
+        "-fno-color-diagnostics",
+        "-fno-caret-diagnostics",
+        "-fdiagnostics-format=clang",
+    ],
+    target: Some("--target="),
+    runtime: &["-fno-addrsig"],
+    address_runtimes: &["libclang_rt.asan-ARCH.so", "libclang_rt.asan.so"],
+    address_package: "libclang-rt-MAJOR-dev",
+    no_crash_files: &["-fno-crash-diagnostics"],
 };
 
 impl FlagSyntax for Clang {

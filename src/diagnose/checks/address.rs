@@ -93,24 +93,18 @@ fn find_runtime(source: &Source) -> Result<PathBuf, String> {
             "its runtime cannot be preloaded into a program for `{target}`"
         ));
     }
-    let names = [
-        format!("libclang_rt.asan-{host}.so"),
-        "libclang_rt.asan.so".into(),
-    ];
-    let find = |name: &String| {
+    let checks = source.check_flags();
+    let mut names = (checks.address_runtimes.iter()).map(|name| name.replace("ARCH", host));
+    let find = |name: String| {
         let answer =
             output(unattached(&source.job.program).arg(format!("-print-file-name={name}")));
         Some(PathBuf::from(answer.ok()?.trim_end()))
             .filter(|path| path.is_absolute() && path.is_file())
     };
-    names.iter().find_map(find).ok_or_else(|| {
-        let major = source
-            .job
-            .llvm()
-            .map_or_default(|major| format!("-{major}"));
-        format!(
-            "its runtime is not installed. To get it: `sudo apt install libclang-rt{major}-dev`"
-        )
+    names.find_map(find).ok_or_else(|| {
+        let major = source.job.major().map_or_default(|it| it.to_string());
+        let package = checks.address_package.replace("MAJOR", &major);
+        format!("its runtime is not installed. To get it: `sudo apt install {package}`")
     })
 }
 
@@ -127,14 +121,10 @@ fn weak_references(library: &Path) -> Result<String> {
 
 /// Each line of the sources that has code, or begins a function.
 fn lines_of(subject: &Subject) -> HashMap<(String, u32), Place> {
-    let mut lines = HashMap::new();
-    for source in &subject.sources {
-        let ir = IrModule::new(&source.ir);
-        let places = source.ir.lines().filter_map(|line| ir.place(line));
-        let places = places.chain(ir.functions().filter_map(|name| ir.definition(name)));
-        lines.extend(places.map(|place| (place.key(), place)));
-    }
+    let lines = subject.sources.iter().flat_map(|source| source.map.lines());
     lines
+        .map(|(_, place)| (place.key(), place.clone()))
+        .collect()
 }
 
 /// A report has the stack of the access, and then those that allocated and freed the memory.

@@ -97,7 +97,7 @@ impl Checked {
 }
 
 impl Source {
-    fn check_flags(&self) -> &'static CheckFlags {
+    pub(in crate::diagnose) fn check_flags(&self) -> &'static CheckFlags {
         self.job
             .flags()
             .checks()

@@ -6,15 +6,6 @@ use crate::model::Place;
 
 const NAME: &str = "The compiler's warnings";
 
-const PLAIN: [&str; 6] = [
-    "-fsyntax-only",
-    "-Wno-error",
-    "-Wno-everything",
-    "-fno-color-diagnostics",
-    "-fno-caret-diagnostics",
-    "-fdiagnostics-format=clang",
-];
-
 pub fn warnings(subject: &Subject) -> Checked {
     let mut findings = Vec::new();
     for source in &subject.sources {
@@ -22,14 +13,22 @@ pub fn warnings(subject: &Subject) -> Checked {
         let Some(mut command) = source.job.command() else {
             return Checked::not_run(NAME, "the file is compiled in a sandbox");
         };
-        command.args(PLAIN).args(table.iter().map(|(flag, _)| flag));
+        command
+            .env("LC_ALL", "C")
+            .args(source.check_flags().only_warns)
+            .args(table.iter().map(|(flag, _)| flag));
         let Some(output) = command.output().ok().filter(|it| it.status.success()) else {
             return Checked::not_run(NAME, "the file does not compile outside the build");
         };
         let finding = |line: &str| {
-            let (flag, cause) = table
-                .iter()
-                .find(|(flag, _)| line.ends_with(&format!("[{flag}]")))?;
+            // A warning's name leaves out its level.
+            let name = line
+                .strip_suffix(']')?
+                .rsplit_once(" [")?
+                .1
+                .trim_suffix('=');
+            let (flag, cause) =
+                (table.iter()).find(|(flag, _)| flag.split('=').next() == Some(name))?;
             let (place, _column) = line.split_once(": warning: ")?.0.rsplit_once(':')?;
             let (file, line) = place.rsplit_once(':')?;
             let (file, line) = (file.into(), line.parse().ok()?);

@@ -71,8 +71,9 @@ pub fn compile(source: &Source, name: &str, text: &str, flags: &[&str]) -> Resul
         fs_err::write(folder.path().join(name), text)?;
     }
     let mut command = unattached(&source.job.program);
+    let target = source.check_flags().target;
     command
-        .arg(format!("--target={}", source.module.target))
+        .args(target.map(|option| format!("{option}{}", source.module.target)))
         .args(machine_flags(&source.job));
     let language = if name.ends_with(".c") { "c" } else { "ir" };
     command
@@ -98,7 +99,11 @@ pub fn assembly(source: &Source, runtime: &str, log: &Log) -> Result<Option<Stri
         "-DLOG=\"{}\"",
         c_string(log.0.as_os_str().as_encoded_bytes())
     );
-    let flags = ["-O1", "-fPIC", "-fno-addrsig", "-fno-stack-protector", &log];
+    let flags = [
+        &["-O1", "-fPIC", "-fno-stack-protector", &log],
+        source.check_flags().runtime,
+    ]
+    .concat();
     let text = compile(source, "runtime.c", runtime, &flags)?;
     // Only labels are renamed: the log's path is in a string.
     let rename = |line: &str| match line.split_once('"') {
@@ -113,6 +118,8 @@ pub fn before_source(lab: &impl Lab, assembly: &str) -> Result<[String; 2]> {
     let path = lab
         .scratch()?
         .join(format!("{:016x}.h", files::hash(&assembly)));
+    // GCC goes on as if the section had not changed.
+    let assembly = format!(".pushsection .text\n{assembly}\n.popsection\n");
     let text = format!("__asm__(\"{}\");\n", c_string(assembly.as_bytes()));
     fs_err::write(&path, text)?;
     Ok(["-include".into(), path.display().to_string()])

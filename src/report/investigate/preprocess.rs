@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::scrub::Scrubber;
 use super::stock::seconds;
-use crate::diagnose::{Diagnosis, JobCommand};
+use crate::diagnose::{Diagnosis, JobCommand, is_crash};
 use crate::model::Cause;
 use crate::report::{evidence::Preprocessed, file, prose::shell};
 use crate::toolchain::unattached;
@@ -20,7 +20,7 @@ pub(super) fn save(
     scrubber: &Scrubber,
     (out, folder): (&Path, &str),
 ) -> Result<Option<Preprocessed>> {
-    let Some(mut command) = job.command().filter(|_| job.flags().checks().is_some()) else {
+    let Some((mut command, checks)) = job.command().zip(job.flags().checks()) else {
         return Ok(None);
     };
     // Line markers would name the user's folders.
@@ -62,16 +62,16 @@ pub(super) fn save(
         "--foreground",
         &seconds(&String::from_utf8_lossy(&source)).to_string(),
     ]);
-    check.arg(&job.program).args(&words).arg(if should_crash {
-        "-fno-crash-diagnostics"
+    check.arg(&job.program).args(&words).args(if should_crash {
+        checks.no_crash_files
     } else {
-        "-fsyntax-only"
+        &["-fsyntax-only"]
     });
     let ran = check
         .env("LLVM_DISABLE_SYMBOLIZATION", "1")
         .current_dir(scratch.path())
         .output()?;
-    let has_dumped = String::from_utf8_lossy(&ran.stderr).contains("Stack dump:");
+    let has_dumped = is_crash(&String::from_utf8_lossy(&ran.stderr));
     let crashes = has_dumped || ran.status.signal().is_some() || ran.status.code() > Some(128);
     if !crashes && !ran.status.success() {
         return Ok(None);

@@ -120,12 +120,7 @@ impl Reduction {
                 "only a file that clang compiles without LTO can be reduced under your test; {} needs none",
                 self.folder.join(file::REDUCE).display()
             );
-            let source = Source {
-                module,
-                job,
-                ir: String::new(),
-                related: Default::default(),
-            };
+            let source = Source::unread(module, job);
             let ended =
                 self.reduce_wrong_code(lab, (&stock, group), source, command.clone(), &mut keep);
             (

@@ -1,0 +1,166 @@
+//! Runs one compile under its plan.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use shmbisect_client::{Record, tag::Tag};
+
+use super::assembler::Assembler;
+use super::cc1::Cc1;
+use super::driver::Driver;
+use super::installation::load;
+use crate::cache::{Inputs, inputs};
+use crate::launch::{Invocation, Level, LevelDecision, Variables, is_stream, run_with};
+use crate::model::JobChange;
+use crate::toolchain::unattached;
+
+/// A compile that is ready to run.
+pub struct Compile {
+    pub driver: Driver,
+    /// The compiler proper.
+    pub real: PathBuf,
+    pub cc1: Cc1,
+    pub source: String,
+    pub assembler: Option<Assembler>,
+    pub level: Level,
+    pub plugin: Option<PathBuf>,
+    /// See [`Invocation::code_files`].
+    pub code_files: Option<Vec<PathBuf>>,
+    /// The files that it read, once it has run and listed them.
+    pub prerequisites: Option<Vec<String>>,
+}
+
+impl Compile {
+    /// The compiler's own arguments, with its output sent to `output`.
+    fn line(&self, output: &Path) -> Result<Vec<OsString>> {
+        let mut line = self.cc1.line.clone();
+        line[self.cc1.position("-o").context("GCC names no output")?] = output.into();
+        Ok(line)
+    }
+
+    /// Makes the assembly. `depfile` is where the headers are listed, if the build asks for no list.
+    fn generate(
+        &self,
+        (assembly, depfile): (&Path, Option<&Path>),
+        decision: &LevelDecision,
+        variables: &Variables,
+        change: &JobChange,
+    ) -> Result<ExitStatus> {
+        let mut line = self.line(assembly)?;
+        if let Some(preprocessed) = &change.ir {
+            let source = line.iter_mut().find(|word| **word == *self.source);
+            *source.context("GCC does not read this source directly")? = preprocessed.into();
+            line.push("-fpreprocessed".into());
+        }
+        let mut command = Command::new(&self.real);
+        command.args(line).args(&change.flags);
+        command.args(depfile.into_iter().flat_map(|it| ["-MD".as_ref(), it]));
+        command.args(self.plugin.as_deref().map(load));
+        if !decision.optimises {
+            // `_FORTIFY_SOURCE` warns at this level, and -Werror would stop there.
+            command.args(["-O0", "-w"]);
+        }
+        let status = run_with(&mut command, variables)?;
+        let Some(other) = change.compiler.as_ref().filter(|_| status.success()) else {
+            return Ok(status);
+        };
+        let language = if self.cc1.name == "cc1" {
+            "-xc"
+        } else {
+            "-xc++"
+        };
+        let mut command = unattached(other);
+        command.args(self.driver.args.options(|it| Path::new(it).is_file()));
+        command.args(["-w", "-S", language, &self.source, "-o"]);
+        Ok(command.arg(assembly).status()?)
+    }
+
+    /// Writes the build's depfile as the ordinary compile would. Headers choose others by the
+    /// level, and an experiment's files do not last.
+    fn list_ordinary_headers(&self) -> Result<ExitStatus> {
+        let mut command = Command::new(&self.real);
+        command
+            .args(self.line("/dev/null".as_ref())?)
+            .args(["-E", "-w"]);
+        Ok(command.stdout(Stdio::null()).status()?)
+    }
+}
+
+fn add_tag(assembly: &Path, tag: Tag) -> io::Result<()> {
+    let directive = format!("\t.ident \"{tag}\"\n");
+    match assembly == "-" {
+        true => io::stdout().write_all(directive.as_bytes()),
+        false => (fs_err::OpenOptions::new().append(true).open(assembly)?)
+            .write_all(directive.as_bytes()),
+    }
+}
+
+impl Invocation for Compile {
+    fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {
+        let scratch = tempfile::tempdir()?;
+        let assembly = match &self.assembler {
+            Some(assembler) => (assembler.input.clone()).unwrap_or(scratch.path().join("piped.s")),
+            None => self.cc1.value("-o").unwrap_or_default().into(),
+        };
+        let can_list = !self.cc1.touches_unlisted_files() && !is_stream(self.source.as_ref());
+        let builds = self.cc1.depfile().map(Path::new);
+        let ours = (can_list && builds.is_none()).then(|| scratch.path().join("headers.d"));
+
+        let status = self.level.obey(|decision| {
+            let status =
+                self.generate((&assembly, ours.as_deref()), decision, variables, change)?;
+            if !status.success() {
+                return Ok(status);
+            }
+            if let Some(tag) = decision.tag {
+                add_tag(&assembly, tag)?;
+            }
+            let is_changed = !decision.optimises || !change.flags.is_empty();
+            let can_repeat = !self.cc1.is_fortran() && !is_stream(self.source.as_ref());
+            match is_changed && can_repeat && builds.is_some() {
+                true => self.list_ordinary_headers(),
+                false => Ok(status),
+            }
+        })?;
+        let depfile = builds
+            .or(ours.as_deref())
+            .filter(|it| can_list && !is_stream(it));
+        let listed = depfile.and_then(|path| std::fs::read_to_string(path).ok());
+        self.prerequisites = listed.map(|text| inputs::prerequisites(&text));
+        match &self.assembler {
+            Some(assembler) if status.success() => assembler.run(&assembly),
+            _ => Ok(status),
+        }
+    }
+
+    fn inputs(&self, started: SystemTime) -> Inputs {
+        let mut paths = self.prerequisites.clone().unwrap_or_default();
+        paths.push(self.source.clone());
+        let forced = self.driver.args.values("-include").map(String::from);
+        let precompiled = paths.iter().cloned().chain(forced).map(|it| it + ".gch");
+        // Other plugins, and the like.
+        let named = self
+            .cc1
+            .words
+            .iter()
+            .filter_map(|it| Some(it.split_once('=')?.1.into()));
+        let others = precompiled
+            .chain(named)
+            .filter(|it| Path::new(it).is_file());
+        paths.extend(Vec::from_iter(others));
+        let is_complete = self.prerequisites.is_some() && !self.cc1.hides_headers();
+        Inputs::read(paths, Vec::new(), started).incomplete_unless(is_complete)
+    }
+
+    fn code_files(&self) -> Option<Vec<PathBuf>> {
+        self.code_files.clone()
+    }
+
+    fn join_records(&self, records: Vec<Record>) -> Vec<Record> {
+        super::join_records(records)
+    }
+}

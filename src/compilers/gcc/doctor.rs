@@ -1,0 +1,99 @@
+//! Finds each GCC, and tries its features.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use shmbisect_client::Kind;
+
+use super::driver::Driver;
+use super::installation::{Installation, load};
+use crate::toolchain::{BASICS, Check, Probe, resolve};
+
+const SAMPLE: &str =
+    "int f(int *p, int n) { int k = 4, s = 0; while (n--) s += k * *p++; return s; }";
+
+/// `gcc` and `gcc-N`, once for each real file.
+pub fn installed() -> Vec<PathBuf> {
+    let is_named = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name == "gcc" || (name.strip_prefix("gcc-")).is_some_and(|it| it.parse::<u32>().is_ok())
+    };
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    let files = std::env::split_paths(&folders).flat_map(std::fs::read_dir);
+    let mut all = Vec::from_iter(
+        files
+            .flatten()
+            .flatten()
+            .map(|it| it.path())
+            .filter(is_named),
+    );
+    all.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
+    let mut seen = HashSet::new();
+    // ccache's links are not compilers.
+    all.retain(|path| resolve(path).is_ok_and(|it| super::is_driver_name(&it) && seen.insert(it)));
+    all
+}
+
+pub fn examine(gcc: &Path, probe: &Probe) -> Result<Vec<Check>> {
+    let driver = Driver::named(gcc)?;
+    let Installation { major, plugin, .. } = Installation::of(&driver)?;
+    let mut checks = vec![("files", Ok(format!("GCC {major}, by optimisation level")))];
+    let source = probe.source("probe.c", SAMPLE)?;
+    match plugin {
+        Err(reason) => checks.push((BASICS, Err(anyhow!(reason)))),
+        Ok(plugin) => {
+            let record = |flags: &[&str]| {
+                let mut command = driver.command();
+                command
+                    .arg(&source)
+                    .arg(load(&plugin))
+                    .arg("-O2")
+                    .args(flags);
+                probe.record(&mut command, Kind::Codegen)
+            };
+            let entries = record(&["-S"])?.entries;
+            let counted = entries.iter().any(|entry| entry.transformations > 0);
+            let counters = counted.then(|| "in passes with a debug counter".to_owned());
+            let lto = record(&["-flto", "-shared", "-fPIC", "-nostdlib"]);
+            checks.extend([
+                (
+                    BASICS,
+                    Ok("GIMPLE, IPA and RTL passes, and the calls of each function".into()),
+                ),
+                (
+                    "single transformations",
+                    counters.context("they take GCC 12"),
+                ),
+                ("LTO", lto.map(|_| "with any linker".into())),
+            ]);
+        }
+    }
+    checks.push(("attaching by environment", by_environment(&driver)));
+    let reducer = which::which("cvise").context("it takes C-Vise: sudo apt install cvise");
+    checks.push(("reducing", reducer.map(|_| "with C-Vise".into())));
+    Ok(checks)
+}
+
+/// Says which of its programs the variable can take the place of.
+fn by_environment(driver: &Driver) -> Result<String> {
+    let mut environment = crate::attach::Environment::default();
+    super::attach::attach(&crate::attach::Hooks::create()?, &mut environment)?;
+    let is_hooked = |name: &str| {
+        let mut command = driver.command();
+        environment
+            .apply(&mut command)
+            .arg(format!("-print-prog-name={name}"));
+        crate::toolchain::output(&mut command).map(|it| crate::attach::Hooks::holds(it.as_ref()))
+    };
+    const LAUNCH: &str = "put `shmbisect launch` before the compiler";
+    match (is_hooked("cc1")?, is_hooked(super::attach::ASSEMBLER)?) {
+        (true, _) => Ok("compiles and links".into()),
+        (false, true) => Ok(format!(
+            "commands with -c, each compiled twice. For speed, crashes and LTO, {LAUNCH}"
+        )),
+        (false, false) => Err(anyhow!(
+            "it looks for its programs elsewhere first: {LAUNCH}"
+        )),
+    }
+}

@@ -1,0 +1,107 @@
+//! One copy of GCC, and the plugin that is built for it on first use.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use shmbisect_client::gcc::PLUGIN_FILE;
+
+use super::driver::Driver;
+use crate::toolchain::{bundle, cache, output, unattached};
+
+#[derive(Serialize, Deserialize)]
+pub struct Installation {
+    pub target: String,
+    pub major: u32,
+    /// The plugin, or why there is none and what would give it, in sentences.
+    pub plugin: Result<PathBuf, String>,
+}
+
+impl Installation {
+    pub fn of(driver: &Driver) -> Result<Self> {
+        driver.remembered("installation", || {
+            let (target, major) = (driver.print("-dumpmachine")?, driver.major()?);
+            let plugin = headers(driver, &target, major).and_then(|headers| {
+                build(driver, &headers, &target)
+                    .with_context(|| format!("The plugin does not work with GCC {major}"))
+            });
+            Ok(Self {
+                plugin: plugin.map_err(|error| format!("{error:#}")),
+                target,
+                major,
+            })
+        })
+    }
+}
+
+/// The option that loads the plugin.
+pub fn load(plugin: &Path) -> String {
+    format!("-fplugin={}", plugin.display())
+}
+
+fn headers(driver: &Driver, target: &str, major: u32) -> Result<PathBuf> {
+    let folder = Path::new(&driver.print("-print-file-name=plugin")?).join("include");
+    let package = match target.starts_with(std::env::consts::ARCH) && target.contains("linux") {
+        true => format!("gcc-{major}-plugin-dev"),
+        false => format!("gcc-{major}-plugin-dev-{target}"),
+    };
+    ensure!(
+        folder.is_absolute() && folder.join("gcc-plugin.h").is_file(),
+        "GCC {major} has no plugin headers. To get them: sudo apt install {package} \
+         (Fedora: gcc-plugin-devel)."
+    );
+    Ok(folder)
+}
+
+/// The plugin takes GCC's functions from whichever of `cc1`, `f951` and `lto1` loads it.
+fn build(driver: &Driver, headers: &Path, target: &str) -> Result<PathBuf> {
+    let version = fs_err::read(headers.join("plugin-version.h"))?;
+    let sources = Vec::from_iter(bundle::GCC_PLUGIN.iter().map(|file| file.digest));
+    let key = (version, target, &sources);
+    cache::file(
+        PLUGIN_FILE,
+        (&key, bundle::STATIC_LIBRARY.digest),
+        |plugin| {
+            let scratch = plugin.parent().context("the cache has no folder")?;
+            for file in bundle::GCC_PLUGIN.iter().chain([&bundle::STATIC_LIBRARY]) {
+                fs_err::write(scratch.join(file.name), file.bytes)?;
+            }
+            let compiler =
+                which::which("c++").context("it takes a C++ compiler: sudo apt install g++")?;
+            let compiler = || {
+                let mut command = unattached(&compiler);
+                command.current_dir(scratch);
+                command
+            };
+            // The slow step is kept apart, so that a change to the Rust side costs only a link.
+            let object = cache::file("gcc-plugin.o", &key, |object| {
+                // GCC's headers need gmp.h, which a toolchain outside the system may have of its own.
+                let own = driver.program.with_file_name("../include");
+                let mut command = compiler();
+                command
+                    .args([
+                        "-c",
+                        "-std=c++14",
+                        "-O1",
+                        "-fPIC",
+                        "-fno-rtti",
+                        "-fno-exceptions",
+                    ])
+                    .arg(format!("-DTARGET_TRIPLE=\"{target}\""))
+                    .args(["-isystem".as_ref(), headers, "-idirafter".as_ref(), &own])
+                    .args(["plugin.cpp".as_ref(), "-o".as_ref(), object]);
+                output(&mut command).map(drop)
+            })?;
+            output(
+                compiler()
+                    .args([&object, Path::new(bundle::STATIC_LIBRARY.name)])
+                    .args(["-shared", "-pthread", "-ldl", "-o", PLUGIN_FILE])
+                    .args(["-Wl,--version-script=exports.map", "-Wl,--gc-sections"])
+                    .args(["-Wl,--as-needed", "-Wl,--strip-debug"]),
+            )?;
+            // A GCC that is linked statically has headers, and loads nothing.
+            let sample = ["-S", "-xc", "/dev/null", "-o", "/dev/null"];
+            output(driver.command().arg(load(plugin)).args(sample)).map(drop)
+        },
+    )
+}

@@ -1,0 +1,96 @@
+//! A link as a job. With `-flto`, it is one module: the analysis of the whole program, and then
+//! each partition.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+use anyhow::Result;
+use shmbisect_client::Record;
+
+use super::attach::LINKER;
+use super::driver::{self, Driver};
+use super::installation::{Installation, load};
+use crate::compilers::linker::inputs;
+use crate::launch::{Invocation, Job, Launch, Variables};
+use crate::launch::{is_probe, is_stream, lossy, program, replace_with, response, run_with};
+use crate::model::{JobChange, Tool};
+use crate::toolchain::output;
+
+/// The driver's options, from which `lto-wrapper` makes those of each compile that it runs.
+const OPTIONS: &str = "COLLECT_GCC_OPTIONS";
+
+/// Takes the place of `collect2`, which runs the user's own linker.
+pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
+    let driver = Driver::running()?;
+    let mut command = Command::new(driver.real(LINKER)?);
+    command.args(args);
+
+    let cwd = env::current_dir()?;
+    let args = response::expand(args, response::gnu);
+    let words = lossy(&args);
+    // The driver leaves this one to the linker's default.
+    let links = !words.iter().any(|it| it == "--version" || it == "--help");
+    let output = inputs::output(&words).or(links.then_some("a.out"));
+    let output = output.map(Path::new).filter(|path| !is_probe(&cwd, path));
+    let (Some((folder, ticket)), Some(output)) = (driver::session()?, output) else {
+        return replace_with(&mut command);
+    };
+
+    // A linker may read files that are not on its command line, so a link is never stored.
+    let job = Job {
+        tool: Tool::Collect2,
+        program: driver.program.clone(),
+        subject: output.to_owned(),
+        flags: Vec::new(),
+        triggers: Vec::from_iter((!is_stream(output)).then(|| cwd.join(output))),
+        outputs: None,
+        args: lossy(&driver.line),
+        cwd,
+    };
+    let mut launch = Launch::begin(folder, ticket, job, &())?;
+    launch.result.link_inputs = Some(inputs::inputs(&args, &system_folders(&driver)?));
+    let plugin = launch.meanwhile(|| Installation::of(&driver))?.plugin;
+    launch.result.unattached = plugin.clone().err();
+    let folder = launch.folder.clone();
+    let plugin = plugin.ok();
+    let status = launch.run(Ok(Link { command, plugin }))?;
+    program::note_linked(output, &folder)?;
+    Ok(status)
+}
+
+/// The real paths of the library folders that the driver adds by itself.
+fn system_folders(driver: &Driver) -> Result<Vec<PathBuf>> {
+    driver.remembered("libraries", || {
+        let mut command = driver.command();
+        command.env_remove("LIBRARY_PATH").env("LC_ALL", "C");
+        let listed = output(command.arg("-print-search-dirs"))?;
+        let line = listed
+            .lines()
+            .find_map(|it| it.strip_prefix("libraries: ="));
+        let folders = env::split_paths(line.unwrap_or_default());
+        Ok(folders.flat_map(|it| it.canonicalize()).collect())
+    })
+}
+
+struct Link {
+    command: Command,
+    plugin: Option<PathBuf>,
+}
+
+impl Invocation for Link {
+    const HAS_MODULES: bool = false;
+
+    fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {
+        let mut options = env::var_os(OPTIONS).unwrap_or_default();
+        for flag in (self.plugin.as_deref().map(load).iter()).chain(&change.flags) {
+            options.push(format!(" '{}'", flag.replace('\'', "'\\''")));
+        }
+        run_with(self.command.env(OPTIONS, options), variables)
+    }
+
+    fn join_records(&self, records: Vec<Record>) -> Vec<Record> {
+        super::join_records(records)
+    }
+}
