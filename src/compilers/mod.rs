@@ -7,6 +7,7 @@ mod evidence;
 mod gcc;
 mod linker;
 pub mod llvm;
+mod other;
 mod recompile;
 mod rustc;
 
@@ -18,6 +19,7 @@ use anyhow::Result;
 use shmbisect_client::ModuleInfo;
 
 pub use evidence::{Advice, Attribute, CheckFlags, FlagSyntax};
+pub use other::launch_unhooked;
 pub use recompile::Recompile;
 
 use crate::attach::{Environment, Hooks};
@@ -46,6 +48,11 @@ pub trait Compiler: Sync {
 
     /// The plugin for one copy of the compiler, built if need be.
     fn plugin(&self, program: &Path) -> Result<Plugin>;
+
+    /// The program whose optimiser a job runs, if that is not the job's own `program`.
+    fn optimiser(&self, program: &Path, _args: &[OsString]) -> PathBuf {
+        program.to_owned()
+    }
 
     /// The major version of one of the [`installed`](Self::installed) copies.
     fn major(&self, program: &Path) -> Result<u32> {
@@ -105,6 +112,7 @@ pub fn of(tool: Tool) -> &'static dyn Compiler {
         Tool::Gcc => &gcc::Gcc::C,
         Tool::Gfortran => &gcc::Gcc::Fortran,
         Tool::Collect2 => &gcc::Gcc::Link,
+        Tool::Other => &other::Other,
     }
 }
 

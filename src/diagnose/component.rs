@@ -173,9 +173,12 @@ impl<L: Lab> Examiner<'_, L> {
         job: &JobCommand,
     ) -> Result<Option<Component>> {
         let flags = job.flags().verifiers(0, true);
+        if flags.is_empty() {
+            return Ok(None);
+        }
         let name = format!("With `{}`", flags.join(" "));
         let tweak = Tweak::of([(culprit.module.job, JobChange::flags(flags))]);
-        let purpose = "Checking with the compiler's verifiers";
+        let purpose = "Checking with its verifiers";
         if self.lab.trial(purpose, least(culprit), &tweak)? != Verdict::Untestable {
             self.diagnosis.note(&name, "nothing found");
             return Ok(None);

@@ -7,9 +7,14 @@ use crate::compilers::{self, FlagSyntax};
 use crate::toolchain::unattached;
 
 impl JobCommand {
-    /// The first line of `--version`.
+    /// The program whose optimiser it runs.
+    pub fn optimiser(&self) -> std::path::PathBuf {
+        compilers::of(self.tool).optimiser(&self.program, &self.args)
+    }
+
+    /// The first line of that program's `--version`.
     pub fn version(&self) -> Option<String> {
-        let output = Command::new(&self.program).arg("--version").output().ok()?;
+        let output = Command::new(self.optimiser()).arg("--version").output().ok()?;
         let first = String::from_utf8_lossy(&output.stdout)
             .lines()
             .next()?
@@ -33,7 +38,7 @@ impl JobCommand {
 
     /// The major version of the tool's LLVM.
     pub fn llvm(&self) -> Option<u32> {
-        Some(compilers::of(self.tool).plugin(&self.program).ok()?.major)
+        Some(compilers::of(self.tool).plugin(&self.optimiser()).ok()?.major)
     }
 
     /// The major version of its compiler.

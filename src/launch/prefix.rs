@@ -1,5 +1,6 @@
 //! `shmbisect launch`: attaches one command, in a build that cleared the environment or put the
-//! job in a sandbox. All that it needs of the coordinator is in the output folder.
+//! job in a sandbox, or whose compiler loads no hook. All that it needs of the coordinator is in the
+//! output folder.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -22,8 +23,19 @@ pub fn attached(folder: &Folder, words: &[OsString]) -> Result<ExitStatus> {
             folder.path().display()
         );
         ticket.choose_cache(folder);
-        command = compilers::named(Path::new(program)).command(&attach::Hooks::create()?, program);
-        attach::environment(folder, &ticket.region)?.apply(&mut command);
+        let (hooks, environment) = (
+            attach::Hooks::create()?,
+            attach::environment(folder, &ticket.region)?,
+        );
+        let attached = || {
+            let mut command = compilers::named(Path::new(program)).command(&hooks, program);
+            environment.apply(&mut command);
+            command
+        };
+        if let Some(status) = compilers::launch_unhooked(folder, &ticket, words, attached)? {
+            return Ok(status);
+        }
+        command = attached();
     }
     super::replace_with(command.args(args))
 }

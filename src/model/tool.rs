@@ -20,4 +20,6 @@ pub enum Tool {
     Gfortran,
     /// A link that GCC's driver runs, with any link-time optimisation.
     Collect2,
+    /// A C compiler that is searched by its optimisation level alone.
+    Other,
 }

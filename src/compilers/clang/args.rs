@@ -105,6 +105,11 @@ impl DriverArgs {
         self.has(&["-E", "-M", "-MM", "-fsyntax-only", "--preprocess"])
     }
 
+    /// Whether it has `-c`, and nothing that stops it sooner.
+    pub fn stops_at_object(&self) -> bool {
+        self.stops_at_object && !self.has(&["-S"]) && !self.only_parses()
+    }
+
     /// Whether it has `-o`.
     pub fn names_output(&self) -> bool {
         self.output.is_some()

@@ -119,7 +119,7 @@ fn is_driver(program: &Path) -> Result<bool> {
 
 /// Separates the commands that `-###` printed from its other lines. Each word of a command is in
 /// double quotes after a space, and may hold a line break.
-fn parse_steps(mut text: &[u8]) -> (Vec<Vec<OsString>>, String) {
+pub(super) fn parse_steps(mut text: &[u8]) -> (Vec<Vec<OsString>>, String) {
     let (mut steps, mut messages) = (Vec::new(), String::new());
     while !text.is_empty() {
         let mut step = Vec::new();

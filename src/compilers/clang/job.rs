@@ -24,7 +24,7 @@ use crate::folder::Folder;
 use crate::launch::{
     BuildTicket, Job, Launch, is_probe, is_stream, lossy, program, replace_with, response,
 };
-use crate::model::Tool;
+use crate::model::{Fallback, Tool};
 
 /// Holds the id of a process that has already been run again without the hook.
 const UNHOOKED: &str = "SHMBISECT_UNHOOKED";
@@ -94,7 +94,13 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
         }
         Ok(Steering::Flags(fallback)) => {
             let stock = Stock::new(&launch, &step.traits, fallback.control);
-            launch.result.fallback = Some(fallback);
+            // The real file may have another name than the build gives it.
+            let named = launch.job.program.file_name().unwrap_or_default();
+            let compiler = named.to_string_lossy().into();
+            launch.result.fallback = Some(Fallback {
+                compiler,
+                ..fallback
+            });
             let args = [&launch.job.args[..], &lossy(&stopped.line)].concat();
             if let Some(obstacle) = stock::obstacle(&args, &step.files) {
                 drop(paused);

@@ -16,6 +16,7 @@ mod steering;
 mod step;
 mod stock;
 mod substitute;
+mod unhooked;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -24,7 +25,12 @@ use std::process::ExitStatus;
 use anyhow::Result;
 
 pub(super) use args::DriverArgs;
+pub(super) use attach::OVERRIDE;
 pub(super) use driver::{Driver, with_temporaries};
+pub(super) use steering::ask_once;
+pub(super) use step::Files;
+pub(super) use stock::control as stock_control;
+pub(super) use unhooked::{launch as launch_unhooked, script};
 
 use super::{Compiler, FlagSyntax, Plugin, Recompile, llvm};
 use crate::attach::{Environment, Hooks};

@@ -106,6 +106,8 @@ pub struct Stock {
     drops_analyses: bool,
     /// What the last compile did.
     pub record: Option<Record>,
+    /// Whether that made a planned object, and not the ordinary one.
+    pub has_tagged: bool,
 }
 
 impl Stock {
@@ -127,6 +129,7 @@ impl Stock {
             tweak: launch.result.tweak,
             drops_analyses: tweak.is_some_and(|it| it.variables.contains_key(DROP_ANALYSES)),
             record: None,
+            has_tagged: false,
         }
     }
 
@@ -216,6 +219,15 @@ impl Stock {
                 .as_ref()
                 .filter(|it| it.module == module.id(self.job));
             let obeyed = bisect.obey_with_snapshots(wanted, command)?;
+            // A wrapper may have served the object from a cache, or have hidden the log.
+            ensure!(
+                level == '0'
+                    || !obeyed.status.success()
+                    || !obeyed.record.entries.is_empty()
+                    || self.args.iter().any(|it| it.contains("-disable-llvm-")),
+                "the compiler of {} printed no log for -opt-bisect-limit, so it cannot be shown to obey a plan",
+                self.name
+            );
             (obeyed.status, obeyed.record)
         };
         if let Some(tag) = tag.filter(|_| status.success()) {
@@ -226,7 +238,7 @@ impl Stock {
                 self.triple
             );
         }
-        self.record = Some(record);
+        (self.record, self.has_tagged) = (Some(record), tag.is_some());
         Ok(status)
     }
 }

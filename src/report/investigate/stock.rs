@@ -93,7 +93,7 @@ struct Reduce<'a> {
 impl Stock {
     /// Prefers the tools beside the compiler. rustc has none, so those of its major version serve.
     pub(super) fn find(job: &JobCommand, folder: &Path) -> Result<Self> {
-        let opt = match toolchain::sibling(&job.program, "opt") {
+        let opt = match toolchain::sibling(&job.optimiser(), "opt") {
             Some(opt) => opt,
             None => {
                 let major = job
