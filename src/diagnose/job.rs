@@ -14,7 +14,10 @@ impl JobCommand {
 
     /// The first line of that program's `--version`.
     pub fn version(&self) -> Option<String> {
-        let output = Command::new(self.optimiser()).arg("--version").output().ok()?;
+        let output = Command::new(self.optimiser())
+            .arg("--version")
+            .output()
+            .ok()?;
         let first = String::from_utf8_lossy(&output.stdout)
             .lines()
             .next()?
@@ -38,7 +41,12 @@ impl JobCommand {
 
     /// The major version of the tool's LLVM.
     pub fn llvm(&self) -> Option<u32> {
-        Some(compilers::of(self.tool).plugin(&self.optimiser()).ok()?.major)
+        Some(
+            compilers::of(self.tool)
+                .plugin(&self.optimiser())
+                .ok()?
+                .major,
+        )
     }
 
     /// The major version of its compiler.
