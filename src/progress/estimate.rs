@@ -6,9 +6,10 @@ use indicatif::HumanDuration;
 
 use crate::search::Task;
 
-/// What the search for one action among a file's usually takes, and then confirming it.
-const ACTION_TRIALS: u32 = 9;
-const CONFIRM_TRIALS: u32 = 3;
+/// What the steps after the search for a file usually take.
+const FUNCTION_TRIALS: u32 = 5;
+const ACTION_TRIALS: u32 = 5;
+const CONFIRM_TRIALS: u32 = 4;
 
 /// What follows a culprit usually takes between so many trials.
 const DIAGNOSIS_TRIALS: [u32; 2] = [5, 60];
@@ -37,7 +38,11 @@ impl Pace {
     /// What is left, given that `left` trials remain of `task`.
     pub fn describe(&self, task: Task, left: u32) -> String {
         let (later, goal) = match task {
-            Task::Modules | Task::Functions => (ACTION_TRIALS + CONFIRM_TRIALS, "to a culprit"),
+            Task::Modules => (
+                FUNCTION_TRIALS + ACTION_TRIALS + CONFIRM_TRIALS,
+                "to a culprit",
+            ),
+            Task::Functions => (ACTION_TRIALS + CONFIRM_TRIALS, "to a culprit"),
             Task::Action => (CONFIRM_TRIALS, "to a culprit"),
             _ => (0, "more in this step"),
         };
@@ -68,13 +73,13 @@ mod tests {
         pace.note(900.0);
         assert_eq!(
             pace.describe(Task::Modules, 4),
-            "about 16 trials to a culprit"
+            "about 18 trials to a culprit"
         );
         for seconds in [300.0, 20.0, 40.0, 30.0, 30.0, 30.0] {
             pace.note(seconds);
         }
         assert_eq!(
-            pace.describe(Task::Action, 5),
+            pace.describe(Task::Action, 4),
             "about 8 trials to a culprit, 4m"
         );
         assert!(pace.describe_diagnosis().contains("(3m to 30m here)"));
