@@ -316,3 +316,38 @@ fn a_full_search_finds_a_second_bug_that_the_first_hid() {
     functions.sort();
     assert_eq!(functions, ["\"idle1\"", "\"victim\""]);
 }
+
+#[test]
+fn what_cmake_left_from_configuring_is_no_part_of_the_build() {
+    let project = Project::new();
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_executable(app main.c)\n";
+    project
+        .write("CMakeLists.txt", lists)
+        .write("main.c", "int main(void) { return 1; }\n")
+        .sh("CC=clang-19 cmake -GNinja -B b && ninja -C b");
+    // The test runs none of the tree's programs, as when it runs them on a device.
+    project
+        .run("shmbisect run --quick --build 'ninja -C b' --test false")
+        .exits(1);
+    assert_eq!(project.report()["unsearched"], serde_json::json!([]));
+}
+
+#[test]
+fn an_interpreter_that_is_installed_elsewhere_is_not_listed_as_unsearched() {
+    let mut project = Project::new();
+    let flag = project.plant(19, "victim", "result");
+    let host = "#include <dlfcn.h>\nint main(int count, char **words) {\n\
+                int (*victim)(int) = dlsym(dlopen(words[1], RTLD_NOW), \"victim\");\n\
+                return victim(20) != 42; }\n";
+    let makefile = format!(
+        "victim.so: victim.o ; clang-19 -shared $< -o $@\n\
+         victim.o: victim.c ; clang-19 -O2 {flag} -c $<\n"
+    );
+    project
+        .write("victim.c", "int victim(int x) { return x * 2 + 2; }\n")
+        .write("Makefile", &makefile)
+        .write("../prefix/bin/host.c", host)
+        .sh("make && cd ../prefix/bin && clang-19 host.c -o host");
+    project.sh("shmbisect run --quick --build make --test '../prefix/bin/host ./victim.so'");
+    assert_eq!(project.report()["unsearched"], serde_json::json!([]));
+}

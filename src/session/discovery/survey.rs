@@ -9,6 +9,7 @@ use shmbisect_client::stable_symbol;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::files;
+use crate::launch::is_probe;
 use crate::session::Workspace;
 use crate::session::disk::content;
 use crate::session::disk::symbols::{self, Symbols};
@@ -71,7 +72,7 @@ impl Survey {
         let tested = Paths::from_iter(workspace.state.watched.iter().flatten().cloned());
         let mut survey = Self::default();
         let mut paths = Paths::from_iter(walk::written(roots, SystemTime::UNIX_EPOCH));
-        paths.retain(|path| !tree.knows(path));
+        paths.retain(|path| !tree.knows(path) && !is_from_configuring(path));
         for path in &paths | &tested {
             let is_tested = tested.contains(&path);
             let content =
@@ -113,6 +114,12 @@ impl Code {
         self.names.iter().any(|it| program.names.contains(it))
             || (self.functions.iter().filter(is_own)).any(|it| program.functions.contains(it))
     }
+}
+
+/// Whether a configure step left the file, so that no build makes it again and no test runs it.
+fn is_from_configuring(path: &Path) -> bool {
+    let is_cmakes = path.iter().any(|folder| folder == "CMakeFiles");
+    is_probe("".as_ref(), path) || (is_cmakes && path.extension().is_some_and(|it| it == "bin"))
 }
 
 fn may_be_code(path: &Path) -> bool {

@@ -126,12 +126,18 @@ impl<'a> Survey<'a> {
         for mapped in watched {
             // Elsewhere, a program that runs beside the build's is one of the test's tools.
             let is_with_ours = mapped.iter().any(|path| tree.knows(path));
+            // An interpreter that loads the build's code is like one of the system's, wherever it is.
+            let interpreter = mapped.iter().find_map(|path| self.installation(path));
             for path in mapped.iter().filter(|path| !tree.knows(path)) {
+                let is_interpreters = interpreter.is_some_and(|it| path.starts_with(it));
                 let symbols = std::fs::read(path)
                     .ok()
                     .and_then(|bytes| Symbols::of(&bytes));
                 let symbols = symbols.unwrap_or_default();
-                if is_with_ours || self.roots.contains(path) || self.functions.made(&symbols) {
+                if (is_with_ours && !is_interpreters)
+                    || self.roots.contains(path)
+                    || self.functions.made(&symbols)
+                {
                     self.add(path, self.reason(path, &symbols));
                 }
             }
@@ -158,6 +164,18 @@ impl<'a> Survey<'a> {
         if !unlinked.is_empty() {
             self.guess_inputs(&unlinked);
         }
+    }
+
+    /// The prefix that a program is installed in, if it is nothing to do with the build.
+    fn installation<'p>(&self, program: &'p Path) -> Option<&'p Path> {
+        let prefix = program
+            .parent()
+            .filter(|it| it.ends_with("bin"))?
+            .parent()?;
+        let is_builds = self.tree.knows(program)
+            || self.roots.contains(program)
+            || self.workspace.state.setup.root.starts_with(prefix);
+        (!is_builds).then_some(prefix)
     }
 
     /// The files that have the same code as a program, itself among them.
