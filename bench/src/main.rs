@@ -1,6 +1,7 @@
 //! The benchmarks. `./dev bench NAME` builds and runs one.
 
 mod decisions;
+mod packages;
 mod results;
 mod search;
 mod shell;
@@ -15,6 +16,8 @@ enum Benchmark {
     Decisions(decisions::Options),
     /// The time to find a planted bug, against the object swap and a rebuild per step.
     Search(search::Options),
+    /// Whether a search with default options is right on real projects, and what it takes.
+    Packages(packages::Options),
     /// Runs and times a test for `search`.
     #[command(hide = true)]
     TimedTest(search::TimedTest),
@@ -27,6 +30,7 @@ fn main() -> anyhow::Result<()> {
     match Benchmark::parse() {
         Benchmark::Decisions(options) => decisions::run(&options),
         Benchmark::Search(options) => search::run(&options),
+        Benchmark::Packages(options) => packages::run(&options),
         Benchmark::TimedTest(test) => test.run(),
         Benchmark::Helper(helper) => helper.run(),
     }
