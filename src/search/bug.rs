@@ -2,7 +2,7 @@
 
 use shmbisect_client::{
     ModuleInfo,
-    plan::{Decision, Rule},
+    plan::{Decision, MIR, Rule},
 };
 
 use super::{
@@ -63,6 +63,9 @@ impl Search<'_> {
         {
             return Err(Stop::Doubt);
         }
+        if let Some(bug) = self.search_mir()? {
+            return Ok(bug);
+        }
         if self.may_need_optimisation()
             && let Some(baseline) = self.find_baseline(&modules)?
         {
@@ -87,7 +90,10 @@ impl Search<'_> {
     }
 
     /// The bug among `modules`, or none if the baseline itself fails.
-    fn search_above_baseline(&mut self, modules: &[ModuleSummary]) -> Result<Option<Bug>> {
+    pub(super) fn search_above_baseline(
+        &mut self,
+        modules: &[ModuleSummary],
+    ) -> Result<Option<Bug>> {
         let found = (self.find_modules(modules))
             .and_then(|required| self.search_modules(&required, modules.len()));
         let mut bug = match found {
@@ -146,7 +152,7 @@ impl Search<'_> {
         let context = self.switch_on(ids.iter().copied().filter(|&id| id != module.id));
         let on = self.switch_on([module.id]);
         // The record must come from a build with the same modules on upstream.
-        let plan = if ids.len() == total {
+        let plan = if ids.len() == total && module.stage != MIR {
             self.whole(&[])
         } else {
             self.plan(&self.switch_on(ids))

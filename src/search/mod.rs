@@ -18,6 +18,7 @@ mod finding;
 mod functions;
 mod judge;
 mod likelihood;
+mod mir;
 mod modules;
 mod pins;
 mod runner;

@@ -75,6 +75,9 @@ impl Search<'_> {
         // Not by likelihood: of the copies of a function, the linked one is in a later file than
         // those that yield to it, and must be searched before them.
         kept.sort_by_key(|module| (Stage::of(&module.info), &module.info.name));
+        // A crate's MIR passes work on what those of its dependencies have left.
+        let crates = self.judge.runner.mir_modules();
+        kept.sort_by_key(|module| crates.iter().position(|it| *it == module.info));
         let suspects = kept.iter().rev().map(|module| module.info.clone());
         let mut required = Required {
             suspects: suspects

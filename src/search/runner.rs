@@ -45,6 +45,12 @@ pub trait Runner {
         Control::Plugin
     }
 
+    /// The modules that stand for crates' MIR passes, each before those of the crates that use it.
+    /// A trial has one only if its plan names it.
+    fn mir_modules(&self) -> Vec<ModuleInfo> {
+        Vec::new()
+    }
+
     /// What the failing test was seen to run.
     fn hints(&self) -> Arc<Hints> {
         Arc::default()

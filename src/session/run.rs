@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use shmbisect_client::{ModuleId, ModuleInfo, Record, plan::Plan};
+use shmbisect_client::{ModuleId, ModuleInfo, Record, plan::MIR, plan::Plan};
 
 use super::discovery::{Outdated, Scope};
 use super::judge::judge;
@@ -21,7 +21,7 @@ use crate::report::Report;
 use crate::search::{
     self, Event, Finding, ModuleSummary, Options, Outcome, Runner, Trial, Verdict,
 };
-use crate::tree;
+use crate::tree::{self, JobState};
 
 /// A flaky test that fails 30% of the time misses this often in a row less than once in 100.
 const FLAKY_RECHECKS: u32 = 14;
@@ -300,7 +300,18 @@ impl Runner for Session {
         self.awaits_discovery() || (self.setup().discovers() && self.discovery.left > 0)
     }
 
+    fn mir_modules(&self) -> Vec<ModuleInfo> {
+        let jobs = self.workspace.state.tree.jobs();
+        let reached = jobs.filter(|job| job.has_modules() && job.state != JobState::Unreachable);
+        let mut crates = Vec::from_iter(reached.filter_map(|job| job.result.mir.as_ref()));
+        crates.sort_by_key(|it| (it.depth, tree::order(&it.info)));
+        crates.into_iter().map(|it| it.info.clone()).collect()
+    }
+
     fn control(&self, module: &ModuleInfo) -> Control {
+        if module.stage == MIR {
+            return Control::Limit;
+        }
         let job = self.workspace.state.tree.job(module.job);
         job.and_then(|job| job.result.fallback.as_ref())
             .map_or_default(|it| it.control)

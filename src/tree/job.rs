@@ -110,6 +110,9 @@ impl TreeJob {
         if result.tweak != tweak_of(goal, result.job) {
             return Some("an experiment changes its flags");
         }
+        if self.gains_mir(encoded) {
+            return Some("the plan asks for its MIR passes");
+        }
         match Wanted::under(encoded, &result.modules, goal.fidelity) {
             Ok(wanted) if wanted.is_met(result.exact) => None,
             Ok(wanted) if wanted.is_met(true) => {
@@ -117,6 +120,15 @@ impl TreeJob {
             }
             _ => Some("its part of the plan changed"),
         }
+    }
+
+    /// Whether the `encoded` plan names its MIR module, and its last one did not.
+    fn gains_mir(&self, encoded: &[u8]) -> bool {
+        self.result.mir.as_ref().is_some_and(|mir| {
+            let plan = ModulePlan::decode(encoded, &mir.info);
+            !plan.is_ok_and(|plan| tag::variant(plan.digest(), None).is_none())
+                && self.result.modules.iter().all(|it| it.info != mir.info)
+        })
     }
 
     /// Whether `goal` changes code of its that programs may hold without a tag: an ordinary module,
@@ -136,6 +148,7 @@ impl TreeJob {
             |module| self.variant(module).is_some() && reached.contains(&module.info.id);
         let mut modules = self.result.modules.iter();
         self.state == JobState::Forgotten
+            || self.gains_mir(encoded)
             || modules.any(|module| !is_tagged(module) && !stays(module))
     }
 
