@@ -1,36 +1,89 @@
-//! The library that is preloaded into a script or proxy that stands for rustc. It does nothing
-//! until the real rustc starts, and then hands that command, as the script left it, to the launcher.
+//! The library that is preloaded where the plugin is not. It does nothing until the real rustc starts.
 //!
-//! `src/compilers/rustc/wrap.rs` is the other end. `build.rs` compiles this file alone, so it uses
-//! nothing but `std`.
+//! Behind a script or proxy that stands for rustc, it then hands that command, as the script left it,
+//! to the launcher: see `src/compilers/rustc/wrap.rs`. In a rustc that has no plugin, it gives LLVM the
+//! launcher's options: see `stock.rs` there.
+//!
+//! `build.rs` compiles this file alone, so it uses nothing but `std`.
 
+use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::{env, process::Command};
+
+const HOOK: &str = "SHMBISECT_RUSTC_HOOK";
+const OPTIONS: &str = "SHMBISECT_LLVM_OPTIONS";
+
+unsafe extern "C" {
+    fn dlsym(library: *mut c_void, name: *const c_char) -> Option<ParseOptions>;
+}
+
+/// `LLVMParseCommandLineOptions`, of LLVM's stable C interface.
+type ParseOptions = unsafe extern "C" fn(c_int, *const *const c_char, *const c_char);
 
 #[used]
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
-    let (Ok(program), Some(launcher)) = (env::current_exe(), env::var_os("SHMBISECT_RUSTC_HOOK"))
-    else {
+    let Ok(program) = env::current_exe() else {
         return;
     };
     if !program.ends_with("rustc") || !program.with_file_name("../lib/rustlib").is_dir() {
         return;
     }
-    let mut command = Command::new(launcher);
-    command.args(env::args_os().skip(1));
-    command.env("SHMBISECT_RUSTC", program);
-    command.env_remove("SHMBISECT_RUSTC_HOOK");
+    let (options, launcher) = (env::var(OPTIONS), env::var_os(HOOK));
+    leave_environment();
+    let failure = match (options, launcher) {
+        (Ok(options), _) => give_to_llvm(&options).err(),
+        (_, Some(launcher)) => Some(become_launcher(launcher, &program)),
+        _ => None,
+    };
+    if let Some(failure) = failure {
+        eprintln!("shmbisect: cannot attach rustc: {failure}");
+        std::process::exit(2);
+    }
+}
 
+/// Keeps this library out of the processes that follow.
+fn leave_environment() {
     let preloaded = env::var("LD_PRELOAD").unwrap_or_default();
     let mut others = Vec::from_iter(preloaded.split([':', ' ']));
     others.retain(|library| !library.is_empty() && !library.ends_with("/libshmbisect-rustc.so"));
-    match others.is_empty() {
-        true => command.env_remove("LD_PRELOAD"),
-        false => command.env("LD_PRELOAD", others.join(":")),
+    // SAFETY: this runs before `main`, when there is one thread.
+    unsafe {
+        env::remove_var(HOOK);
+        env::remove_var(OPTIONS);
+        match others.is_empty() {
+            true => env::remove_var("LD_PRELOAD"),
+            false => env::set_var("LD_PRELOAD", others.join(":")),
+        }
+    }
+}
+
+/// Returns only if it cannot.
+fn become_launcher(launcher: OsString, rustc: &Path) -> String {
+    let mut command = Command::new(launcher);
+    command.args(env::args_os().skip(1));
+    command.env("SHMBISECT_RUSTC", rustc).exec().to_string()
+}
+
+/// The loader has initialised LLVM's library by now, as it does those of the program before one that
+/// is preloaded. The options keep their values when rustc adds its own.
+fn give_to_llvm(options: &str) -> Result<(), String> {
+    // SAFETY: the name is a C string, and a null handle searches the whole process.
+    let parse = unsafe {
+        dlsym(
+            std::ptr::null_mut(),
+            c"LLVMParseCommandLineOptions".as_ptr(),
+        )
     };
-    eprintln!("shmbisect: cannot attach rustc: {}", command.exec());
-    std::process::exit(2);
+    let parse = parse.ok_or("it does not have LLVM as a shared library")?;
+    let words = ["rustc"].into_iter().chain(options.lines());
+    // LLVM may keep pointers to the words, so they are never freed.
+    let words = words.map(|word| CString::new(word).unwrap_or_default().into_raw());
+    let words = Vec::from_iter(words.map(<*mut c_char>::cast_const));
+    // SAFETY: these are as many C strings as are counted.
+    unsafe { parse(words.len() as c_int, words.as_ptr(), c"".as_ptr()) };
+    Ok(())
 }

@@ -69,14 +69,22 @@ impl RustcArgs {
         self.values(name).flat_map(|list| list.split(',')).collect()
     }
 
+    /// The crate's name, unless an attribute in its source gives another.
+    pub fn crate_name(&self) -> String {
+        let stem = || Path::new(self.source()?).file_stem()?.to_str();
+        let name = self.values("--crate-name").next().or_else(stem);
+        name.unwrap_or_default().replace('-', "_")
+    }
+
+    /// The files of the crates that it names.
+    pub fn externs(&self) -> impl Iterator<Item = &str> {
+        let specs = self.values("--extern");
+        specs.filter_map(|spec| Some(spec.split_once('=')?.1))
+    }
+
     /// One of the crate's files in the output folder, as Cargo has them named.
     pub fn output(&self, prefix: &str, suffix: &str) -> PathBuf {
-        let stem = || Path::new(self.source()?).file_stem()?.to_str();
-        let name = self
-            .values("--crate-name")
-            .next()
-            .or_else(stem)
-            .unwrap_or_default();
+        let name = self.crate_name();
         let extra = self.codegen("extra-filename").unwrap_or_default();
         Path::new(self.values("--out-dir").next().unwrap_or_default())
             .join(format!("{prefix}{name}{extra}{suffix}"))

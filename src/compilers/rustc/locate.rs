@@ -6,32 +6,60 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::compilers::{Plugin, llvm};
+use crate::model::{Control, Fallback};
 use crate::toolchain::{cache, output, resolve, unattached};
 
-/// A rustc that can be attached.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The first LLVM whose `-opt-bisect` takes ranges.
+const RANGES_FROM: u32 = 22;
+
+/// One copy of rustc.
 pub struct Installation {
     /// The compiler itself. rustup's proxy has no LLVM for a preloaded plugin to bind to.
     pub program: PathBuf,
-    pub plugin: Plugin,
-    /// What to put in its `LD_PRELOAD`. The plugin takes itself out again.
-    pub preload: OsString,
+    /// What `rustc -vV` prints.
+    pub banner: String,
+    /// The major version of its LLVM.
+    pub major: u32,
 }
 
-/// The compiler that `rustc` stands for here and now, and its plugin.
-pub fn find(rustc: &Path) -> Result<Installation> {
-    let program = real(rustc)?;
-    let banner = cache::fact("version", &program, || {
-        output(unattached(&program).arg("-vV"))
-    })?;
-    let major =
-        llvm::major(&banner).with_context(|| format!("{} does not use LLVM", program.display()))?;
-    let plugin = llvm::plugin_for_version(&program, major)?;
-    Ok(Installation {
-        preload: preload(&plugin.path)?,
-        program,
-        plugin,
-    })
+impl Installation {
+    /// The compiler that `rustc` stands for here and now.
+    pub fn find(rustc: &Path) -> Result<Self> {
+        let program = real(rustc)?;
+        let banner = cache::fact("version", &program, || {
+            output(unattached(&program).arg("-vV"))
+        })?;
+        let major = llvm::major(&banner)
+            .with_context(|| format!("{} does not use LLVM", program.display()))?;
+        Ok(Self {
+            program,
+            banner,
+            major,
+        })
+    }
+
+    /// Its plugin, built if need be.
+    pub fn plugin(&self) -> Result<Plugin> {
+        llvm::plugin_for_version(&self.program, self.major)
+    }
+
+    /// The target that it compiles for unless it is given another.
+    pub fn host(&self) -> &str {
+        let mut lines = self.banner.lines();
+        (lines.find_map(|line| line.strip_prefix("host: "))).unwrap_or_default()
+    }
+
+    /// What it gets in place of the plugin, which `error` kept from it.
+    pub fn fallback(&self, error: &anyhow::Error) -> Fallback {
+        Fallback {
+            compiler: self.banner.split(" (").take(1).collect(),
+            control: match self.major >= RANGES_FROM {
+                true => Control::Ranges,
+                false => Control::Limit,
+            },
+            reason: format!("{error:#}"),
+        }
+    }
 }
 
 /// The value of `LD_PRELOAD` that loads `library`, and then the user's own libraries.

@@ -1,11 +1,17 @@
 //! rustc. Cargo runs the launcher as its `RUSTC_WRAPPER`, and that preloads the plugin.
 
 mod args;
+mod doctor;
 mod evidence;
+mod invocation;
 mod job;
+mod lineage;
 mod locate;
+mod mir;
 mod outputs;
 mod recompile;
+mod stock;
+mod tags;
 mod wrap;
 
 use std::env;
@@ -14,18 +20,19 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::Result;
+use shmbisect_client::{ModuleInfo, plan::MIR};
 
-use super::{Compiler, FlagSyntax, Plugin, Recompile, llvm};
+use super::{Compiler, FlagSyntax, Plugin, Recompile};
 use crate::attach::{Environment, Hooks};
-use crate::toolchain::{Check, Probe, unattached};
+use crate::model::Tracker;
+use crate::toolchain::{Check, Probe};
+use locate::Installation;
 
 const WRAPPER: &str = "RUSTC_WRAPPER";
 /// The name under which the launcher is the compiler for the user's own wrappers.
 const HOOK_NAME: &str = "rustc";
 /// The name under which the launcher is Cargo's `RUSTC_WRAPPER`.
 const WRAPPER_NAME: &str = "shmbisect-rustc";
-
-const SAMPLE: &str = "fn g(x: u8) -> u8 { x / 3 } #[no_mangle] pub fn f(x: u8) -> u8 { g(x) + 1 }";
 
 pub struct Rustc;
 
@@ -64,17 +71,24 @@ impl Compiler for Rustc {
     }
 
     fn plugin(&self, program: &Path) -> Result<Plugin> {
-        Ok(locate::find(program)?.plugin)
+        Installation::find(program)?.plugin()
     }
 
     fn examine(&self, program: &Path, probe: &Probe) -> Result<Vec<Check>> {
-        let found = locate::find(program)?;
-        let mut command = unattached(&found.program);
-        command
-            .arg(probe.source("probe.rs", SAMPLE)?)
-            .args(["-O", "--crate-type=lib", "--emit=obj"])
-            .env("LD_PRELOAD", &found.preload);
-        llvm::examine(&found.plugin, probe, &mut command)
+        doctor::examine(&Installation::find(program)?, probe)
+    }
+
+    fn has_llvm_ir(&self, module: &ModuleInfo) -> bool {
+        module.stage != MIR
+    }
+
+    fn tracker(&self, program: &Path) -> Option<Tracker> {
+        let banner = Installation::find(program).ok()?.banner;
+        Some(Tracker {
+            address: "https://github.com/rust-lang/rust/issues".into(),
+            command: "rustc --version --verbose".into(),
+            output: banner.lines().map(String::from).collect(),
+        })
     }
 
     fn recompile(&self) -> Option<&dyn Recompile> {
