@@ -25,7 +25,7 @@ pub const SAMPLE: &str =
 #[derive(Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None)]
 pub struct DoctorOptions {
-    /// The compilers to try [default: each clang and gcc on PATH, and rustc]
+    /// The compilers to try, such as clang-22 or "zig cc" [default: each clang and gcc on PATH, and rustc]
     #[arg(value_name = "COMPILER")]
     compilers: Vec<PathBuf>,
 }

@@ -3,13 +3,18 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use shmbisect_client::Kind;
 
-use super::Clang;
+use super::steering::{Steering, checked_plugin};
+use super::{Clang, script};
+use crate::attach::{Environment, Hooks};
 use crate::compilers::Compiler;
+use crate::compilers::linker::gold;
 use crate::compilers::llvm::{self, plugin_for};
-use crate::toolchain::{Check, Probe, SAMPLE, resolve, sibling, unattached};
+use crate::compilers::other::{self, CompilerWords};
+use crate::model::{Control, Fallback};
+use crate::toolchain::{Check, Probe, SAMPLE, abilities, resolve, sibling, unattached};
 
 /// `clang` and `clang-N`, once for each real file.
 pub fn installed() -> Vec<PathBuf> {
@@ -31,8 +36,41 @@ pub fn installed() -> Vec<PathBuf> {
     clangs
 }
 
-pub fn examine(clang: &Path, probe: &Probe) -> Result<Vec<Check>> {
-    let plugin = plugin_for(clang)?;
+/// `named` is a program, or several words such as `zig cc`.
+pub fn examine(named: &Path, probe: &Probe) -> Result<Vec<Check>> {
+    let compiler = CompilerWords::named(named)?;
+    let clang = script(&compiler.program()?, &compiler.words()[1..])?;
+    let mut attached = unattached(&compiler.program()?);
+    let mut environment = Environment::default();
+    Clang.attach(&Hooks::create()?, &mut environment)?;
+    environment.apply(&mut attached);
+    if !other::is_hooked(&compiler, attached)? {
+        let usage = format!(
+            "put `shmbisect launch` before `{}` in your build",
+            compiler.name()
+        );
+        let mut checks = without_plugin(&clang, other::fallback(&compiler)?);
+        checks.insert(1, ("attaching with no edit", Err(anyhow!(usage))));
+        return Ok(checks);
+    }
+    match Steering::of(&resolve(&clang)?)? {
+        Steering::Plugin(_) => with_plugin(&clang, probe),
+        Steering::Flags(fallback) => Ok(without_plugin(&clang, fallback)),
+    }
+}
+
+fn without_plugin(compiler: &Path, fallback: Fallback) -> Vec<Check> {
+    let how = abilities(fallback.control);
+    let found = match (fallback.control, llvm::version(compiler)) {
+        (Control::Level, _) => ("files", Ok(how.into())),
+        (_, Ok(major)) => ("passes", Ok(format!("LLVM {major}, {how}"))),
+        (_, Err(_)) => ("passes", Ok(how.into())),
+    };
+    vec![found, ("the plugin", Err(anyhow!(fallback.reason)))]
+}
+
+fn with_plugin(clang: &Path, probe: &Probe) -> Result<Vec<Check>> {
+    let plugin = checked_plugin(clang)?;
     let (real, major) = (resolve(clang)?, plugin.major);
     let source = probe.source("probe.c", SAMPLE)?;
     let command = |flags: &[&str]| {
@@ -60,8 +98,16 @@ pub fn examine(clang: &Path, probe: &Probe) -> Result<Vec<Check>> {
             &load,
         ];
         probe.record(&mut command(&flags), Kind::Codegen)?;
-        Ok("with -fuse-ld=lld".to_owned())
+        Ok("lld")
     });
+    let gold = real.with_file_name("../lib/LLVMgold.so");
+    let by_gold =
+        gold::with_plugin(&["-plugin".into(), gold.into()]).map(|_| "GNU ld, gold and mold");
+    let lto = match (lto, by_gold) {
+        (Ok(lld), Ok(others)) => Ok(format!("with {lld}, {others}")),
+        (Ok(one), Err(error)) | (Err(error), Ok(one)) => Ok(format!("only with {one}: {error:#}")),
+        (Err(error), Err(_)) => Err(error),
+    };
     let gisel = probe.record(
         &mut command(&["-c", "--target=aarch64-linux-gnu", &load]),
         Kind::Gisel,

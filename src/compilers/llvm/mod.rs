@@ -15,7 +15,8 @@ pub use plugin::{plugin_for, prebuilt_plugin};
 pub(super) use plugin::{plugin_for_version, plugin_that_passes};
 
 use super::Plugin;
-use crate::toolchain::{BASICS, Check, Probe};
+use crate::model::Control;
+use crate::toolchain::{BASICS, Check, Probe, abilities};
 
 /// The checks that apply to any compiler, given a `command` that compiles a sample with the plugin.
 pub(super) fn examine(plugin: &Plugin, probe: &Probe, command: &mut Command) -> Result<Vec<Check>> {
@@ -23,7 +24,14 @@ pub(super) fn examine(plugin: &Plugin, probe: &Probe, command: &mut Command) -> 
     let counted = record.entries.iter().any(|entry| entry.transformations > 0);
     let counters = counted.then(|| "in passes with a debug counter".to_owned());
     Ok(vec![
-        (BASICS, Ok(format!("LLVM {}", plugin.major))),
+        (
+            BASICS,
+            Ok(format!(
+                "LLVM {}, {}",
+                plugin.major,
+                abilities(Control::Plugin)
+            )),
+        ),
         (
             "single transformations",
             counters.context("they take LLVM 22"),

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::attach::user_value;
 use crate::compilers::clang::{DriverArgs, Files, OVERRIDE};
@@ -43,6 +43,20 @@ impl CompilerWords {
             .take_while(|word| !is_argument(word))
             .count();
         Self(words[..=count].to_vec())
+    }
+
+    /// Those that the user typed as one argument. A path with a space in it stays whole.
+    pub fn named(name: &Path) -> Result<Self> {
+        let words = name
+            .to_str()
+            .filter(|_| which::which(name).is_err())
+            .and_then(shlex::split);
+        let words = words.map_or_else(
+            || vec![name.into()],
+            |it| it.into_iter().map(Into::into).collect(),
+        );
+        ensure!(!words.is_empty(), "a compiler's name is empty");
+        Ok(Self(words))
     }
 
     pub fn words(&self) -> &[OsString] {
