@@ -78,7 +78,13 @@ impl Local {
         let mut steps = driver.steps(flags)?;
         let listed = Vec::from_iter(steps.iter().map(|step| lossy(step)));
         let index = position(&listed, &lossy(line)).context("clang lists no compile")?;
-        Ok(with_temporaries(steps.swap_remove(index), line))
+        let mut line = with_temporaries(steps.swap_remove(index), line);
+        // clang refuses a header that was precompiled with other flags, even `-w` or another level.
+        // It holds only the syntax tree, so its code is still generated under the new ones.
+        if !flags.is_empty() && line.contains(&"-include-pch".into()) {
+            line.push("-fno-validate-pch".into());
+        }
+        Ok(line)
     }
 
     fn is_tagged(&self) -> Result<bool> {
