@@ -36,7 +36,8 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
         return replace_with(&mut command);
     };
 
-    let is_lld = is_elf_lld(&linker, &words) || (gold::is_named(&args) && wraps_lld(&linker));
+    let is_lld =
+        is_elf_lld(&linker, &words) || (gold::is_named(&args) && is_lld_by_banner(&linker));
     // A linker may read files that are not on its command line, so a link is never stored.
     let job = Job {
         tool: if is_lld { Tool::Lld } else { Tool::Ld },
@@ -89,8 +90,8 @@ fn lld_with_plugin(lld: &Path, args: &[OsString]) -> Result<Vec<OsString>> {
     Ok([args, &added].concat())
 }
 
-/// Whether a linker of another name, such as a script, is lld. That ignores LLVMgold.
-fn wraps_lld(linker: &Path) -> bool {
+/// Whether a linker says that it is lld, as a script that stands for it does too.
+pub fn is_lld_by_banner(linker: &Path) -> bool {
     llvm::release(linker).is_ok_and(|release| release.contains("LLD "))
 }
 

@@ -47,6 +47,12 @@ impl Compiler for Linker {
         llvm::plugin_for(program)
     }
 
+    fn optimiser(&self, program: &Path, args: &[OsString]) -> PathBuf {
+        // lld ignores an LLVMgold that the driver gives it.
+        let gold = gold::clang(args).filter(|_| !job::is_lld_by_banner(program));
+        gold.unwrap_or_else(|| program.to_owned())
+    }
+
     fn examine(&self, _: &Path, _: &Probe) -> Result<Vec<Check>> {
         bail!("a linker is tried through its compiler: name the clang that runs it")
     }

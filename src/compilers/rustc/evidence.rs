@@ -40,14 +40,4 @@ impl FlagSyntax for Rustc {
     fn sanitizers(&self) -> &'static [Advice] {
         &[Advice::Command("cargo +nightly miri test")]
     }
-
-    fn beyond_actions(&self) -> &'static [Advice] {
-        &[
-            Advice::Text("rustc also optimises MIR, before LLVM sees it. To turn that off:"),
-            Advice::Command("RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zmir-opt-level=0 cargo build --release"),
-            Advice::Text(
-                "If that cures it, bisect with `-Zmir-enable-passes=-NAME`, one MIR pass at a time.",
-            ),
-        ]
-    }
 }

@@ -101,11 +101,12 @@ impl Steering {
                 if let Some(pass) = self.disabled.iter().find(|it| log::is_unknown(&text, it)) {
                     bail!("this rustc has no MIR pass {pass}");
                 }
-                others.extend(
-                    wanted(&line)
-                        .then_some([&line[..], b"\n"].concat())
-                        .unwrap_or_default(),
-                );
+                if wanted(&line) {
+                    others.extend(line.iter().chain(
+                        b"
+",
+                    ));
+                }
                 continue;
             };
             let unit = module.unit(&logged.function, Some(&logged.function));
