@@ -19,7 +19,11 @@ pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
     let (goes, lines) = if job.tool == Tool::Rustc {
         cargo(job, &args, flags)?
     } else if has("CMakeCache.txt") {
-        cmake(output, &source, is_link, flags, root)?
+        // A unity file is generated, and a precompiled header must have its users' flags.
+        let is_for_target = source.iter().any(|folder| folder == "Unity")
+            || args.iter().any(|arg| arg.contains("cmake_pch."));
+        let source = (!is_for_target).then_some(&*source);
+        cmake(output, source, is_link, flags, root)?
     } else if has("meson-info") {
         let key = match (is_link, is_cxx) {
             (true, _) => "link_args",
@@ -73,7 +77,7 @@ fn is_plain(text: &str) -> bool {
 
 fn cmake(
     output: &Path,
-    source: &Path,
+    source: Option<&Path>,
     is_link: bool,
     flags: &[String],
     root: &Path,
@@ -92,10 +96,7 @@ fn cmake(
         let target = folders
             .find_map(|it| it.strip_suffix(".dir"))
             .filter(|it| is_plain(it))?;
-        // A unity file is generated, so only its target can be named.
-        if source.iter().any(|folder| folder == "Unity") {
-            format!("target_compile_options({target} PRIVATE \"SHELL:{flags}\")")
-        } else {
+        if let Some(source) = source {
             let source = source.canonicalize().ok()?;
             let top = source
                 .ancestors()
@@ -108,6 +109,8 @@ fn cmake(
             format!(
                 "set_property(SOURCE ${{CMAKE_SOURCE_DIR}}/{source} TARGET_DIRECTORY {target} APPEND PROPERTY COMPILE_OPTIONS {flags})"
             )
+        } else {
+            format!("target_compile_options({target} PRIVATE \"SHELL:{flags}\")")
         }
     };
     Some(("To the end of the top `CMakeLists.txt`".into(), vec![line]))
