@@ -18,9 +18,19 @@ pub struct Workload {
     pub test: &'static str,
 }
 
-pub const ALL: [&Workload; 6] = [&LUA, &LIBGIT2, &LEVELDB, &SQLITE, &CARGO, &OPENSSL];
+pub const ALL: [&Workload; 8] = [
+    &LUA,
+    &LIBGIT2,
+    &LEVELDB,
+    &SQLITE,
+    &CARGO,
+    &OPENSSL,
+    &LUA_GCC,
+    &LEVELDB_GCC,
+];
 
-const CMAKE: &str = "CC=clang-19 CXX=clang++-19 cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=Release \
+const CLANG: &str = "CC=clang-19 CXX=clang++-19";
+const CMAKE: &str = "cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_C_FLAGS_RELEASE='-O2 -DNDEBUG' -DCMAKE_CXX_FLAGS_RELEASE='-O2 -DNDEBUG'";
 
 pub const LUA: Workload = Workload {
@@ -43,6 +53,7 @@ pub const LIBGIT2: Workload = Workload {
         debian_source("libgit2", tree)?;
         configure(
             tree,
+            CLANG,
             "-DUSE_HTTP_PARSER=system -DUSE_HTTPS=OFF -DUSE_NTLMCLIENT=OFF -DREGEX_BACKEND=regcomp",
         )
     },
@@ -54,17 +65,7 @@ pub const LIBGIT2: Workload = Workload {
 
 pub const LEVELDB: Workload = Workload {
     name: "leveldb",
-    set_up: |tree| {
-        debian_source("leveldb", tree)?;
-        debian_source("googletest", &tree.join("third_party/googletest"))?;
-        let stub = tree.join("third_party/benchmark");
-        fs::create_dir_all(&stub)?;
-        fs::write(
-            stub.join("CMakeLists.txt"),
-            "add_library(benchmark INTERFACE)\n",
-        )?;
-        configure(tree, "-DLEVELDB_BUILD_BENCHMARKS=OFF")
-    },
+    set_up: |tree| leveldb(tree, CLANG),
     build: "ninja -C build -j{jobs} c_test table_test",
     clean: "ninja -C build clean",
     test: "build/c_test && build/table_test '--gtest_filter=-*Randomized*'",
@@ -121,6 +122,43 @@ pub const OPENSSL: Workload = Workload {
     test: "sh test.sh apps/openssl",
 };
 
+pub const LUA_GCC: Workload = Workload {
+    name: "lua-gcc",
+    set_up: |tree| (LUA.set_up)(tree).and_then(|()| write_gcc_scripts(tree)),
+    build: "make -C src -j{jobs} CC=../gcc.sh SYSCFLAGS=-DLUA_USE_POSIX all",
+    ..LUA
+};
+
+pub const LEVELDB_GCC: Workload = Workload {
+    name: "leveldb-gcc",
+    set_up: |tree| {
+        write_gcc_scripts(tree)?;
+        leveldb(tree, r#"CC="$PWD/gcc.sh" CXX="$PWD/g++.sh""#)
+    },
+    ..LEVELDB
+};
+
+/// GCC takes no flags from the environment, so these add those in `GCC_FLAGS`.
+fn write_gcc_scripts(tree: &Path) -> Result<()> {
+    for driver in ["gcc", "g++"] {
+        let script = format!("#!/bin/sh\nexec {driver}-12 \"$@\" $GCC_FLAGS\n");
+        fs::write(tree.join(format!("{driver}.sh")), script)?;
+    }
+    output(&mut sh(tree, "chmod +x gcc.sh g++.sh")).map(drop)
+}
+
+fn leveldb(tree: &Path, compilers: &str) -> Result<()> {
+    debian_source("leveldb", tree)?;
+    debian_source("googletest", &tree.join("third_party/googletest"))?;
+    let stub = tree.join("third_party/benchmark");
+    fs::create_dir_all(&stub)?;
+    fs::write(
+        stub.join("CMakeLists.txt"),
+        "add_library(benchmark INTERFACE)\n",
+    )?;
+    configure(tree, compilers, "-DLEVELDB_BUILD_BENCHMARKS=OFF")
+}
+
 impl Workload {
     /// The incremental build, with one job for each core.
     pub fn build(&self) -> String {
@@ -151,8 +189,8 @@ impl Workload {
     }
 }
 
-fn configure(tree: &Path, options: &str) -> Result<()> {
-    output(&mut sh(tree, &format!("{CMAKE} {options}"))).map(drop)
+fn configure(tree: &Path, compilers: &str, options: &str) -> Result<()> {
+    output(&mut sh(tree, &format!("{compilers} {CMAKE} {options}"))).map(drop)
 }
 
 pub fn cargo_package(tree: &Path, dependencies: &str, main: &str) -> Result<()> {

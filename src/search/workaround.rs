@@ -76,6 +76,8 @@ impl Search<'_> {
         let links = bug
             .iter()
             .flat_map(|confirmed| chain(&confirmed.culprit).rev());
+        // Skipping the level gives up the whole file.
+        let links = links.filter(|(_, action)| !action.pass.is_level());
         let links = links.map(|(module, action)| vec![Skip::action(module, action)]);
         for skips in [alone].into_iter().chain(links) {
             if self.cures(&isolated, &skips)? {

@@ -471,7 +471,7 @@ impl Session {
                 .then_some("the tree was up to date: add --clean 'make clean', or the like"),
         };
         let others = [
-            "the compiler is not clang or rustc (gcc, say): build with CC=clang",
+            "the compiler is not clang, GCC or rustc: put `shmbisect launch` before it",
             "the build clears its environment: put `shmbisect launch` before the compiler",
         ];
         let causes = Vec::from_iter(first.into_iter().chain(others)).join(", or\n  - ");

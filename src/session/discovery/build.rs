@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use shmbisect_client::plan::Plan;
 use tracing::debug;
 
@@ -11,7 +11,7 @@ use super::select::Selector;
 use super::survey::Survey;
 use crate::cache::Input;
 use crate::model::Fidelity;
-use crate::session::disk::{aside, markers, symbols::Symbols};
+use crate::session::disk::{aside, symbols::Symbols};
 use crate::session::workspace::Request;
 use crate::session::{Session, limits};
 use crate::tree::{FileKind, Jobs, Paths};
@@ -47,7 +47,7 @@ impl Session {
         };
         let waiting = self.workspace.waiting_candidates();
         self.workspace.set_candidates(&Paths::new())?;
-        let by_gcc = self.undo_gcc(survey, &objects)?;
+        let recompiled = by_another_compiler(survey, &objects);
         for path in &objects {
             // A compiler that fails deletes its output.
             match path.exists() || built.as_ref().is_ok_and(|&passed| passed) {
@@ -62,11 +62,14 @@ impl Session {
                 self.tail(LOG)
             );
         }
-        self.workspace.state.not_remade.extend(&waiting | &by_gcc);
-        if !by_gcc.is_empty() {
-            self.workspace.require_build();
-            self.build_and_close(plan, false)?;
-        }
+        // The restoring of the tree puts the originals back.
+        ensure!(
+            recompiled.is_empty(),
+            "this build does not use the compiler that made {}: give --build the CC that the tree \
+             was built with, or add --clean",
+            self.workspace.shown(&recompiled)
+        );
+        self.workspace.state.not_remade.extend(waiting);
         // The files whose times were put back must not seem to be the next build's work.
         files::next_tick();
 
@@ -78,32 +81,6 @@ impl Session {
     fn original(&self, path: &Path) -> PathBuf {
         let name = format!("original-{:016x}", files::hash(&path));
         self.workspace.folder.work().join(name)
-    }
-
-    /// Puts back the objects that the build has made with gcc, as when `--build` lacks the `CC` that
-    /// the tree was built with. They get a new time, so that what holds them is made again.
-    fn undo_gcc(&self, survey: &Survey, objects: &Paths) -> Result<Paths> {
-        let is_by_gcc = |path: &&PathBuf| {
-            let symbols = std::fs::read(path).ok().and_then(|it| Symbols::of(&it));
-            symbols.is_some_and(|it| it.is_by_gcc())
-        };
-        let unknown = objects.iter().filter(|path| {
-            survey.files[*path].content.kind == FileKind::Object
-                && !self.workspace.state.tree.knows(path)
-        });
-        let by_gcc = Paths::from_iter(unknown.filter(is_by_gcc).cloned());
-        let now = files::next_tick();
-        for path in &by_gcc {
-            files::copy(&self.original(path), path)?;
-            markers::set_modified(path, now)?;
-        }
-        if !by_gcc.is_empty() {
-            let names = self.workspace.shown(&by_gcc);
-            self.progress.say(&format!(
-                "This build compiles with gcc what another compiler had made, so these are put back: {names}."
-            ));
-        }
-        Ok(by_gcc)
     }
 
     /// Builds, more cautiously after each failure, and says whether the last build passed.
@@ -219,4 +196,18 @@ impl Session {
         }
         Ok(())
     }
+}
+
+/// The objects that gcc has made in place of another compiler, or the reverse.
+fn by_another_compiler(survey: &Survey, objects: &Paths) -> Paths {
+    let differs = |path: &&PathBuf| {
+        let (before, bytes) = (
+            &survey.files[*path],
+            std::fs::read(path).unwrap_or_default(),
+        );
+        let was_by_gcc = before.parts.iter().any(|it| it.is_by_gcc);
+        before.content.kind == FileKind::Object
+            && Symbols::of(&bytes).is_some_and(|it| it.is_by_gcc() != was_by_gcc)
+    };
+    objects.iter().filter(differs).cloned().collect()
 }

@@ -103,7 +103,7 @@ impl<'s> Selector<'s> {
     /// The files that the build must make again for the jobs of `scope` to show.
     pub fn files(&self, scope: Scope) -> Paths {
         let is_chosen = |(path, file): &(&PathBuf, &'s Existing)| {
-            let mut parts = self.own_parts(file).filter(|it| !it.is_by_gcc);
+            let mut parts = self.own_parts(file);
             match file.is_program() {
                 _ if !file.is_candidate => false,
                 // One command may compile and link it, with no object in between.
@@ -121,11 +121,7 @@ impl<'s> Selector<'s> {
             let is_loose = |part: &Code| self.loose.contains(&part.hash);
             let is_whole =
                 file.content.kind == FileKind::Object || !file.parts.iter().any(is_loose);
-            file.is_candidate
-                && is_whole
-                && !(file.is_program()
-                    || file.parts.iter().any(|it| it.is_by_gcc)
-                    || tried.contains(*path))
+            file.is_candidate && is_whole && !(file.is_program() || tried.contains(*path))
         };
         let left = self.survey.files.iter().filter(is_left);
         left.map(|(path, it)| (path.clone(), it.content.hash))

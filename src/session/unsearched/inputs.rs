@@ -66,7 +66,7 @@ impl Survey<'_> {
             match Symbols::of(object) {
                 _ if self.is_searched(object) => {}
                 Some(symbols) if !is_linked(&symbols) || self.is_harmless(path, &symbols) => {}
-                symbols => self.add(path, self.reason(path, &symbols.unwrap_or_default())),
+                _ => self.add(path, self.reason(path)),
             }
         }
     }
@@ -111,7 +111,7 @@ impl Survey<'_> {
                 if object.exported.iter().any(|it| foreign.contains(&**it))
                     && !self.is_harmless(&path, &object)
                 {
-                    self.add(&path, self.reason(&path, &object));
+                    self.add(&path, self.reason(&path));
                     explained.extend(object.sources.iter().map(|it| file_name(it)));
                 }
             }
@@ -157,8 +157,7 @@ impl Survey<'_> {
         let is_compiled = |source: &String| has_extension(source.as_ref(), &SOURCES);
         let is_assembled = object.producers.is_empty() && !object.sources.iter().any(is_compiled);
         let mut functions = object.exported.iter();
-        let is_derived = !object.producers.contains("GCC:")
-            && self.tree.knows(path)
+        let is_derived = self.tree.knows(path)
             && (self.functions.made(object) || functions.all(|name| self.functions.contains(name)));
         self.workspace.is_new(path) && (is_assembled || is_derived)
     }

@@ -13,11 +13,9 @@ use crate::names;
 use crate::tree::{JobState, Tree, TreeFile};
 
 const NOT_REBUILT: &str = "it was up to date or prebuilt; if the build can make it, add --clean";
-const BY_GCC: &str = "gcc compiled it, and gcc is not searched; build it with CC=clang";
-const OLD_BY_GCC: &str =
-    "gcc compiled it before this build; if the build can make it, use CC=clang and --clean";
 const LEFT_OUT: &str = "--only leaves it out";
-const NOT_ATTACHED: &str = "the compiler that made it did not attach";
+const NOT_ATTACHED: &str =
+    "the compiler that made it did not attach; put `shmbisect launch` before it";
 
 /// What was not searched. If the list `must_be_whole`, it also has the programs whose parts are
 /// not known.
@@ -138,7 +136,7 @@ impl<'a> Survey<'a> {
                     || self.roots.contains(path)
                     || self.functions.made(&symbols)
                 {
-                    self.add(path, self.reason(path, &symbols));
+                    self.add(path, self.reason(path));
                 }
             }
         }
@@ -235,12 +233,9 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn reason(&self, path: &Path, symbols: &Symbols) -> &'static str {
-        let is_gcc = symbols.is_by_gcc();
+    fn reason(&self, path: &Path) -> &'static str {
         match self.workspace.is_new(path) {
-            true if is_gcc => BY_GCC,
             true if !self.tree.knows(path) => NOT_ATTACHED,
-            false if is_gcc => OLD_BY_GCC,
             // A library that is new may still have old members.
             true | false => NOT_REBUILT,
         }

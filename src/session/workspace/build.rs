@@ -81,11 +81,6 @@ impl Workspace {
         Rebuild::new(request.goal(), policy)
     }
 
-    /// Makes the next request run the build, even if the model knows of nothing stale.
-    pub fn require_build(&mut self) {
-        self.is_built = false;
-    }
-
     /// Builds until the tree is proven to meet the request, or the build fails. The last build stays
     /// open, for the test.
     pub fn build(
