@@ -173,8 +173,11 @@ impl Stock {
             target: &self.triple,
             identity: &[],
         };
-        let has_back_end = level != '0' && !self.defers_to_linker;
-        let bisect = OptBisect::new(&region, (self.job, module), self.control, has_back_end)?;
+        let mut bisect = OptBisect::new(&region, (self.job, module), self.control, false)?;
+        // `-O0` marks each function `optnone`, which would reach into the link's modules.
+        if level != '0' && !self.defers_to_linker {
+            bisect = bisect.with_level();
+        }
         let tag = tag::variant(bisect.digest(), self.tweak).map(|variant| Tag {
             owner: self.owner,
             module: module.id(self.job),
@@ -189,6 +192,11 @@ impl Stock {
         let command = |llvm: &[String]| {
             let mut options =
                 Vec::from_iter(llvm.iter().flat_map(|it| ["-mllvm".into(), it.clone()]));
+            options.extend(
+                unoptimised(level)
+                    .filter(|_| !bisect.runs_level())
+                    .map(String::from),
+            );
             // Unlike a forced include, this leaves the source and its dependency file alone.
             options.extend(
                 tag.iter()
@@ -222,6 +230,7 @@ impl Stock {
             // A wrapper may have served the object from a cache, or have hidden the log.
             ensure!(
                 level == '0'
+                    || !bisect.runs_level()
                     || !obeyed.status.success()
                     || !obeyed.record.entries.is_empty()
                     || self.args.iter().any(|it| it.contains("-disable-llvm-")),
@@ -241,6 +250,20 @@ impl Stock {
         (self.record, self.has_tagged) = (Some(record), tag.is_some());
         Ok(status)
     }
+}
+
+/// The `-cc1` options that lower `level` to `-O0`. The source is preprocessed as before, and the
+/// driver's other choices stay, so that only optimisation differs.
+fn unoptimised(level: char) -> impl Iterator<Item = &'static str> {
+    let size = ['s', 'z'].contains(&level).then_some("-D__OPTIMIZE_SIZE__");
+    [
+        "-O0",
+        "-D__OPTIMIZE__",
+        "-U__NO_INLINE__",
+        "-fno-validate-pch",
+    ]
+    .into_iter()
+    .chain(size)
 }
 
 /// A copy of printed IR with a tag. No option adds one, since the front end does not run.

@@ -17,11 +17,11 @@ use std::io::Write;
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Result, ensure};
-use shmbisect_client::plan::{Decision, ModulePlan, Plan};
+use shmbisect_client::plan::{Decision, ModulePlan, Plan, Rule};
 use shmbisect_client::region::Region;
 use shmbisect_client::{
-    Action, BACK_END, Client, Descriptor, Entry, JobId, Kind, MODULE_UNIT, Module, ModuleInfo,
-    Outcome, Pass, Record, Unit, llvm::Scope,
+    Action, BACK_END, Client, Descriptor, Entry, JobId, Kind, LEVEL, MODULE_UNIT, Module,
+    ModuleInfo, Outcome, Pass, Record, Unit, llvm::Scope,
 };
 
 use crate::model::{CannotObey, Control, Snapshots};
@@ -54,6 +54,7 @@ pub struct OptBisect<'a> {
     plan: Plan,
     has_ranges: bool,
     has_back_end: bool,
+    has_level: bool,
 }
 
 /// A compile that did as the plan says.
@@ -88,7 +89,27 @@ impl<'a> OptBisect<'a> {
             region,
             module,
             has_back_end,
+            has_level: false,
         })
+    }
+
+    /// Makes [`LEVEL`] the first action. The caller must compile at `-O0` unless it [runs](Self::runs_level).
+    pub fn with_level(self) -> Self {
+        Self {
+            has_level: true,
+            ..self
+        }
+    }
+
+    /// Every other pass runs only above `-O0`. So a rule that runs any of them runs the level too, and
+    /// only a rule that names the level skips it.
+    pub fn runs_level(&self) -> bool {
+        let decides = |rule: &&Rule| {
+            rule.decision == Decision::Run
+                || rule.pass.as_ref().is_some_and(|it| it.text() == LEVEL)
+        };
+        let rule = self.plan.rules.iter().rfind(decides);
+        !self.has_level || rule.map_or(self.plan.default, |it| it.decision) == Decision::Run
     }
 
     /// The digest of the module's part of the plan, for its tag.
@@ -229,6 +250,7 @@ impl<'a> OptBisect<'a> {
                 .any(|rule| rule.pass.as_ref().is_some_and(|it| it.text() == "inline"))
         };
         match (selection::listed(&self.plan), self.plan.default) {
+            _ if !self.runs_level() => Selection::default(),
             // The wrapper takes a number too.
             (Some(count), _) => Selection::first(count + u32::from(self.has_ranges && inlines())),
             (None, Decision::Run) => Selection::all(),
@@ -253,13 +275,15 @@ impl<'a> OptBisect<'a> {
             ModulePlan::new(&self.plan, &self.module),
             self.runs_back_end(),
         );
+        let runs_level = self.runs_level();
         let runs = |line: &Line| {
             let Action {
                 pass,
                 unit,
                 instance,
             } = &line.action;
-            !line.is_wrapper()
+            runs_level
+                && !line.is_wrapper()
                 && plan.decide(pass, unit, *instance) == Decision::Run
                 && (runs_back_end || pass.kind != Kind::Codegen)
         };
@@ -308,9 +332,16 @@ impl<'a> OptBisect<'a> {
     }
 
     fn actions(&self, lines: &[Line]) -> impl Iterator<Item = (Action, bool)> {
+        let level = self
+            .has_level
+            .then(|| (whole_module(Kind::Ir, LEVEL), self.runs_level()));
+        let back_end = self
+            .has_back_end
+            .then(|| (back_end(), self.runs_back_end()));
         // A compiler that stops at an error in the source has asked about nothing.
-        let first =
-            (self.has_back_end && !lines.is_empty()).then(|| (back_end(), self.runs_back_end()));
+        let first = level
+            .or(back_end)
+            .filter(|(_, runs)| !runs || !lines.is_empty());
         let logged = lines.iter().filter(|line| !line.is_wrapper());
         first
             .into_iter()
@@ -355,10 +386,14 @@ fn intern<T: Clone + Eq + std::hash::Hash>(
 }
 
 fn back_end() -> Action {
+    whole_module(Kind::Codegen, BACK_END)
+}
+
+fn whole_module(kind: Kind, name: &str) -> Action {
     Action {
         pass: Pass {
-            kind: Kind::Codegen,
-            name: BACK_END.into(),
+            kind,
+            name: name.into(),
             alias: String::new(),
         },
         unit: Unit {

@@ -1,7 +1,7 @@
 //! The numbers of the passes that run, and the options that say so.
 
 use shmbisect_client::plan::{Decision, Plan, Rule};
-use shmbisect_client::{BACK_END, Kind};
+use shmbisect_client::{BACK_END, LEVEL};
 
 /// LLVM counts in an `int`.
 const END: u32 = i32::MAX as u32;
@@ -67,10 +67,11 @@ impl Selection {
 pub fn listed(plan: &Plan) -> Option<u32> {
     let count = |rule: &Rule| {
         let (pass, instances) = (rule.pass.as_ref()?, rule.instances.as_ref()?);
-        let is_back_end = (rule.kind, pass.text()) == (Some(Kind::Codegen), BACK_END);
+        // These two are chosen by other flags, and have no number.
+        let is_unlogged = [BACK_END, LEVEL].contains(&pass.text());
         (rule.decision == Decision::Run && pass.is_exact() && rule.unit.as_ref()?.is_exact()).then(
             || {
-                if is_back_end {
+                if is_unlogged {
                     0
                 } else {
                     u32::try_from(instances.clone().count()).unwrap_or(END)
