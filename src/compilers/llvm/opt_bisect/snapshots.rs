@@ -49,11 +49,12 @@ pub fn print_options(wanted: &Snapshots, chosen: &[&Line]) -> Option<Vec<String>
         ]);
     }
     match (&wanted.action, chosen) {
-        (None, _) => options.push(format!("-print-before={CODEGEN_START}")),
+        (Some(key), []) if key.is_empty() => return None,
+        // An action with no IR of its own is in code generation, or stands for it.
+        (None, _) | (_, []) => options.push(format!("-print-before={CODEGEN_START}")),
         (Some(_), [line]) if line.scope != Scope::Module => {
             options.push(format!("-filter-print-funcs={}", line.action.unit.name));
         }
-        (Some(_), []) => return None,
         (Some(_), _) => {}
     }
     Some(options)
