@@ -80,3 +80,19 @@ fn for_cargo() {
     apply_snippet(&project, "Cargo.toml");
     project.sh(&format!("cargo build --release && {test}"));
 }
+
+#[test]
+fn for_cmake_with_a_precompiled_header() {
+    let project = Project::with_case("ub-signed-abs-overflow", 0);
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_executable(app case.c)\n\
+                 target_compile_options(app PRIVATE -O2 -Wwrite-strings)\n\
+                 target_precompile_headers(app PRIVATE <stdlib.h>)\n";
+    project
+        .write("CMakeLists.txt", lists)
+        .sh("CC=clang-22 cmake -GNinja -B b && ninja -C b");
+    project
+        .sh("shmbisect run --build 'ninja -C b' --test b/app")
+        .says("overflow at case.c:6");
+    apply_snippet(&project, "CMakeLists.txt");
+    project.sh("ninja -C b && b/app");
+}
