@@ -20,10 +20,14 @@ pub fn hang(unoptimised_seconds: f64) -> Duration {
     Duration::from_secs_f64((4.0 * unoptimised_seconds).max(2.0))
 }
 
-/// The limit on the run that is only watched, of a test that `took` so long. Tracing slows it, but
-/// a test that hangs should not cost much more than one more wait.
-pub fn watch(took: Duration) -> Duration {
-    took.mul_f64(1.25) + Duration::from_secs(2)
+/// The limit on the run that is only watched, of a test that `took` so long and ended in this `way`.
+/// Tracing slows a runner of many short processes severalfold, and a run that is cut short gives no
+/// hints. But a test that hangs should not cost much more than one more wait.
+pub fn watch(took: Duration, way: Option<FailureKind>) -> Duration {
+    match way {
+        Some(FailureKind::Hang) => took.mul_f64(1.25) + Duration::from_secs(2),
+        _ => took * 4 + Duration::from_secs(10),
+    }
 }
 
 /// The limit on the test, or `None` before any test has ended.

@@ -14,7 +14,7 @@ use super::sources::Changed;
 use super::trial::log_name;
 use super::watchdog::Watchdog;
 use super::workspace::{FolderMoved, Request};
-use super::{Mode, Session, Setup, state};
+use super::{Mode, Session, Setup, limits, state};
 use crate::model::{Control, Fidelity, Hints};
 use crate::process::Interrupted;
 use crate::report::Report;
@@ -269,13 +269,12 @@ impl Session {
         let Some(line) = least.filter(|_| self.has_watched) else {
             return Ok(true);
         };
-        let (plan, took) = (
-            self.plan_of(line)?,
-            Duration::from_secs_f64(line.test_seconds),
-        );
+        let plan = self.plan_of(line)?;
+        let way = line.trial.failure.as_ref().map(|failure| failure.way);
+        let limit = limits::watch(Duration::from_secs_f64(line.test_seconds), way);
         let request = Request::strict(&plan);
         match self.build(request, "watch.log")? {
-            Ok(proof) => self.watch(&proof, request, took),
+            Ok(proof) => self.watch(&proof, request, limit),
             Err(_) => Ok(true),
         }
     }

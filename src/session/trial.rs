@@ -129,7 +129,8 @@ impl Session {
                     }));
                 }
             }
-            if !self.has_watched && !self.watch(&proof, request, run.took)? {
+            let limit = limits::watch(run.took, run.ending.way());
+            if !self.has_watched && !self.watch(&proof, request, limit)? {
                 continue;
             }
             return Ok(match run.ending.code() {
@@ -140,19 +141,19 @@ impl Session {
         }
     }
 
-    /// Sees what the test runs, which `took` so long. False if some of that was stale.
+    /// Sees what the test runs within `limit`. False if some of that was stale.
     pub(super) fn watch(
         &mut self,
         proof: &Proof,
         request: Request,
-        took: Duration,
+        limit: Duration,
     ) -> Result<bool> {
         if !self.awaits_discovery() {
             self.require_attached()?;
         }
         // A search that is replayed must have the hints that it had at first.
         let wants_hints = self.log.lines().is_empty();
-        let hints = (self.workspace).watch_test(proof, limits::watch(took), wants_hints)?;
+        let hints = (self.workspace).watch_test(proof, limit, wants_hints)?;
         if wants_hints {
             Discovery::save_hints(&hints, &self.workspace.folder)?;
             self.hints = Arc::new(hints);
@@ -267,7 +268,8 @@ impl Session {
         if limit.is_none() && run.ending.way() == Some(FailureKind::Hang) {
             self.progress.say("The test is still running. Timing it unoptimised, to tell slow from hung (--timeout saves this).");
             if self.awaits_discovery() {
-                self.watch(proof, Request::strict(&Plan::default()), Duration::ZERO)?;
+                let limit = limits::watch(Duration::ZERO, run.ending.way());
+                self.watch(proof, Request::strict(&Plan::default()), limit)?;
                 self.widen()?;
                 // The whole test may run more than its first seconds did.
                 (self.has_watched, self.discovery.scope) = (false, None);

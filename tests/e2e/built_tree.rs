@@ -351,3 +351,13 @@ fn an_interpreter_that_is_installed_elsewhere_is_not_listed_as_unsearched() {
     project.sh("shmbisect run --quick --build make --test '../prefix/bin/host ./victim.so'");
     assert_eq!(project.report()["unsearched"], serde_json::json!([]));
 }
+
+#[test]
+fn a_test_that_tracing_slows_down_is_still_watched() {
+    let project = Project::planted(0, "result");
+    let test = "grep -q 'TracerPid:.0$' /proc/$$/status || sleep 3; ./app";
+    project.write("test.sh", test).sh("make");
+    project
+        .sh("shmbisect run --quick --build make --test 'sh test.sh'")
+        .says("2 files whose code the test ran");
+}
