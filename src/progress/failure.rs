@@ -38,9 +38,10 @@ pub fn excerpt(output: &str) -> Vec<String> {
     last.iter().map(|line| quoted(line)).collect()
 }
 
-/// A count of no failures does not, nor a passing test whose name has such a word, nor a flag.
+/// A count of no failures does not, nor a passing test whose name has such a word, nor a flag
+/// or a path in quoted source.
 fn tells_of_failure(line: &str) -> bool {
-    let line = line.to_lowercase();
+    let line = line.to_lowercase().replace("::", "_");
     let words = line.split(|c: char| !c.is_alphanumeric() && !"_-=./".contains(c));
     let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
     let has_passed = |word: &&str| ["ok", "pass", "passed", "start", "run"].contains(word);
@@ -65,8 +66,7 @@ mod tests {
 
     #[test]
     fn a_long_output_is_cut_down_to_its_failures() {
-        let passes =
-            "PASS: error\n# ERROR: 0\ncc -Werror -c error.c\ntest errors ... ok\n0 failed\n";
+        let passes = "PASS: error\n# ERROR: 0\ncc -Werror -c error.c\ntest errors ... ok\n0 failed\n4 | std::Error\n";
         let output = format!("{passes}FAIL: sums\n{passes}1 failed, 9 passed\n{passes}");
         assert_eq!(
             excerpt(&output),
