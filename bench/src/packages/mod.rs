@@ -116,21 +116,20 @@ fn fail(package: &Package, tree: &Path) -> Result<()> {
     )?)
 }
 
-fn arguments(package: &Package) -> Vec<&str> {
-    let test = package.test.iter().flat_map(|test| ["--test", test]);
-    ["run", "--build", &package.build]
-        .into_iter()
-        .chain(test)
-        .collect()
-}
-
 fn print_command(package: &Package, tree: &Path) -> Result<()> {
-    let (tree, arguments) = (tree.to_string_lossy(), shlex::try_join(arguments(package))?);
-    println!("cd {} && shmbisect {arguments}", shlex::try_quote(&tree)?);
+    let (tree, arguments) = (tree.to_string_lossy(), shlex::try_join(package.options())?);
+    println!(
+        "cd {} && shmbisect run {arguments}",
+        shlex::try_quote(&tree)?
+    );
     Ok(())
 }
 
 fn search(package: &Package, tree: &Path, outcome: &mut Outcome) -> Result<()> {
+    // CMake writes down the first build's dependencies only in the second.
+    if package.test.is_some() {
+        output(&mut sh(tree, &package.build))?;
+    }
     // What the test writes is not the search's doing, nor what differs after any rebuild.
     let first = Contents::of(tree)?;
     let test = package.test.as_ref();
@@ -145,7 +144,8 @@ fn search(package: &Package, tree: &Path, outcome: &mut Outcome) -> Result<()> {
     eprintln!("searching {}; see {}", package.name, log.display());
     let (log, started) = (fs::File::create(log)?.into_file(), Instant::now());
     let status = Command::new(shmbisect()?)
-        .args(arguments(package))
+        .arg("run")
+        .args(package.options())
         .current_dir(tree)
         .stdout(log.try_clone()?)
         .stderr(log)

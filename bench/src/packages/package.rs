@@ -122,6 +122,12 @@ impl Package {
         Ok(tree)
     }
 
+    /// What follows `shmbisect run`.
+    pub fn options(&self) -> Vec<&str> {
+        let test = self.test.iter().flat_map(|test| ["--test", test]);
+        ["--build", &self.build].into_iter().chain(test).collect()
+    }
+
     pub fn edited_files(&self) -> impl Iterator<Item = &Path> {
         self.edits.iter().map(|edit| edit.file.as_path())
     }
@@ -212,6 +218,22 @@ mod tests {
                     );
                 }
             }
+        }
+    }
+
+    #[test]
+    fn each_recipe_in_the_manual_is_some_packages_command() {
+        let page = include_str!("../../../docs/recipes.md");
+        let recipes = Vec::from_iter(
+            page.lines()
+                .filter_map(|it| it.strip_prefix("shmbisect run ")),
+        );
+        let packages = Package::all().unwrap();
+        assert!(!recipes.is_empty());
+        for recipe in recipes {
+            let words = shlex::split(recipe).unwrap();
+            let is_it = |package: &Package| words == package.options();
+            assert!(packages.iter().any(is_it), "{recipe}");
         }
     }
 }
