@@ -41,12 +41,9 @@ impl JobCommand {
 
     /// The major version of the tool's LLVM.
     pub fn llvm(&self) -> Option<u32> {
-        Some(
-            compilers::of(self.tool)
-                .plugin(&self.optimiser())
-                .ok()?
-                .major,
-        )
+        let (compiler, program) = (compilers::of(self.tool), self.optimiser());
+        let by_plugin = || Some(compiler.plugin(&program).ok()?.major);
+        compiler.major(&program).ok().or_else(by_plugin)
     }
 
     /// The major version of its compiler.

@@ -41,7 +41,7 @@ pub use lab::{JobCommand, Lab};
 pub use model::{Diagnosis, Experiment, Fault, Idea, Snippet, SourceLine, Version};
 pub use no_culprit::without_culprit;
 pub use preprocessed::Preprocessed;
-pub use subject::{Source, all_snapshots, read_ir};
+pub use subject::{Source, all_snapshots, read_ir, take_snapshots};
 
 use crate::model::{Cause, FailureKind, JobChange, Phase, Tool, Tweak};
 use crate::search::{Culprit, Failure};

@@ -74,10 +74,18 @@ pub fn snapshots_of(
 
 /// Compiles a module under `plan`, and gives the folder with the IR around each action that ran.
 pub fn all_snapshots(lab: &mut impl Lab, plan: &Plan, module: &ModuleInfo) -> Result<PathBuf> {
-    let wanted = Snapshots {
-        action: None,
-        ..snapshots_of(lab, module, None)?
-    };
+    take_snapshots(lab, plan, module, None)
+}
+
+/// The same, for just one `action` if it is given.
+pub fn take_snapshots(
+    lab: &mut impl Lab,
+    plan: &Plan,
+    module: &ModuleInfo,
+    action: Option<&Action>,
+) -> Result<PathBuf> {
+    let mut wanted = snapshots_of(lab, module, action)?;
+    wanted.action.take_if(|_| action.is_none());
     let folder = wanted.folder.clone();
     let change = JobChange {
         snapshots: Some(wanted),

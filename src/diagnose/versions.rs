@@ -53,6 +53,9 @@ pub fn compare(
         )?;
         versions.push(Version { major, verdict });
     }
+    if versions.iter().all(|it| it.verdict == Verdict::Untestable) {
+        versions.clear();
+    }
     versions.extend((!versions.is_empty()).then_some(Version {
         major: own,
         verdict: Verdict::Bad,

@@ -23,7 +23,7 @@ use serde::Deserialize;
 
 pub use evidence::Evidence;
 pub use investigate::{Reduction, investigate};
-pub use model::{Report, Run, TrialLine};
+pub use model::{Report, Run, SteeredCompiler, TrialLine};
 pub use terminal::announce;
 
 const FORMAT: u32 = 1;

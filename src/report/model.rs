@@ -11,7 +11,7 @@ use super::{
     file, secrets,
 };
 use crate::diagnose::Diagnosis;
-use crate::model::{Cost, Tool, Unsearched};
+use crate::model::{Control, Cost, Tool, Unsearched};
 use crate::{
     names,
     search::{
@@ -96,9 +96,21 @@ pub struct Report {
     /// If so, the name and text of a file for each.
     #[serde(skip)]
     pub(super) typed_commands: Vec<(&'static str, String)>,
+    /// The compilers whose jobs had modules, and how each was steered.
+    #[serde(default)]
+    pub compilers: BTreeSet<SteeredCompiler>,
     /// How the run went.
     #[serde(flatten)]
     pub run: Run,
+}
+
+/// One compiler of the build.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SteeredCompiler {
+    /// Its name, with no path.
+    pub name: String,
+    /// How plans reached it.
+    pub control: Control,
 }
 
 /// An action together with its module.
@@ -196,6 +208,7 @@ impl Report {
             contradicted_shortcut: finding.contradicted_shortcut,
             values_hidden,
             typed_commands,
+            compilers: BTreeSet::new(),
             run,
         }
     }

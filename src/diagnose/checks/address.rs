@@ -13,10 +13,10 @@ use super::{Checked, Finding};
 use crate::diagnose::Lab;
 use crate::diagnose::runtime::{self, Log};
 use crate::diagnose::subject::{Source, Subject};
-use crate::files;
 use crate::ir::{IrModule, edit::Access, is_stack_variable};
 use crate::model::{Cause, JobChange, Place, Tweak};
 use crate::toolchain::{self, output, unattached};
+use crate::{compilers, files};
 
 const NAME: &str = "AddressSanitizer";
 
@@ -94,14 +94,24 @@ fn find_runtime(source: &Source) -> Result<PathBuf, String> {
         ));
     }
     let checks = source.check_flags();
-    let mut names = (checks.address_runtimes.iter()).map(|name| name.replace("ARCH", host));
-    let find = |name: String| {
-        let answer =
-            output(unattached(&source.job.program).arg(format!("-print-file-name={name}")));
-        Some(PathBuf::from(answer.ok()?.trim_end()))
+    let find = |compiler: &Path| {
+        checks.address_runtimes.iter().find_map(|name| {
+            let option = format!("-print-file-name={}", name.replace("ARCH", host));
+            Some(PathBuf::from(
+                output(unattached(compiler).arg(option)).ok()?.trim_end(),
+            ))
             .filter(|path| path.is_absolute() && path.is_file())
+        })
     };
-    names.find_map(find).ok_or_else(|| {
+    // A compiler may come with no runtime, as `zig cc` does. That of the same version serves.
+    let borrowed = || {
+        let kind = compilers::of(source.job.tool);
+        let own = source.job.major()?;
+        let mut others = kind.installed().into_iter();
+        others
+            .find_map(|other| find(&other).filter(|_| kind.major(&other).is_ok_and(|it| it == own)))
+    };
+    find(&source.job.program).or_else(borrowed).ok_or_else(|| {
         let major = source.job.major().map_or_default(|it| it.to_string());
         let package = checks.address_package.replace("MAJOR", &major);
         format!("its runtime is not installed. To get it: `sudo apt install {package}`")

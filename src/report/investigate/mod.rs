@@ -105,13 +105,9 @@ fn gather(
 ) -> Result<()> {
     if job.has_llvm_ir(&culprit.module) {
         facts.transformation = trail::transformation(lab, culprit, scrubber)?;
-        match Trail::take(lab, culprit)? {
-            Some(trail) => {
-                trail.describe(culprit, job, scrubber, facts)?;
-                reproduce((culprit, component), job, &trail, scrubber, folder, facts)?;
-            }
-            None if culprit.role == Role::Cause => facts.no_reproducer("no short chain was found"),
-            None => {}
+        if let Some(trail) = Trail::take(lab, culprit)? {
+            trail.describe(culprit, job, scrubber, facts)?;
+            reproduce((culprit, component), job, &trail, scrubber, folder, facts)?;
         }
     } else {
         dumps::describe(lab, culprit, scrubber, folder, facts)?;

@@ -11,13 +11,13 @@ use shmbisect_client::{
 
 use super::scrub::Scrubber;
 use crate::{
-    diagnose::{JobCommand, Lab, MOST_STEPS, all_snapshots},
+    diagnose::{JobCommand, Lab, MOST_STEPS, all_snapshots, take_snapshots},
     ir::{self, diff},
     report::{
         evidence::{Change, CulpritEvidence, Source},
         model::ReportedAction,
     },
-    search::{Culprit, Verified},
+    search::{Culprit, Role, Verified},
 };
 
 pub(super) struct Trail {
@@ -50,13 +50,16 @@ pub(super) fn with_transformations_before(culprit: &Culprit, first_skipped: u32)
 }
 
 impl Trail {
-    /// Compiles the culprit's module under its chain, if it has a short one.
+    /// Compiles the culprit's module under its chain. With no short one, a cause is taken alone.
     pub(super) fn take(lab: &mut impl Lab, culprit: &Culprit) -> Result<Option<Self>> {
-        let Some(chain) = short_chain(culprit) else {
-            return Ok(None);
+        let folder = match short_chain(culprit) {
+            Some(chain) => all_snapshots(lab, &chain.plan, &culprit.module)?,
+            None if culprit.role == Role::Cause => {
+                take_snapshots(lab, &culprit.bad, &culprit.module, Some(&culprit.action))?
+            }
+            None => return Ok(None),
         };
-        let folder = all_snapshots(lab, &chain.plan, &culprit.module)?;
-        let mut steps = snapshots::load(&folder)?;
+        let mut steps = crate::files::if_present(snapshots::load(&folder))?.unwrap_or_default();
         // A call site has no snapshot of its own: its inliner is the last action to run.
         if let Some(position) = steps.iter().position(|step| step.action == culprit.action) {
             steps.truncate(position + 1);

@@ -307,7 +307,7 @@ fn transformation(culprit: &ReportedCulprit) -> Vec<Block> {
         ]],
         None if searched && !culprit.has_counter && culprit.action.kind == Kind::Ir => {
             vec![say![
-                "The pass has no debug counter in this compiler, so the search stops at the action."
+                "No debug counter could be read in this pass, so the search stops at the action."
             ]]
         }
         None => Vec::new(),
