@@ -47,11 +47,10 @@ pub fn address(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
     if let Some(symbolizer) = toolchain::sibling(&first.job.program, "llvm-symbolizer") {
         options += &format!(":external_symbolizer_path=\"{}\"", symbolizer.display());
     }
-    let preload = format!(
-        "{} {}",
-        library.display(),
-        std::env::var("LD_PRELOAD").unwrap_or_default()
-    );
+    let preload = match runtime::preload(lab, first, &library) {
+        Ok(preload) => preload,
+        Err(error) => return Ok(Checked::not_run(NAME, format!("{error:#}"))),
+    };
     tweak.variables = [
         ("ASAN_OPTIONS".into(), options),
         ("LD_PRELOAD".into(), preload),

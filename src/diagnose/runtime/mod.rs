@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::subject::Source;
 use super::{JobCommand, Lab};
-use crate::files;
 use crate::ir::edit::escape;
 use crate::toolchain::{output, unattached};
+use crate::{attach, files};
 
 pub const UNDEFINED: &str = include_str!("undefined.c");
 pub const MEMORY: &str = include_str!("memory.c");
@@ -80,6 +80,36 @@ pub fn compile(source: &Source, name: &str, text: &str, flags: &[&str]) -> Resul
         .args(flags)
         .args(["-w", "-S", "-o", "-", "-x", language, name]);
     Ok(output(command.current_dir(folder.path())).ok())
+}
+
+/// The `LD_PRELOAD` that gives a stock runtime to each process that can take it.
+pub fn preload(lab: &impl Lab, source: &Source, runtime: &Path) -> Result<String> {
+    // The loader splits the list at spaces, which the user's folders may have.
+    let (text, compiler) = (include_str!("preload.c"), &source.job.program);
+    let own = std::env::var("LD_PRELOAD").unwrap_or_default();
+    let name = format!("preload-{:016x}.so", files::hash(&(text, runtime, &own)));
+    let library = attach::private_folder()?.join(name);
+    let without = format!("{} {own}", library.display());
+    let with = format!("{} {without}", runtime.display());
+    let define =
+        |name, list: &str| format!("-D{name}=\"LD_PRELOAD={}\"", c_string(list.as_bytes()));
+    let scratch = lab.scratch()?;
+    fs_err::write(scratch.join("preload.c"), text)?;
+    output(
+        unattached(compiler)
+            .args([
+                "-O1",
+                "-shared",
+                "-fPIC",
+                "-Wl,-z,initfirst",
+                "-xc",
+                "preload.c",
+            ])
+            .args([define("WITH", &with), define("WITHOUT", &without)])
+            .current_dir(&scratch),
+    )?;
+    files::replace(&library, &fs_err::read(scratch.join("a.out"))?, 0o755)?;
+    Ok(with)
 }
 
 /// The flags that may choose an ABI.
