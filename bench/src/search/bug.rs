@@ -74,7 +74,7 @@ impl Bug {
 
     pub fn judge(&self, pass: &str, function: &str, module: &str) -> Answer {
         // Before LLVM 22, `-opt-bisect-limit` prints the names of classes.
-        let planted = matches!(pass, "planted" | "PlantedPass");
+        let planted = matches!(pass, "planted" | "PlantedPass" | "tree-planted");
         match planted && function == self.function && self.is_in(module) {
             true => Answer::Right,
             false => Answer::Wrong(format!("{pass} on {function} in {module}")),

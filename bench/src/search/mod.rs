@@ -141,7 +141,9 @@ fn cases_of(workload: &'static Workload, options: &Options) -> Result<Vec<Case>>
     ours::warm_up(workload)?;
     let (mut survey, healthy) = (Survey::of(workload)?, Planted::healthy(workload)?);
     let mut builds = Vec::new();
-    if options.wants(Method::Attached) && workload.name == workloads::LIBGIT2.name {
+    if options.wants(Method::Attached)
+        && (workload.name == workloads::LIBGIT2.name || is_gcc(workload.name))
+    {
         builds.push(ours::attached_build(&healthy, survey.jobs)?);
     }
     builds.insert(0, healthy.clean_build(survey.jobs)?);
@@ -192,7 +194,8 @@ fn case(
     if options.wants(Method::Swap) {
         add(swap::search(&planted, survey.jobs)?);
     }
-    if options.wants(Method::Rebuild) {
+    // GCC has no limit over all the actions of a build.
+    if options.wants(Method::Rebuild) && !is_gcc(workload.name) {
         if workload.name == workloads::LUA.name {
             add(rebuild::search(&planted)?);
         }
@@ -208,6 +211,10 @@ fn home() -> PathBuf {
 
 fn is_cargo(workload: &Workload) -> bool {
     workload.name == workloads::CARGO.name
+}
+
+fn is_gcc(workload: &str) -> bool {
+    [workloads::LUA_GCC.name, workloads::LEVELDB_GCC.name].contains(&workload)
 }
 
 fn quote(word: impl AsRef<std::ffi::OsStr>) -> Result<String> {

@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::{
     bug::Bug,
-    home, is_cargo,
+    home, is_cargo, is_gcc,
     measurement::{Answer, Measurement, Method, Work},
     planted::Planted,
     quote,
@@ -46,6 +46,7 @@ pub fn write_script(planted: &Planted, seed: u64) -> Result<PathBuf> {
 pub fn warm_up(workload: &Workload) -> Result<()> {
     let build = match is_cargo(workload) {
         true => "$RUSTC_WRAPPER rustc -O --crate-type lib a.rs",
+        false if is_gcc(workload.name) => "gcc-12 -O2 -c a.c",
         false => "clang-19 -O2 -c a.c",
     };
     let scratch = tempfile::tempdir()?;
@@ -83,7 +84,7 @@ fn time_real_compile(out: &Path) -> Result<Option<f64>> {
         let job: Value = serde_json::from_slice(&fs::read(entry?.path())?)?;
         let [tool, program, cwd, subject] =
             ["tool", "program", "cwd", "subject"].map(|key| job[key].as_str().unwrap_or_default());
-        if tool == "clang"
+        if ["clang", "gcc"].contains(&tool)
             && Path::new(cwd)
                 .join(subject)
                 .canonicalize()

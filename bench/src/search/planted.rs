@@ -15,7 +15,7 @@ use nix::sys::resource::{Resource, setrlimit};
 
 use super::{
     bug::{Bug, Damage},
-    home, is_cargo,
+    home, is_cargo, is_gcc,
     measurement::{Answer, Measurement, Method, Time, Work},
     quote,
 };
@@ -46,10 +46,13 @@ pub struct Planted {
 impl Planted {
     pub fn new(workload: &'static Workload, bug: Bug, damage: Damage) -> Result<Self> {
         let load = if is_cargo(workload) {
-            let flag = format!("-Zllvm-plugins={}", plugin(23)?.display());
+            let flag = format!("-Zllvm-plugins={}", plugin("planted-23")?.display());
             format!("RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS={}", quote(flag)?)
+        } else if is_gcc(workload.name) {
+            let flag = format!("-fplugin={}", plugin("planted_gcc-12")?.display());
+            format!("GCC_FLAGS={}", quote(flag)?)
         } else {
-            let edits = format!("# +-fpass-plugin={}", plugin(19)?.display());
+            let edits = format!("# +-fpass-plugin={}", plugin("planted-19")?.display());
             format!("CCC_OVERRIDE_OPTIONS={}", quote(edits)?)
         };
         let exports = format!(
@@ -177,8 +180,8 @@ fn copy_tree(from: &Path, to: &Path) -> Result<()> {
     output(sh("/".as_ref(), script).arg(from).arg(to)).map(drop)
 }
 
-fn plugin(llvm: u32) -> Result<PathBuf> {
-    let plugin = home().join(format!("planted-{llvm}.so"));
+fn plugin(name: &str) -> Result<PathBuf> {
+    let plugin = home().join(format!("{name}.so"));
     let makefile = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("tests/planted/Makefile");
     output(Command::new("make").arg("-f").args([&makefile, &plugin]))?;
     Ok(plugin)

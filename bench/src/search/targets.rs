@@ -3,6 +3,7 @@
 use super::{
     Case,
     bug::Damage,
+    is_gcc,
     measurement::{
         Answer, Measurement,
         Method::{self, Attached, Clean, Full, Quick, Rebuild, Swap},
@@ -17,8 +18,21 @@ use crate::{
     workloads::{LEVELDB, LIBGIT2, OPENSSL, SQLITE},
 };
 
-pub fn check(cases: &[Case], own_time: &[OwnTime]) -> Results {
+pub fn check(all: &[Case], own_time: &[OwnTime]) -> Results {
     let mut results = Results::default();
+    // GCC's workloads come last, and have targets of their own.
+    let (cases, gcc) = all.split_at(all.partition_point(|case| !is_gcc(case.workload)));
+    if let Some(ratio) = mean(wall_ratios(gcc, Swap)) {
+        results.ratios.insert("gcc_object_swap", ratio);
+        let what = "GCC: object swap and `-fdisable` over `--quick`, geometric mean";
+        results.check(what, ratio, "×", AtLeast(2.0));
+    }
+    for cases in gcc.chunk_by(|a, b| a.workload == b.workload) {
+        if let Some(percent) = attaching_adds(cases) {
+            let what = format!("CPU time that attaching adds to {}", cases[0].workload);
+            results.check(&what, percent, "%", AtMost(5.0));
+        }
+    }
     if let Some(ratio) = mean(wall_ratios(cases, Swap)) {
         results.ratios.insert("object_swap", ratio);
     }
@@ -59,16 +73,8 @@ pub fn check(cases: &[Case], own_time: &[OwnTime]) -> Results {
     let what = "The culprit in OpenSSL, in wall time";
     check(what, mean(answered), "clean builds", AtMost(0.333));
 
-    let attached = cases
-        .iter()
-        .find_map(|case| Some(case.of(Attached)?.total.cpu / case.of(Clean)?.cpu_without_tests()));
     let what = "CPU time that attaching adds to a build of libgit2";
-    check(
-        what,
-        attached.map(|it| 100.0 * (it - 1.0)),
-        "%",
-        AtMost(5.0),
-    );
+    check(what, attaching_adds(cases), "%", AtMost(5.0));
 
     for (damage, bugs, bound) in [
         (Damage::Result, "wrong results", 1.0),
@@ -131,15 +137,22 @@ pub fn check(cases: &[Case], own_time: &[OwnTime]) -> Results {
         ("shmbisect", [Quick, Full]),
         ("the baselines", [Swap, Rebuild]),
     ] {
-        if cases
+        if all
             .iter()
             .any(|case| methods.iter().any(|&m| case.of(m).is_some()))
         {
             let what = format!("Wrong answers from {whose}");
-            results.note(what, wrong(cases, &methods) as f64, "answers");
+            results.note(what, wrong(all, &methods) as f64, "answers");
         }
     }
     results
+}
+
+/// In per cent of a clean build's CPU time.
+fn attaching_adds(cases: &[Case]) -> Option<f64> {
+    let ratio =
+        |case: &Case| Some(case.of(Attached)?.total.cpu / case.of(Clean)?.cpu_without_tests());
+    cases.iter().find_map(ratio).map(|it| 100.0 * (it - 1.0))
 }
 
 pub fn wrong(cases: &[Case], methods: &[Method]) -> usize {

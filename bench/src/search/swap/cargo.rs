@@ -13,7 +13,8 @@ use std::{
 use anyhow::{Result, bail};
 use fs_err as fs;
 
-use super::{Build, Unit};
+use super::{Build, Unit, search_limit};
+use crate::search::measurement::Work;
 use crate::search::{planted::Planted, quote};
 
 /// A `RUSTC_WRAPPER` that notes each crate's command, in the order that they start: a crate comes
@@ -97,6 +98,14 @@ impl Build for Cargo<'_> {
     }
 
     /// One codegen unit gives one thread, without which a limit means nothing.
+    fn search_unit(&self, unit: &Unit) -> Result<Work> {
+        search_limit(self.planted, unit, |limit| {
+            self.compile_and_link(unit, limit)
+        })
+    }
+}
+
+impl Cargo<'_> {
     fn compile_and_link(&self, unit: &Unit, limit: Option<usize>) -> Result<String> {
         let flags = match limit {
             Some(limit) => format!("-opt-bisect-limit={limit} -opt-bisect-verbose=false"),

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::{Build, Unit};
-use crate::search::{planted::Planted, quote};
+use super::{Build, Unit, search_limit};
+use crate::search::{measurement::Work, planted::Planted, quote};
 
 pub struct Clang<'a> {
     planted: &'a Planted,
@@ -78,10 +78,12 @@ impl Build for Clang<'_> {
         self.planted.run(&self.link).map(drop)
     }
 
-    fn compile_and_link(&self, unit: &Unit, limit: Option<usize>) -> Result<String> {
-        let log = self.planted.run(&Self::limited(unit, limit))?;
-        self.link()?;
-        Ok(log)
+    fn search_unit(&self, unit: &Unit) -> Result<Work> {
+        search_limit(self.planted, unit, |limit| {
+            let log = self.planted.run(&Self::limited(unit, limit))?;
+            self.link()?;
+            Ok(log)
+        })
     }
 }
 

@@ -1,7 +1,8 @@
-//! The object swap: a search over objects that only relinks, then one over `-opt-bisect-limit`.
+//! The object swap: a search over objects that only relinks, then one inside the bad file.
 
 mod cargo;
 pub mod clang;
+mod gcc;
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,7 @@ use anyhow::{Result, ensure};
 use fs_err as fs;
 
 use super::{
-    is_cargo,
+    is_cargo, is_gcc,
     measurement::{Measurement, Method, Work},
     planted::Planted,
     quote,
@@ -31,8 +32,27 @@ pub trait Build {
     fn good(&mut self) -> Result<Vec<Unit>>;
     /// Links whatever objects are in place.
     fn link(&self) -> Result<()>;
-    /// Compiles one unit with a limit, and links. With no limit it gives the log.
-    fn compile_and_link(&self, unit: &Unit, limit: Option<usize>) -> Result<String>;
+    /// Finds the pass and the function in the bad unit.
+    fn search_unit(&self, unit: &Unit) -> Result<Work>;
+}
+
+/// The search over LLVM's limit. `compile_and_link` gives the log when it has no limit.
+fn search_limit(
+    planted: &Planted,
+    unit: &Unit,
+    compile_and_link: impl Fn(Option<usize>) -> Result<String>,
+) -> Result<Work> {
+    let log = Log::new(&compile_and_link(None)?);
+    let mut compiles = 1;
+    let number = first_bad(log.len(), |limit| {
+        compiles += 1;
+        compile_and_link(Some(limit))?;
+        planted.fails()
+    })?;
+    Ok(Work::new(
+        compiles,
+        log.blame(number, &unit.module, &planted.bug),
+    ))
 }
 
 /// `jobs` is the number of compiles in a whole build.
@@ -46,6 +66,9 @@ pub fn search(planted: &Planted, jobs: u64) -> Result<Measurement> {
         planted.run(planted.workload.clean)?;
         match is_cargo(planted.workload) {
             true => run(cargo::Cargo::new(planted, scratch)?, planted, scratch, jobs),
+            false if is_gcc(planted.workload.name) => {
+                run(gcc::Gcc::new(planted)?, planted, scratch, jobs)
+            }
             false => run(clang::Clang::new(planted)?, planted, scratch, jobs),
         }
     })
@@ -67,17 +90,9 @@ fn run(mut build: impl Build, planted: &Planted, scratch: &Path, jobs: u64) -> R
         planted.fails()
     })?;
     objects.swap(bad)?;
-    let unit = &objects.units[bad - 1];
-
-    let log = Log::new(&build.compile_and_link(unit, None)?);
-    let mut compiles = jobs + 1;
-    let number = first_bad(log.len(), |limit| {
-        compiles += 1;
-        build.compile_and_link(unit, Some(limit))?;
-        planted.fails()
-    })?;
-    let answer = log.blame(number, &unit.module, &planted.bug);
-    Ok(Work::new(compiles, answer))
+    let mut work = build.search_unit(&objects.units[bad - 1])?;
+    work.compiles += jobs;
+    Ok(work)
 }
 
 /// The outputs in the tree: those of the first `bad` units are bad, and the rest good.
