@@ -52,6 +52,8 @@ mod file {
     pub const CXX_SOURCE: &str = "preprocessed.ii";
     /// The user asks for this one, so it outlives the report.
     pub const REDUCED: &str = "reduced.ll";
+    /// The same, for a source in C or C++.
+    pub const REDUCED_SOURCES: [&str; 2] = ["reduced.i", "reduced.ii"];
 
     pub const ALL: [&str; 12] = [
         GOOD, BAD, CHAIN, WORKAROUND, BEFORE, AFTER, REPRODUCE, REDUCE, C_SOURCE, CXX_SOURCE,

@@ -20,7 +20,7 @@ pub(super) fn save(
     scrubber: &Scrubber,
     (out, folder): (&Path, &str),
 ) -> Result<Option<Preprocessed>> {
-    let Some((mut command, checks)) = job.command().zip(job.flags().checks()) else {
+    let Some(mut command) = job.command().filter(|_| job.flags().checks().is_some()) else {
         return Ok(None);
     };
     // Line markers would name the user's folders.
@@ -51,31 +51,14 @@ pub(super) fn save(
     } else {
         file::CXX_SOURCE
     };
-    let words = [scrubber.public_flags(job), vec!["-c".into(), file.into()]].concat();
+    let mut flags = scrubber.public_flags(job);
+    let words = [flags.clone(), vec!["-c".into(), file.into()]].concat();
 
     // Only a crash is worth a whole compile: wrong code would not show in one.
-    let should_crash = diagnosis.cause == Cause::CompilerCrash;
-    let scratch = tempfile::tempdir()?;
-    fs_err::write(scratch.path().join(file), &source)?;
-    let mut check = unattached("timeout".as_ref());
-    check.args([
-        "--foreground",
-        &seconds(&String::from_utf8_lossy(&source)).to_string(),
-    ]);
-    check.arg(&job.program).args(&words).args(if should_crash {
-        checks.no_crash_files
-    } else {
-        &["-fsyntax-only"]
-    });
-    let ran = check
-        .env("LLVM_DISABLE_SYMBOLIZATION", "1")
-        .current_dir(scratch.path())
-        .output()?;
-    let has_dumped = is_crash(&String::from_utf8_lossy(&ran.stderr));
-    let crashes = has_dumped || ran.status.signal().is_some() || ran.status.code() > Some(128);
-    if !crashes && !ran.status.success() {
+    flags.extend((diagnosis.cause != Cause::CompilerCrash).then(|| "-fsyntax-only".into()));
+    let Some(crashes) = crashes(job, &flags, (file, &source))? else {
         return Ok(None);
-    }
+    };
     fs_err::create_dir_all(out.join(folder))?;
     crate::files::replace(&out.join(folder).join(file), &source, 0o600)?;
     Ok(Some(Preprocessed {
@@ -85,4 +68,27 @@ pub(super) fn save(
         command: shell([name.into_owned()].into_iter().chain(words)),
         crashes,
     }))
+}
+
+/// Whether the job's compiler crashes on a source of this name. `None` if it fails in another way.
+pub(super) fn crashes(
+    job: &JobCommand,
+    flags: &[String],
+    (name, source): (&str, &[u8]),
+) -> Result<Option<bool>> {
+    let scratch = tempfile::tempdir()?;
+    fs_err::write(scratch.path().join(name), source)?;
+    let mut command = unattached("timeout".as_ref());
+    command
+        .arg("--foreground")
+        .arg(seconds(&String::from_utf8_lossy(source)).to_string());
+    command.arg(&job.program).args(flags).args(["-c", name]);
+    command.args(job.flags().checks().map_or_default(|it| it.no_crash_files));
+    let ran = command
+        .env("LLVM_DISABLE_SYMBOLIZATION", "1")
+        .current_dir(scratch.path())
+        .output()?;
+    let has_dumped = is_crash(&String::from_utf8_lossy(&ran.stderr));
+    let crashes = has_dumped || ran.status.signal().is_some() || ran.status.code() > Some(128);
+    Ok((crashes || ran.status.success()).then_some(crashes))
 }

@@ -1,80 +1,109 @@
-//! Runs `llvm-reduce` with a test that this process answers, since it holds the build tree.
+//! Runs `llvm-reduce` or C-Vise with a test that this process answers, since it holds the build tree.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
-use std::process::Stdio;
+use std::path::Path;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use fs_err as fs;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::stat::Mode;
 
+use crate::files;
 use crate::process::Group;
 use crate::report::investigate::stock::Stock;
+use crate::toolchain::unattached;
 
-/// Sends the candidate's path through one pipe, and exits with what comes back through the other.
-const TEST: &str = r#"echo "$1" >questions; read -r status <answers; exit "$status""#;
+/// Sends the candidate's path through one pipe, and exits with what comes back through another. Each
+/// candidate has its own, since a reducer may stop a test that it no longer needs.
+const TEST: &str = r#"#!/bin/sh
+candidate=${1:-$PWD/$SHMBISECT_CANDIDATE}
+mkfifo "$candidate.answer" && exec 3<>"$candidate.answer" || exit
+echo "$candidate" >"$TMPDIR/questions"
+read -r status <&3
+rm "$candidate.answer"
+exit "$status"
+"#;
 
 /// How often the reducer is checked for having ended, in milliseconds.
 const POLL: u8 = 50;
 
-/// Offers smaller and smaller forms of `input`, for as long as one `is_interesting`.
-pub fn reduce(
-    stock: &Stock,
-    group: &Group,
-    input: &str,
-    mut is_interesting: impl FnMut(&str) -> Result<bool>,
-) -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    fs::write(folder.path().join("input.ll"), input)?;
-    let pipe = |name| -> Result<fs::File> {
-        let path = folder.path().join(name);
-        nix::unistd::mkfifo(&path, Mode::S_IRWXU)?;
-        // Open at both ends, so that neither side waits for the other to open it.
-        Ok(fs::OpenOptions::new().read(true).write(true).open(path)?)
-    };
-    let (mut questions, mut answers) = (BufReader::new(pipe("questions")?), pipe("answers")?);
-    let mut command = stock.command(stock.tool("llvm-reduce"));
-    command.args([
-        "--test=/bin/sh",
-        "--test-arg=-c",
-        &format!("--test-arg={TEST}"),
-        "--test-arg=sh",
-    ]);
-    command
-        .args(["-o", "output.ll", "input.ll"])
-        .current_dir(folder.path())
-        .env("TMPDIR", folder.path());
-    let log = folder.path().join("log");
-    command
-        .stdout(Stdio::null())
-        .stderr(fs::File::create(&log)?.into_file());
-    let mut reducer = command
-        .process_group(group.id().as_raw())
-        .spawn()
-        .context("cannot run llvm-reduce")?;
+/// A program that shrinks a file.
+pub struct Reducer {
+    command: Command,
+    /// The name of that file, whose extension says what it holds.
+    input: &'static str,
+}
 
-    let mut has_asked = false;
-    while reducer.try_wait()?.is_none() {
-        if poll(
-            &mut [PollFd::new(questions.get_ref().as_fd(), PollFlags::POLLIN)],
-            POLL,
-        ) != Ok(1)
-        {
-            continue;
-        }
-        let mut path = String::new();
-        questions.read_line(&mut path)?;
-        let candidate = fs::read_to_string(folder.path().join(path.trim_end_matches('\n')))?;
-        writeln!(answers, "{}", u8::from(!is_interesting(&candidate)?))?;
-        has_asked = true;
+impl Reducer {
+    pub fn of_ir(stock: &Stock) -> Self {
+        let mut command = stock.command(stock.tool("llvm-reduce"));
+        command.args(["--test=./test.sh", "-o", "output.ll"]);
+        let input = "input.ll";
+        Self { command, input }
     }
-    // It may crash late on some IR, and what it has found by then still holds.
-    ensure!(
-        has_asked,
-        "llvm-reduce failed:\n{}",
-        fs::read_to_string(log)?.trim_end()
-    );
-    Ok(())
+
+    pub fn of_source(is_c: bool) -> Result<Self> {
+        let cvise = which::which("cvise")
+            .context("reducing a source takes C-Vise: sudo apt install cvise")?;
+        let mut command = unattached(&cvise);
+        // There is one tree to test in. The user's own limit holds for each trial.
+        command.args(["--n", "1", "--timeout", "86400", "--tidy", "./test.sh"]);
+        let input = if is_c { "input.c" } else { "input.cc" };
+        Ok(Self { command, input })
+    }
+
+    /// Offers smaller and smaller forms of `input`, for as long as one `is_interesting`.
+    pub fn reduce(
+        mut self,
+        group: &Group,
+        input: &str,
+        mut is_interesting: impl FnMut(&str) -> Result<bool>,
+    ) -> Result<()> {
+        let scratch = tempfile::tempdir()?;
+        let folder = scratch.path();
+        fs::write(folder.join(self.input), input)?;
+        files::replace(&folder.join("test.sh"), TEST.as_bytes(), 0o700)?;
+        nix::unistd::mkfifo(&folder.join("questions"), Mode::S_IRWXU)?;
+        let mut questions = BufReader::new(open_pipe(&folder.join("questions"))?);
+        let log = fs::File::create(folder.join("log"))?.into_file();
+        let name = Path::new(self.command.get_program()).display().to_string();
+        let mut reducer = (self.command.arg(self.input).current_dir(folder))
+            .env("TMPDIR", folder)
+            .env("SHMBISECT_CANDIDATE", self.input)
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .process_group(group.id().as_raw())
+            .spawn()
+            .with_context(|| format!("cannot run {name}"))?;
+
+        let mut has_asked = false;
+        while reducer.try_wait()?.is_none() {
+            let pipe = PollFd::new(questions.get_ref().as_fd(), PollFlags::POLLIN);
+            if questions.buffer().is_empty() && poll(&mut [pipe], POLL) != Ok(1) {
+                continue;
+            }
+            let mut line = String::new();
+            questions.read_line(&mut line)?;
+            let path = folder.join(line.trim_end_matches('\n'));
+            let answer = files::if_present(open_pipe(&path.with_added_extension("answer")))?;
+            let candidate = files::if_present(fs::read_to_string(&path))?;
+            if let Some((mut answer, candidate)) = answer.zip(candidate) {
+                writeln!(answer, "{}", u8::from(!is_interesting(&candidate)?))?;
+                has_asked = true;
+            }
+        }
+        // It may crash late on some input, and what it has found by then still holds.
+        let printed = fs::read_to_string(folder.join("log"))?;
+        ensure!(has_asked, "{name} failed:\n{}", printed.trim_end());
+        Ok(())
+    }
+}
+
+/// Opens both ends, so that neither side waits for the other to open it.
+fn open_pipe(path: &Path) -> std::io::Result<fs::File> {
+    fs::OpenOptions::new().read(true).write(true).open(path)
 }
