@@ -258,7 +258,7 @@ fn a_build_command_that_lacks_the_trees_compiler_does_not_replace_its_objects() 
     project
         .run("shmbisect run --build 'make CC=gcc CFLAGS=-O2' --test ./app")
         .exits(2)
-        .says("no compiler attached");
+        .says("does not use the compiler that made");
     assert_eq!(objects(), before);
     project.sh("make -q && ! ./app");
 }

@@ -11,6 +11,7 @@ mod commands;
 mod diagnosis;
 mod distributed;
 mod formats;
+mod gcc;
 mod list;
 mod lto;
 mod manual;

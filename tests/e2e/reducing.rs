@@ -32,7 +32,7 @@ fn what_is_left_is_right_before_the_faulty_pass_and_wrong_after_it() {
     project
         .run("shmbisect reduce")
         .exits(2)
-        .says("--quick makes none");
+        .says("--quick makes neither");
 }
 
 #[test]

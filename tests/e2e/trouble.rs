@@ -22,7 +22,7 @@ fn a_test_that_fails_with_everything_off() {
 }
 
 #[test]
-fn nothing_attaches_to_a_build_that_trusts_a_stamp_or_to_gcc() {
+fn nothing_attaches_to_a_build_that_trusts_a_stamp_or_drops_a_variable() {
     let project = Project::planted(0, "result");
     project.sh("make && touch stamp");
     let before = project.contents();
@@ -34,11 +34,11 @@ fn nothing_attaches_to_a_build_that_trusts_a_stamp_or_to_gcc() {
     assert_eq!(project.contents(), before);
     project.sh("make -q");
     project
-        .makefile("gcc", "-O2")
+        .makefile("env -u COMPILER_PATH gcc", "-O2")
         .bisect("")
         .exits(2)
         .says("no compiler attached")
-        .says("gcc");
+        .says("shmbisect launch");
 }
 
 #[test]

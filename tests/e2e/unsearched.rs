@@ -7,6 +7,8 @@ const PUN: &str = "long pun(long *a, int *b) { *a = 1; *b = 0; return *a; }\n";
 const MAIN: &str =
     "long pun(long *, int *);\nint main(void) { long v; return pun(&v, (int *)&v); }\n";
 
+const UNATTACHED: &str = "env -u COMPILER_PATH gcc";
+
 /// A project whose `app` is made by `recipe`, from `main.o` and whatever holds `pun.c`.
 fn linked_by(recipe: &str) -> Project {
     let project = Project::new();
@@ -39,16 +41,18 @@ fn is_left_out(project: &Project, file: &str, reason: &str) {
 }
 
 #[test]
-fn an_object_that_gcc_compiled() {
+fn an_object_whose_compiler_did_not_attach() {
     for linker in ["$(CC)", "gcc"] {
-        let project = linked_by(&format!("gcc -O2 -c pun.c && {linker} main.o pun.o -o $@"));
-        is_left_out(&project, "pun.o", "CC=clang");
+        let project = linked_by(&format!(
+            "{UNATTACHED} -O2 -c pun.c && {linker} main.o pun.o -o $@"
+        ));
+        is_left_out(&project, "pun.o", "shmbisect launch");
     }
 }
 
 #[test]
-fn a_source_that_gcc_compiles_as_it_links() {
-    let project = linked_by("gcc -O2 main.o pun.c -o $@");
+fn a_source_that_such_a_compiler_compiles_as_it_links() {
+    let project = linked_by(&format!("{UNATTACHED} -O2 main.o pun.c -o $@"));
     is_left_out(&project, "pun.c", "no attached compiler");
 }
 
@@ -87,10 +91,10 @@ fn a_job_that_the_build_never_runs_again() {
 }
 
 #[test]
-fn c_that_a_build_script_gives_to_gcc() {
+fn c_that_a_build_script_gives_to_such_a_compiler() {
     let project = Project::new();
     let script = "fn main() {\n\
-        let line = \"gcc -O2 -fPIC -c pun.c -o \\\"$OUT_DIR/pun.o\\\" && cd \\\"$OUT_DIR\\\" && ar rc libpun.a pun.o && rm pun.o\";\n\
+        let line = \"env -u COMPILER_PATH gcc -O2 -fPIC -c pun.c -o \\\"$OUT_DIR/pun.o\\\" && cd \\\"$OUT_DIR\\\" && ar rc libpun.a pun.o && rm pun.o\";\n\
         assert!(std::process::Command::new(\"sh\").args([\"-c\", line]).status().unwrap().success());\n\
         println!(\"cargo::rerun-if-changed=pun.c\\ncargo::rustc-link-lib=static=pun\");\n\
         println!(\"cargo::rustc-link-search={}\", std::env::var(\"OUT_DIR\").unwrap());\n}\n";
@@ -107,7 +111,7 @@ fn c_that_a_build_script_gives_to_gcc() {
     project
         .run("shmbisect run --quick --build 'cargo build --release' --test target/release/app")
         .exits(1)
-        .says("libpun.a (gcc compiled it");
+        .says("libpun.a (the compiler that made it did not attach");
     assert_eq!(project.report()["outcome"], "inconclusive");
 }
 

@@ -6,6 +6,7 @@ mod measurement;
 mod ours;
 mod own_time;
 mod planted;
+mod random_plans;
 mod rebuild;
 mod stock;
 mod survey;
@@ -52,6 +53,9 @@ pub struct Options {
     /// Time nothing: only write each bug's script, for profiling by hand.
     #[arg(long, conflicts_with = "only")]
     plant: bool,
+    /// Time nothing: build and test each GCC workload under this many random plans.
+    #[arg(long, value_name = "COUNT", conflicts_with_all = ["only", "plant"])]
+    random_plans: Option<usize>,
     /// The numbers of jobs at which `own-time` is measured.
     #[arg(long, value_delimiter = ',', default_value = "1000,10000", value_parser = clap::value_parser!(u32).range(1..))]
     jobs: Vec<u32>,
@@ -102,9 +106,17 @@ pub fn run(options: &Options) -> Result<()> {
     for workload in workloads::ALL {
         let is_wanted =
             options.workload.is_empty() || options.workload.iter().any(|w| w == workload.name);
-        if is_wanted && options.bugs > 0 {
+        if let Some(count) = options.random_plans {
+            let seeds = (options.seed.into()..).take(count);
+            if is_wanted && is_gcc(workload.name) {
+                random_plans::try_all(workload, seeds)?;
+            }
+        } else if is_wanted && options.bugs > 0 {
             cases.extend(cases_of(workload, options)?);
         }
+    }
+    if options.random_plans.is_some() {
+        return Ok(());
     }
     let sizes = (options.jobs.iter()).filter(|_| options.wants(Method::OwnTime));
     let own_time: Vec<_> = sizes

@@ -6,7 +6,7 @@ mod project;
 use std::time::{Duration, Instant};
 
 pub use case::Case;
-pub use project::{Contents, Project, Ran, planted_plugin};
+pub use project::{Contents, Project, Ran, planted_library, planted_plugin};
 
 /// Waits for another process to get somewhere. The limit only keeps a broken test from hanging.
 #[track_caller]

@@ -229,7 +229,12 @@ impl Project {
 
 /// The planted pass, built for one LLVM.
 pub fn planted_plugin(llvm: u32) -> PathBuf {
-    let plugin = PathBuf::from(format!("{}/planted-{llvm}.so", env!("CARGO_TARGET_TMPDIR")));
+    planted_library(&format!("planted-{llvm}"))
+}
+
+/// A library that `tests/planted/Makefile` builds.
+pub fn planted_library(name: &str) -> PathBuf {
+    let plugin = PathBuf::from(format!("{}/{name}.so", env!("CARGO_TARGET_TMPDIR")));
     let lock = std::fs::File::create(plugin.with_extension("lock")).unwrap();
     lock.lock().unwrap();
     let makefile = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/planted/Makefile");

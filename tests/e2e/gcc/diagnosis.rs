@@ -1,0 +1,124 @@
+//! Real bugs of GCC's, and invalid programs that it breaks.
+
+use crate::support::{Case, Project};
+
+/// Searches a case among twenty other files, and checks that its faulty pass is in the chain.
+#[track_caller]
+fn blames_gcc(name: &str, pass: &str) -> Project {
+    let project = Project::with_case(name, 20);
+    project.sh("make -j8");
+    let ordinary = project.contents();
+    project.sh("shmbisect run --build 'make -j8' --test ./app");
+    assert_eq!(project.contents(), ordinary);
+    assert_eq!(project.diagnosis()["fault"], "compiler");
+    let chain = project.report()["culprits"][0]["chain"].take();
+    assert!(
+        chain
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["pass"] == pass),
+        "{chain}"
+    );
+
+    let snippet = &project.diagnosis()["snippet"]["lines"][0];
+    let makefile = project.read("Makefile");
+    project
+        .write(
+            "Mended",
+            &format!("{makefile}{}\n", snippet.as_str().unwrap()),
+        )
+        .sh("make -s clean && make -f Mended -j8 && ./app && make -s clean && make -j8");
+    project
+}
+
+#[test]
+fn the_strlen_pass_with_all_that_the_tracker_asks_for() {
+    let project = blames_gcc("gcc-strlen-optional-memcpy", "tree-strlen1");
+    let issue = project.read("shmbisect.out/report.md");
+    for part in [
+        "Configured with:",
+        "gcc -O2 -c preprocessed.i",
+        "-fno-optimize-strlen",
+    ] {
+        assert!(issue.contains(part), "{issue}");
+    }
+    let [before, after] = ["before", "after"]
+        .map(|side| project.read(&format!("shmbisect.out/culprit-1/{side}.txt")));
+    assert!(before.contains("first_or_zero") && after.contains("first_or_zero") && before != after);
+    project.sh("cd shmbisect.out/culprit-1 && gcc -O2 preprocessed.i && ! ./a.out");
+}
+
+#[test]
+#[ignore = "slow"]
+fn modref_is_in_the_chain_of_the_store_that_is_lost() {
+    blames_gcc("gcc-modref-bitfield-kill", "tree-modref2");
+}
+
+#[test]
+fn the_vectoriser_down_to_one_loop() {
+    let project = blames_gcc("gcc-vect-last-event", "tree-vect");
+    assert_eq!(project.report()["culprits"][0]["transformation"], 1);
+}
+
+#[test]
+fn a_reduced_source_still_shows_the_bug() {
+    let project = Project::with_case("gcc-strlen-optional-memcpy", 0);
+    project.bisect("").exits(0);
+    project
+        .sh("shmbisect reduce --max-time 10")
+        .says("reduced.i");
+    project.sh(
+        "cd shmbisect.out/culprit-1 && gcc -O2 reduced.i && ! ./a.out && gcc reduced.i && ./a.out",
+    );
+    let [first, reduced] = ["preprocessed", "reduced"]
+        .map(|it| project.read(&format!("shmbisect.out/culprit-1/{it}.i")));
+    assert!(reduced.len() < first.len());
+}
+
+/// Gives the diagnosis of a case that is written for clang, under GCC.
+fn under_gcc(name: &str) -> serde_json::Value {
+    let (case, project) = (Case::load(name), Project::with_case(name, 0));
+    let compiler = if case.compiler.contains("++") {
+        "g++-12"
+    } else {
+        "gcc-12"
+    };
+    project.makefile(compiler, &case.flags.join(" "));
+    // With no code after its last statement, one of them never returns.
+    project.sh("make && shmbisect config --plugin gcc-12");
+    let limit = if name == "ub-missing-return" {
+        "--timeout 2"
+    } else {
+        ""
+    };
+    project.sh(&format!("shmbisect run --build make --test ./app {limit}"));
+    project.diagnosis()
+}
+
+#[track_caller]
+fn blames_program(name: &str) {
+    let (found, case) = (under_gcc(name), Case::load(name));
+    assert_eq!(
+        (&found["fault"], &found["cause"]),
+        (&case.fault.into(), &case.cause.into()),
+        "{found}"
+    );
+}
+
+#[test]
+fn aliasing_and_misalignment() {
+    blames_program("ub-alias-length-block");
+    blames_program("ub-misaligned-allocator");
+}
+
+#[test]
+fn an_early_clobber() {
+    blames_program("ub-asm-early-clobber");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_missing_return() {
+    blames_program("ub-missing-return");
+}
