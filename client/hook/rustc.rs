@@ -15,6 +15,7 @@ const HOOK: &str = "SHMBISECT_RUSTC_HOOK";
 const OPTIONS: &str = "SHMBISECT_LLVM_OPTIONS";
 
 unsafe extern "C" {
+    fn pipe(ends: &mut [c_int; 2]) -> c_int;
     fn dlsym(library: *mut c_void, name: *const c_char) -> Option<ParseOptions>;
 }
 
@@ -35,7 +36,7 @@ extern "C" fn on_load() {
     let (options, launcher) = (env::var(OPTIONS), env::var_os(HOOK));
     leave_environment();
     let failure = match (options, launcher) {
-        (Ok(options), _) => give_to_llvm(&options).err(),
+        (Ok(options), _) => give_to_llvm(&options).and(keep_to_one_thread()).err(),
         (_, Some(launcher)) => Some(become_launcher(launcher, &program)),
         _ => None,
     };
@@ -85,5 +86,19 @@ fn give_to_llvm(options: &str) -> Result<(), String> {
     let words = Vec::from_iter(words.map(<*mut c_char>::cast_const));
     // SAFETY: these are as many C strings as are counted.
     unsafe { parse(words.len() as c_int, words.as_ptr(), c"".as_ptr()) };
+    Ok(())
+}
+
+/// LLVM numbers passes with one counter, so its threads would make each number mean any pass. rustc
+/// starts a second thread only with a token from its jobserver, so it gets one that has none.
+fn keep_to_one_thread() -> Result<(), String> {
+    let mut ends = [0; 2];
+    // SAFETY: it writes two descriptors. Unlike those of `std`, they stay open for the linker.
+    if unsafe { pipe(&mut ends) } != 0 {
+        return Err(std::io::Error::last_os_error().to_string());
+    }
+    let flags = format!("--jobserver-auth={},{}", ends[0], ends[1]);
+    // SAFETY: this runs before `main`, when there is one thread.
+    unsafe { env::set_var("CARGO_MAKEFLAGS", flags) };
     Ok(())
 }

@@ -167,3 +167,21 @@ fn cargo_test_as_the_test_with_an_incremental_cache_and_the_users_wrapper() {
         .exits(101)
         .says("left: 43");
 }
+
+#[test]
+fn stock_flags_find_the_pass_where_there_is_no_plugin() {
+    let mut project = workspace("codegen-units = 4");
+    project.set("SHMBISECT_NO_PLUGIN", "1");
+    let modules = "pub mod a { #[inline(never)] pub fn f(x: u32) -> u32 { x + 1 } }\n\
+        pub mod b { #[inline(never)] pub fn f(x: u32) -> u32 { x * 2 } }\n\
+        #[inline(never)]\npub fn victim(x: u32) -> u32 { b::f(a::f(x)) }\n";
+    project.write("parts/src/lib.rs", modules);
+    project.sh("cargo build --release");
+    let built = "sha256sum target/release/app $(find target -name 'libparts*.r*' | sort)";
+    let ordinary = project.sh(built).stdout;
+    project
+        .sh("shmbisect run --quick --build 'cargo build --release' --test target/release/app")
+        .says("was searched with stock flags");
+    assert_found(&project);
+    assert_eq!(project.sh(built).stdout, ordinary);
+}

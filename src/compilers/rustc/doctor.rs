@@ -27,7 +27,7 @@ pub fn examine(rustc: &Installation, probe: &Probe) -> Result<Vec<Check>> {
         }
         Err(error) => {
             let mut command = sample();
-            stock::steer(&mut command, &["-opt-bisect-limit=1".into()], &folder)?;
+            stock::steer(&mut command, &["-opt-bisect-limit=1".into()])?;
             let lines = log::parse(&printed(&mut command).with_context(|| format!("{error:#}"))?);
             ensure!(
                 lines.iter().map(|line| line.ran).take(2).eq([true, false]),

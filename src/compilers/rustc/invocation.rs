@@ -212,7 +212,7 @@ impl<'a> Crate<'a> {
         )?;
         let command = |options: &[String]| {
             let mut command = self.command(variables, change)?;
-            stock::steer(&mut command, options, self.scratch.path())?;
+            stock::steer(&mut command, options)?;
             Ok(command)
         };
         if self.mir.is_none() {

@@ -4,11 +4,9 @@
 //! be compiled again in each trial, and no compile with a log would make the ordinary bytes. So the
 //! preloaded hook hands the options to LLVM itself: see `client/hook/rustc.rs`.
 
-use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use nix::sys::stat::Mode;
 
 use super::locate::preload;
 use crate::toolchain::bundle;
@@ -18,17 +16,8 @@ const OPTIONS: &str = "SHMBISECT_LLVM_OPTIONS";
 
 /// Makes `command` give LLVM these options, and compile one codegen unit at a time. The process has
 /// one counter of passes, so the whole crate is then one module with one order.
-pub fn steer(command: &mut Command, options: &[String], scratch: &Path) -> Result<()> {
-    // rustc starts a second thread of LLVM only with a token from its jobserver, and this has none.
-    let jobserver = scratch.join("jobserver");
-    if !jobserver.exists() {
-        nix::unistd::mkfifo(&jobserver, Mode::S_IRUSR | Mode::S_IWUSR)?;
-    }
+pub fn steer(command: &mut Command, options: &[String]) -> Result<()> {
     command
-        .env(
-            "CARGO_MAKEFLAGS",
-            format!("--jobserver-auth=fifo:{}", jobserver.display()),
-        )
         .env("LD_PRELOAD", preload(&bundle::RUSTC_HOOK.unpack()?)?)
         .env(OPTIONS, options.join("\n"));
     Ok(())

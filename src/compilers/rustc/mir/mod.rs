@@ -72,11 +72,10 @@ impl Steering {
         command.args(self.flags()).env(BOOTSTRAP.0, BOOTSTRAP.1);
         let mut child = (command.stderr(Stdio::piped()).spawn())
             .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        let printed = BufReader::new(child.stderr.take().expect("it is piped"));
-        let others = self.follow(printed, &module, wanted);
-        if others.is_err() {
-            child.kill()?;
-        }
+        let mut printed = BufReader::new(child.stderr.take().expect("it is piped"));
+        let others = self.follow(&mut printed, &module, wanted);
+        // Even after an error it is left to finish, since a kill would leave its temporary files.
+        std::io::copy(&mut printed, &mut std::io::sink())?;
         let (status, others) = (child.wait()?, others?);
         // Only now, since Cargo starts other crates as soon as it hears that the metadata is written.
         std::io::stderr().write_all(&others)?;
