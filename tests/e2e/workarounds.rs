@@ -96,3 +96,12 @@ fn for_cmake_with_a_precompiled_header() {
     apply_snippet(&project, "CMakeLists.txt");
     project.sh("ninja -C b && b/app");
 }
+
+#[test]
+fn for_a_project_whose_tools_cannot_take_address_sanitizer() {
+    let project = Project::with_case("ub-use-after-scope", 0);
+    // rustc has its own malloc, and deadlocks if the sanitizer's runtime is preloaded.
+    project
+        .sh("shmbisect run --build make --test 'timeout 20 rustc -V && ./app'")
+        .says("AddressSanitizer reported stack-use-after-scope");
+}
