@@ -14,6 +14,7 @@ use super::{
     shrink::{prune, shrink},
     steps::function_rule,
 };
+use crate::model::Control;
 
 /// A rule of a workaround, and the actions that it skips.
 #[derive(Clone, PartialEq)]
@@ -161,7 +162,10 @@ impl Search<'_> {
         };
 
         let took_part = |outcome| outcome != Outcome::Unchanged;
-        for actions in [matching(&pass, |_| true), matching(&function, took_part)] {
+        // With no plugin, nothing says which actions changed the function, and all are too many.
+        let knows_changes = self.judge.runner.control(&cause.module) == Control::Plugin;
+        let changing = knows_changes.then(|| matching(&function, took_part));
+        for actions in [matching(&pass, |_| true)].into_iter().chain(changing) {
             let skips: Vec<_> = actions
                 .iter()
                 .map(|(module, action)| Skip::action(module, action))
@@ -181,7 +185,8 @@ impl Search<'_> {
         Ok(self.cures(isolated, &skips)?.then_some(Cure {
             skips,
             // A compiler that dies in the next pass has not reached the back end.
-            any_pass_exposes: record.closed
+            any_pass_exposes: knows_changes
+                && record.closed
                 && matches!(cause.action.pass.kind, Kind::Ir | Kind::Inline),
         }))
     }

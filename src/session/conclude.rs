@@ -1,15 +1,15 @@
 //! From the first culprit to the last word of the report, which is written again as more is known.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
 use super::sources::Changed;
 use super::{Mode, Session, unsearched};
-use crate::diagnose::{self, Examination, Symptom};
-use crate::model::Unsearched;
+use crate::diagnose::{self, Examination, Lab, Symptom};
+use crate::model::{Control, JobResult, Unsearched};
 use crate::process::Interrupted;
-use crate::report::{self, Evidence, Report, TrialLine};
+use crate::report::{self, Evidence, Report, SteeredCompiler, TrialLine};
 use crate::search::{Finding, Outcome};
 use crate::{names, progress, toolchain};
 
@@ -193,9 +193,36 @@ impl Session {
             unfinished: !is_finished,
             by_hand: setup.mode == Mode::Hand,
         };
-        let report = Report::new(&known.finding, known.evidence.clone(), run);
+        let mut report = Report::new(&known.finding, known.evidence.clone(), run);
+        report.compilers = self.compilers();
         report.write(self.workspace.folder.path())?;
         Ok(self.report.insert(report).clone())
+    }
+
+    fn compilers(&self) -> BTreeSet<SteeredCompiler> {
+        let compiles = self
+            .workspace
+            .state
+            .tree
+            .jobs()
+            .filter(|job| job.has_modules());
+        // One job of each compiler will do, and each costs a read of its command.
+        let samples = BTreeMap::from_iter(compiles.map(|job| (job.result.compiler, &job.result)));
+        let describe = |result: &JobResult| {
+            let (name, control) = match &result.fallback {
+                Some(fallback) => (fallback.compiler.clone(), fallback.control),
+                None => (
+                    self.job(result.job)?
+                        .program
+                        .file_name()?
+                        .to_string_lossy()
+                        .into(),
+                    Control::Plugin,
+                ),
+            };
+            Some(SteeredCompiler { name, control })
+        };
+        samples.into_values().filter_map(describe).collect()
     }
 
     /// What the user should know of the jobs, whatever the search finds.

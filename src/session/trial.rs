@@ -462,6 +462,12 @@ impl Session {
     }
 
     pub(super) fn nothing_attached(&self) -> String {
+        let mut jobs = self.workspace.state.tree.jobs().map(|job| &job.result);
+        if let Some((name, why)) =
+            jobs.find_map(|it| Some((&it.name, it.fallback.as_ref().and(it.unattached.as_ref())?)))
+        {
+            return format!("no plan can reach {name}: {why}");
+        }
         let first = match self.setup().mode {
             Mode::Hand => Some(
                 "the shell is not attached, or the tree was up to date: run `eval \"$(shmbisect env)\"`, clean, and build",

@@ -114,23 +114,20 @@ fn compiler(options: &DemoOptions) -> Result<PathBuf> {
         .cc
         .clone()
         .map_or_else(|| on_path.collect(), |cc| vec![cc]);
-    let mut first_error = None;
-    for name in names {
-        let Ok(path) = which::which(&name) else {
-            continue;
-        };
-        match llvm::plugin_for(&path) {
-            Ok(_) => {
-                return Ok(if name.parent() == Some(Path::new("")) {
-                    name
-                } else {
-                    std::path::absolute(path)?
-                });
-            }
-            Err(error) => first_error = first_error.or(Some(error)),
-        }
-    }
-    Err(first_error.context(
+    let found = Vec::from_iter(
+        names
+            .into_iter()
+            .filter_map(|name| Some((which::which(&name).ok()?, name))),
+    );
+    // One with the plugin shows more, but stock flags will do.
+    let best = found
+        .iter()
+        .find(|(path, _)| llvm::plugin_for(path).is_ok());
+    let (path, name) = best.or(found.first()).context(
         "no clang was found; on Debian or Ubuntu: sudo apt-get install clang-19 llvm-19-dev",
-    )?)
+    )?;
+    Ok(match name.parent() == Some(Path::new("")) {
+        true => name.clone(),
+        false => std::path::absolute(path)?,
+    })
 }
