@@ -147,17 +147,9 @@ const struct Host {
   void (*limit)(const char *);
   bool (*dump)(const char *);
   void (*addAssembly)(const char *);
-} host = {isOptionalElsewhere,
-          needsConstants,
-          flag,
-          eachCaller,
-          keepCalls,
-          findCounter,
-          count,
-          advance,
-          dbg_cnt_process_opt,
-          dump,
-          addAssembly};
+} host = {isOptionalElsewhere, needsConstants, flag,       eachCaller,
+          keepCalls,           findCounter,    count,      advance,
+          dbg_cnt_process_opt, dump,           addAssembly};
 
 } // namespace
 

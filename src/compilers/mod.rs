@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::Result;
-use shmbisect_client::ModuleInfo;
+use shmbisect_client::{ModuleInfo, Record};
 
 pub use evidence::{Advice, Attribute, CheckFlags, FlagSyntax};
 pub use other::launch_unhooked;
@@ -69,6 +69,11 @@ pub trait Compiler: Sync {
 
     /// How a report reads and spells this compiler's options.
     fn flags(&self) -> &dyn FlagSyntax;
+
+    /// Joins the records that several processes of one job made of parts of one module.
+    fn join_parts(&self, records: Vec<Record>) -> Vec<Record> {
+        records
+    }
 
     /// Whether a module's snapshots are LLVM's IR. If not, they are [dumps](shmbisect_client::dumps).
     fn has_llvm_ir(&self, _module: &ModuleInfo) -> bool {

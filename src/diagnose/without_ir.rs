@@ -87,6 +87,13 @@ impl<L: Lab> Examiner<'_, L> {
                 self.diagnosis.doubts.push(doubt);
             }
         }
+        let step = &subject.step.functions;
+        let mut changed = (subject.sources.iter().flat_map(Source::related_functions))
+            .filter(|(name, _)| step.is_empty() || step.iter().any(|it| it == name));
+        if changed.any(|(_, it)| it.callees.iter().any(|name| name.ends_with("setjmp"))) {
+            let doubt = "This code calls `setjmp`. Check that each local variable that changes after that, and is read after a `longjmp`, is `volatile`.";
+            self.diagnosis.doubts.push(doubt.into());
+        }
         if symptom.failure.way == FailureKind::Hang || CONCURRENT.into_iter().any(calls) {
             let doubt = "Check that what threads or signal handlers share is atomic, and that each loop can end. No check here can see that.";
             self.diagnosis.doubts.push(doubt.into());

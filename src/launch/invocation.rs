@@ -63,7 +63,7 @@ pub trait Invocation {
         None
     }
 
-    /// Joins the records that several processes made of parts of one module.
+    /// Adds what it knows besides to the region's records of [`Self::compile`].
     fn join_records(&self, records: Vec<Record>) -> Vec<Record> {
         records
     }

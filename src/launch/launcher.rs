@@ -309,6 +309,7 @@ impl Launch {
             Some(records) => records,
             None => compiler.join_records(region.records_of(self.result.job)?),
         };
+        let records = crate::compilers::of(self.job.tool).join_parts(records);
         self.result.modules = self.folder.save_records(records)?;
         Ok(())
     }

@@ -1,6 +1,9 @@
 // The pass of planted.cpp, for GCC. It reads the same variables, and knows the
 // damages `signal`, `result`, `mark`, `crash` and `stall`. A mark is printed
 // when its function first runs.
+//
+// `-fdisable` cannot name a plugin's pass. So with PLANTED_INSIDE set, the pass
+// has no name, and acts only where GCC's own `tree-fre1` has just run.
 
 // GCC's headers depend on their order.
 // clang-format off
@@ -74,8 +77,9 @@ void addOneToResult() {
 
 void mark(const char *symbol) {
   bool isInteger = INTEGRAL_TYPE_P(TREE_TYPE(DECL_RESULT(cfun->decl)));
-  std::string line = std::string("planted+ ") + (isInteger ? "int " : "other ") +
-                     main_input_filename + " " + symbol + "\n";
+  std::string line = std::string("planted+ ") +
+                     (isInteger ? "int " : "other ") + main_input_filename +
+                     " " + symbol + "\n";
   tree hasRun = build_decl(UNKNOWN_LOCATION, VAR_DECL,
                            create_tmp_var_name("planted"), integer_type_node);
   TREE_STATIC(hasRun) = DECL_ARTIFICIAL(hasRun) = 1;
@@ -90,19 +94,35 @@ void mark(const char *symbol) {
       gimple_build_cond(EQ_EXPR, seen, number(0), nullptr, nullptr),
       profile_probability::very_unlikely());
   append(once, gimple_build_assign(hasRun, number(1)));
-  append(once, gimple_build_call(
-                   library("write"), 3, number(2),
-                   build_string_literal(line.size() + 1, line.c_str()),
-                   build_int_cst(size_type_node, line.size())));
+  append(once,
+         gimple_build_call(library("write"), 3, number(2),
+                           build_string_literal(line.size() + 1, line.c_str()),
+                           build_int_cst(size_type_node, line.size())));
 }
 
-const pass_data description = {
-    GIMPLE_PASS, "planted", OPTGROUP_NONE, TV_NONE, PROP_ssa, 0, 0, 0, 0};
+const bool isInside = getenv("PLANTED_INSIDE");
+const pass_data description = {GIMPLE_PASS,
+                               isInside ? "*planted" : "planted",
+                               OPTGROUP_NONE,
+                               TV_NONE,
+                               PROP_ssa,
+                               0,
+                               0,
+                               0,
+                               0};
+
+const char *lastPass = "";
+
+void onExecution(void *pass, void *) {
+  lastPass = static_cast<opt_pass *>(pass)->name;
+}
 
 struct Planted : gimple_opt_pass {
   Planted() : gimple_opt_pass(description, g) {}
 
-  bool gate(function *) override { return optimize > 0; }
+  bool gate(function *) override {
+    return isInside ? !strcmp(lastPass, "fre") : optimize > 0;
+  }
 
   unsigned execute(function *function) override {
     const char *symbol =
@@ -132,5 +152,7 @@ int plugin_init(plugin_name_args *plugin, plugin_gcc_version *) {
   register_pass_info place = {new Planted, "fre", 1, PASS_POS_INSERT_AFTER};
   register_callback(plugin->base_name, PLUGIN_PASS_MANAGER_SETUP, nullptr,
                     &place);
+  register_callback(plugin->base_name, PLUGIN_PASS_EXECUTION, onExecution,
+                    nullptr);
   return 0;
 }

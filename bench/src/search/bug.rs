@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::measurement::Answer;
 
+/// The pass of GCC's that the planted damage hides in.
+pub const GCC_PASS: &str = "tree-fre1";
+
 /// One function of one source file or crate. A static function of the same name elsewhere, or
 /// another file's copy of an inline one, stays healthy.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -74,7 +77,7 @@ impl Bug {
 
     pub fn judge(&self, pass: &str, function: &str, module: &str) -> Answer {
         // Before LLVM 22, `-opt-bisect-limit` prints the names of classes.
-        let planted = matches!(pass, "planted" | "PlantedPass" | "tree-planted");
+        let planted = matches!(pass, "planted" | "PlantedPass" | GCC_PASS);
         match planted && function == self.function && self.is_in(module) {
             true => Answer::Right,
             false => Answer::Wrong(format!("{pass} on {function} in {module}")),

@@ -133,7 +133,7 @@ pub fn follow(
     let (mut printed, mut answered_after) = (String::new(), None);
     for line in BufReader::new(reader).lines() {
         let (line, seconds) = (line?, started.elapsed().as_secs_f64());
-        if line.contains("planted") {
+        if line.contains("planted") || line.contains(super::bug::GCC_PASS) {
             answered_after.get_or_insert(seconds);
         }
         printed += &format!("{seconds:7.2} {line}\n");

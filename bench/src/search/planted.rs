@@ -50,7 +50,7 @@ impl Planted {
             format!("RUSTC_BOOTSTRAP=1 CARGO_ENCODED_RUSTFLAGS={}", quote(flag)?)
         } else if is_gcc(workload.name) {
             let flag = format!("-fplugin={}", plugin("planted_gcc-12")?.display());
-            format!("GCC_FLAGS={}", quote(flag)?)
+            format!("PLANTED_INSIDE=1 GCC_FLAGS={}", quote(flag)?)
         } else {
             let edits = format!("# +-fpass-plugin={}", plugin("planted-19")?.display());
             format!("CCC_OVERRIDE_OPTIONS={}", quote(edits)?)

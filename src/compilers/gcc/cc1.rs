@@ -67,18 +67,18 @@ impl Cc1 {
             return None;
         }
         let inputs = driver.args.inputs.iter().map(|(path, _)| path.as_str());
-        let mut inputs = inputs.filter(|path| *path == "-" || Path::new(path).exists());
-        // With -save-temps, it reads what an earlier step made of that input.
-        let name = self
-            .value("-dumpbase")
-            .map(Path::new)?
-            .file_name()?
-            .to_str()?;
-        let is_named = |path: &&str| {
-            (Path::new(path).file_name()).is_some_and(|it| name.ends_with(&*it.to_string_lossy()))
+        let inputs = Vec::from_iter(inputs.filter(|path| *path == "-" || Path::new(path).exists()));
+        // With -save-temps, it reads what an earlier step made of that input. That is named after
+        // the output if there is one input, and otherwise after the input.
+        let is_named = |path: &str| {
+            let name = Path::new(path).file_name().unwrap_or_default();
+            let base = self.value("-dumpbase");
+            base.is_some_and(|base| inputs.len() == 1 || base.ends_with(&*name.to_string_lossy()))
         };
-        let given = inputs.clone().find(|path| self.has(path));
-        given.or_else(|| inputs.find(is_named))
+        let given = inputs.iter().find(|path| self.has(path));
+        given
+            .or_else(|| inputs.iter().find(|it| is_named(it)))
+            .copied()
     }
 
     pub fn touches_unlisted_files(&self) -> bool {

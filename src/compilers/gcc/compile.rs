@@ -7,7 +7,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use shmbisect_client::{Record, tag::Tag};
+use shmbisect_client::tag::Tag;
 
 use super::assembler::Assembler;
 use super::cc1::Cc1;
@@ -158,9 +158,5 @@ impl Invocation for Compile {
 
     fn code_files(&self) -> Option<Vec<PathBuf>> {
         self.code_files.clone()
-    }
-
-    fn join_records(&self, records: Vec<Record>) -> Vec<Record> {
-        super::join_records(records)
     }
 }

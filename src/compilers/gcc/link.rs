@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::Result;
-use shmbisect_client::Record;
 
 use super::attach::LINKER;
 use super::driver::{self, Driver};
@@ -88,9 +87,5 @@ impl Invocation for Link {
             options.push(format!(" '{}'", flag.replace('\'', "'\\''")));
         }
         run_with(self.command.env(OPTIONS, options), variables)
-    }
-
-    fn join_records(&self, records: Vec<Record>) -> Vec<Record> {
-        super::join_records(records)
     }
 }

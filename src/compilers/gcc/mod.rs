@@ -43,22 +43,6 @@ fn is_driver_name(program: &Path) -> bool {
     last.is_some_and(|it| ["gcc", "g++", "gfortran", "xgcc", "xg++"].contains(&it))
 }
 
-/// Makes one record of those that the launcher and GCC's processes made of one module, in an order
-/// that does not depend on which of them ran first.
-fn join_records(mut parts: Vec<Record>) -> Vec<Record> {
-    parts.sort_by_cached_key(|part| {
-        let is_gccs = !part.passes.iter().any(|pass| pass.is_level());
-        let is_partition = part.passes.iter().any(|it| !it.name.starts_with("ipa-"));
-        // The search takes the last action of an open record for the one that crashed.
-        (is_gccs, !part.closed, is_partition, part.units.clone())
-    });
-    let join = |mut whole: Record, part| {
-        whole.append(part);
-        whole
-    };
-    Vec::from_iter(parts.into_iter().reduce(join))
-}
-
 impl Compiler for Gcc {
     fn recognises(&self, program: &Path) -> bool {
         is_driver_name(program) || resolve(program).is_ok_and(|real| is_driver_name(&real))
@@ -104,6 +88,22 @@ impl Compiler for Gcc {
 
     fn flags(&self) -> &dyn FlagSyntax {
         self
+    }
+
+    /// A job has one module, of which the launcher and each of GCC's processes record a part. Their
+    /// order must not depend on which ran first.
+    fn join_parts(&self, mut parts: Vec<Record>) -> Vec<Record> {
+        parts.sort_by_cached_key(|part| {
+            let is_gccs = !part.passes.iter().any(|pass| pass.is_level());
+            let is_partition = part.passes.iter().any(|it| !it.name.starts_with("ipa-"));
+            // The search takes the last action of an open record for the one that crashed.
+            (is_gccs, !part.closed, is_partition, part.units.clone())
+        });
+        let join = |mut whole: Record, part| {
+            whole.append(part);
+            whole
+        };
+        Vec::from_iter(parts.into_iter().reduce(join))
     }
 
     fn has_llvm_ir(&self, _: &ModuleInfo) -> bool {

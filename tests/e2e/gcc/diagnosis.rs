@@ -62,18 +62,19 @@ fn the_vectoriser_down_to_one_loop() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_reduced_source_still_shows_the_bug() {
     let project = Project::with_case("gcc-strlen-optional-memcpy", 0);
     project.bisect("").exits(0);
     project
-        .sh("shmbisect reduce --max-time 10")
+        .sh("shmbisect reduce --max-time 60")
         .says("reduced.i");
     project.sh(
         "cd shmbisect.out/culprit-1 && gcc -O2 reduced.i && ! ./a.out && gcc reduced.i && ./a.out",
     );
     let [first, reduced] = ["preprocessed", "reduced"]
         .map(|it| project.read(&format!("shmbisect.out/culprit-1/{it}.i")));
-    assert!(reduced.len() < first.len());
+    assert!(reduced.len() < first.len() / 2);
 }
 
 /// Gives the diagnosis of a case that is written for clang, under GCC.
@@ -121,4 +122,16 @@ fn an_early_clobber() {
 #[ignore = "slow"]
 fn a_missing_return() {
     blames_program("ub-missing-return");
+}
+
+#[test]
+#[ignore = "slow"]
+fn what_no_check_can_see_is_not_put_down_to_gcc() {
+    for name in [
+        "ub-setjmp-local",
+        "ub-restrict-overlap",
+        "ub-false-const-attribute",
+    ] {
+        assert_eq!(under_gcc(name)["fault"], "undetermined", "{name}");
+    }
 }

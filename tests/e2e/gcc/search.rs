@@ -62,7 +62,9 @@ fn c_that_a_build_script_compiles_is_searched_with_the_crate() {
 fn fortran() {
     let mut project = Project::new();
     let flag = planted(12);
-    project.plant(19, "victim_", "result");
+    project
+        .set("PLANTED_INSIDE", "1")
+        .plant(19, "victim_", "result");
     project
         .write("victim.f90", "integer function victim(x)\ninteger x\nvictim = 2 * x\nend\n")
         .write("main.f90", "integer victim\nif (victim(21) /= 42) stop 1\nend\n")
@@ -72,8 +74,8 @@ fn fortran() {
         );
     project
         .sh("shmbisect run --build make --test ./app")
-        .says("victim.o: private override FFLAGS += -fdisable-tree-planted");
-    assert_eq!(project.culprit(), ["victim.f90", "victim_", "tree-planted"]);
+        .says("victim.o: private override FFLAGS += -fno-tree-fre");
+    assert_eq!(project.culprit(), ["victim.f90", "victim_", "tree-fre1"]);
 }
 
 #[test]

@@ -27,9 +27,7 @@ impl<'a> Gcc<'a> {
     fn passes(&self, unit: &Unit) -> Result<Vec<String>> {
         let listed = (self.planted).run(&format!("{} -fdump-passes 2>&1", unit.command))?;
         let on = listed.lines().filter_map(|line| line.strip_suffix(":  ON"));
-        let is_optional = |name: &&str| {
-            *name == "tree-planted" || passes::find(name).is_some() && !NEEDED.contains(name)
-        };
+        let is_optional = |name: &&str| passes::find(name).is_some() && !NEEDED.contains(name);
         Ok(on
             .map(str::trim)
             .filter(is_optional)
