@@ -70,6 +70,9 @@ impl<L: Lab> Examiner<'_, L> {
         culprit: &Culprit,
         job: &JobCommand,
     ) -> Result<Option<Component>> {
+        if culprit.module.stage == shmbisect_client::plan::MIR {
+            return super::rust::examine_mir(self.lab, culprit, self.diagnosis).map(|()| None);
+        }
         if !job.has_llvm_ir(&culprit.module) {
             return self.verify_without_llvm(culprit, job);
         }

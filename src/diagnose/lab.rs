@@ -1,6 +1,6 @@
 //! What a diagnosis, and the report after it, ask of the session.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use shmbisect_client::{JobId, ModuleInfo, plan::Plan};
@@ -16,6 +16,22 @@ pub trait Lab {
     /// The words of the user's own commands, and the arguments of every job. The values that they
     /// define are kept out of the IR, which at link time comes from many jobs.
     fn all_commands(&self) -> Vec<Vec<String>>;
+
+    /// The user's build command, and their test command.
+    fn commands(&self) -> (Option<String>, Option<String>) {
+        (None, None)
+    }
+
+    /// Runs a shell line outside the search, with a log of this name and a time limit. Says whether it
+    /// succeeded, and what it printed.
+    fn run_unattached(
+        &mut self,
+        _purpose: &str,
+        _line: &str,
+        _log_and_limit: (&str, Duration),
+    ) -> Result<(bool, String)> {
+        anyhow::bail!("this session cannot run a command of its own")
+    }
 
     /// The modules that are searched.
     fn modules(&self) -> Vec<ModuleInfo>;

@@ -21,6 +21,7 @@ mod program;
 mod promises;
 mod relax;
 mod runtime;
+mod rust;
 mod snippet;
 mod subject;
 mod versions;
@@ -95,7 +96,7 @@ impl Examination {
         } else {
             Subject::of(lab, bug)?
         };
-        let mut at_fault = None;
+        let (mut at_fault, mut is_unchecked) = (None, false);
         if symptom.stops_compiler() {
             examine_death(lab, (&cause.bad, &cause.module), symptom, &mut diagnosis)?;
             if diagnosis.fault == Fault::Compiler {
@@ -105,7 +106,7 @@ impl Examination {
             }
         } else if subject.sources.is_empty() || subject.sources.iter().any(|it| it.map.0.is_empty())
         {
-            examine_unchecked(lab, &cause, &mut diagnosis);
+            is_unchecked = true;
         } else {
             diagnosis.checked = subject
                 .sources
@@ -118,6 +119,9 @@ impl Examination {
         match at_fault {
             Some(_) => diagnosis.doubts.clear(),
             None => point_to_step(lab, &cause, &subject.step, &mut diagnosis),
+        }
+        if is_unchecked {
+            examine_unchecked(lab, &cause, &mut diagnosis)?;
         }
         if symptom.is_flaky && diagnosis.fault == Fault::Undetermined {
             let doubt =
@@ -140,7 +144,7 @@ impl Examination {
 
     /// Whether the compiler has been cleared.
     pub fn clears_compiler(&self) -> bool {
-        self.at_fault.is_some()
+        self.at_fault.is_some() || self.diagnosis.fault.clears_compiler()
     }
 
     /// Examines the compiler, unless the fault is settled. `cause` now has its chain.
@@ -283,28 +287,18 @@ fn examine_death(
 }
 
 /// What can be said of code that no sanitizer can be given.
-fn examine_unchecked(lab: &impl Lab, cause: &Culprit, diagnosis: &mut Diagnosis) {
+fn examine_unchecked(lab: &mut impl Lab, cause: &Culprit, diagnosis: &mut Diagnosis) -> Result<()> {
     let is_rust = |module: &shmbisect_client::ModuleInfo| {
         lab.job(module.job)
             .is_some_and(|job| job.tool == Tool::Rustc)
     };
-    if !is_rust(&cause.module) {
-        let doubt = "The source of this module could not be compiled again with checks. Run your test under the sanitizers of its language.";
-        return diagnosis.doubts.push(doubt.into());
+    if is_rust(&cause.module) {
+        let is_all_rust = lab.modules().iter().all(is_rust);
+        return rust::examine_program(lab, cause, is_all_rust, diagnosis);
     }
-    let is_safe = |path: &std::path::PathBuf| {
-        path.extension().is_none_or(|it| it != "rs")
-            || std::fs::read_to_string(path).is_ok_and(|text| !text.contains("unsafe"))
-    };
-    let sources = lab
-        .sources()
-        .filter(|all| !all.is_empty() && lab.modules().iter().all(is_rust));
-    match sources.is_some_and(|all| all.iter().all(is_safe)) {
-        true => diagnosis.reasons.push("No source in the build has `unsafe`, so the program has no undefined behaviour.".into()),
-        false => diagnosis.doubts.push(
-            "The build may have `unsafe` code, and stable rustc has no sanitizer to check it. Run `cargo +nightly miri test`.".into(),
-        ),
-    }
+    let doubt = "The source of this module could not be compiled again with checks. Run your test under the sanitizers of its language.";
+    diagnosis.doubts.push(doubt.into());
+    Ok(())
 }
 
 /// Names the function in which most of what a step changed was written, and those lines.

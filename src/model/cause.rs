@@ -25,6 +25,8 @@ pub enum Cause {
     ReachedUnreachable,
     AsmConstraint,
     SetjmpClobber,
+    BorrowViolation,
+    OtherUndefined,
 
     Contraction,
     FastMath,

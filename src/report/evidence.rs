@@ -80,6 +80,9 @@ pub struct Preprocessed {
     pub command: String,
     /// Whether that command was seen to crash.
     pub crashes: bool,
+    /// Its lines, where it is the user's own short file and no preprocessor's output.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub text: Vec<String>,
 }
 
 /// Files that show the bug with stock tools.

@@ -50,14 +50,26 @@ mod file {
 
     pub const C_SOURCE: &str = "preprocessed.i";
     pub const CXX_SOURCE: &str = "preprocessed.ii";
+    pub const RUST_SOURCE: &str = "case.rs";
     /// The user asks for this one, so it outlives the report.
     pub const REDUCED: &str = "reduced.ll";
     /// The same, for a source in C or C++.
     pub const REDUCED_SOURCES: [&str; 2] = ["reduced.i", "reduced.ii"];
 
-    pub const ALL: [&str; 12] = [
-        GOOD, BAD, CHAIN, WORKAROUND, BEFORE, AFTER, REPRODUCE, REDUCE, C_SOURCE, CXX_SOURCE,
-        DUMPS[0], DUMPS[1],
+    pub const ALL: [&str; 13] = [
+        GOOD,
+        BAD,
+        CHAIN,
+        WORKAROUND,
+        BEFORE,
+        AFTER,
+        REPRODUCE,
+        REDUCE,
+        C_SOURCE,
+        CXX_SOURCE,
+        DUMPS[0],
+        DUMPS[1],
+        RUST_SOURCE,
     ];
 
     /// The folder of the culprit at `index`, inside the output folder.

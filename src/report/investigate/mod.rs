@@ -7,6 +7,7 @@ mod opt;
 mod pipeline;
 mod preprocess;
 mod reduce;
+mod rust;
 mod scrub;
 mod stock;
 mod trail;

@@ -21,7 +21,7 @@ pub(super) fn save(
     (out, folder): (&Path, &str),
 ) -> Result<Option<Preprocessed>> {
     let Some(mut command) = job.command().filter(|_| job.flags().checks().is_some()) else {
-        return Ok(None);
+        return super::rust::save(job, diagnosis, scrubber, (out, folder));
     };
     // Line markers would name the user's folders.
     let output = command
@@ -67,6 +67,7 @@ pub(super) fn save(
         compiler: job.version(),
         command: shell([name.into_owned()].into_iter().chain(words)),
         crashes,
+        text: Vec::new(),
     }))
 }
 

@@ -73,6 +73,14 @@ pub(super) fn words(cause: Cause) -> (&'static str, &'static str) {
             "inline assembly with wrong constraints",
             "An `asm` statement must declare all that it reads and writes, since the compiler does not read its text.",
         ),
+        Cause::BorrowViolation => (
+            "an access that breaks the rules of references",
+            "Memory must not change while a shared reference to it is live, unless it is in an `UnsafeCell`. Nor may it be reached by another way while a `&mut` to it is live.",
+        ),
+        Cause::OtherUndefined => (
+            "undefined behaviour",
+            "The compiler assumes that `unsafe` code keeps the rules of the language.",
+        ),
         Cause::SetjmpClobber => (
             "a variable that is lost across longjmp",
             "A local variable that changes between `setjmp` and `longjmp` must be `volatile` if it is read afterwards.",

@@ -143,20 +143,17 @@ pub(super) fn split_changes<'a>(
 /// Each diff under a title that begins with the step's number in the chain.
 fn changes<'a>(culprit: &ReportedCulprit, facts: &'a CulpritEvidence) -> Vec<(Phrase, &'a Change)> {
     let steps = facts.changes.iter().filter_map(|change| {
-        let number = culprit
-            .chain
-            .iter()
-            .position(|step| *step == change.action)?
-            + 1;
+        let step = match culprit.chain.iter().position(|it| *it == change.action) {
+            Some(place) => format!("Step {}: ", place + 1),
+            None if change.action == culprit.action => String::new(),
+            None => return None,
+        };
         let origin = if change.from_llc {
             ", as stock llc runs it"
         } else {
             ""
         };
-        Some((
-            words![format!("Step {number}: "), change.action.describe(), origin],
-            change,
-        ))
+        Some((words![step, change.action.describe(), origin], change))
     });
     let alone = culprit
         .transformation

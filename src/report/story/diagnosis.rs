@@ -167,7 +167,7 @@ pub(super) fn preprocessed(report: &Report, diagnosis: &Diagnosis, out: &Path) -
     vec![
         say![
             path,
-            " is the preprocessed source. It holds your code, so read it before you send it. ",
+            " is the source, with all that it includes. It holds your code, so read it before you send it. ",
             does
         ],
         Block::command(&source.command),

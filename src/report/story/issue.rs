@@ -38,12 +38,14 @@ pub(super) fn chapter<'a>(report: &'a Report, found: &Diagnosis) -> Option<Chapt
         ]
     });
     let from_source = source.map_or_default(|it| {
-        let does = if it.crashes {
-            "This crashes on the preprocessed source:"
-        } else {
-            "This compiles the preprocessed source:"
-        };
-        vec![say![does], Block::command(&it.command)]
+        let does = if it.crashes { "crashes on" } else { "compiles" };
+        let file = it.file.rsplit('/').next().unwrap_or_default();
+        let mut blocks = vec![
+            say!["This ", does, " ", code(file), ":"],
+            Block::command(&it.command),
+        ];
+        blocks.extend((!it.text.is_empty()).then(|| Block::listing(&it.text)));
+        blocks
     });
     let (faulty, changes) = culprit.zip(evidence).map_or_default(|(culprit, evidence)| {
         culprit::split_changes(culprit, evidence, Some(found))
