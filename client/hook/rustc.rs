@@ -9,18 +9,27 @@
 use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::sync::{Mutex, OnceLock};
 use std::{env, process::Command};
 
 const HOOK: &str = "SHMBISECT_RUSTC_HOOK";
 const OPTIONS: &str = "SHMBISECT_LLVM_OPTIONS";
 
 unsafe extern "C" {
+    fn writev(descriptor: c_int, parts: *const Part, count: c_int) -> isize;
     fn pipe(ends: &mut [c_int; 2]) -> c_int;
     fn dlsym(library: *mut c_void, name: *const c_char) -> Option<ParseOptions>;
 }
 
 /// `LLVMParseCommandLineOptions`, of LLVM's stable C interface.
 type ParseOptions = unsafe extern "C" fn(c_int, *const *const c_char, *const c_char);
+
+/// `struct iovec`.
+#[repr(C)]
+struct Part(*const c_void, usize);
+
+/// The start of a line of LLVM's log. It is set only in a rustc that was given options.
+static LINE: OnceLock<Mutex<Vec<u8>>> = OnceLock::new();
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -84,6 +93,7 @@ fn give_to_llvm(options: &str) -> Result<(), String> {
     // LLVM may keep pointers to the words, so they are never freed.
     let words = words.map(|word| CString::new(word).unwrap_or_default().into_raw());
     let words = Vec::from_iter(words.map(<*mut c_char>::cast_const));
+    LINE.get_or_init(Mutex::default);
     // SAFETY: these are as many C strings as are counted.
     unsafe { parse(words.len() as c_int, words.as_ptr(), c"".as_ptr()) };
     Ok(())
@@ -101,4 +111,31 @@ fn keep_to_one_thread() -> Result<(), String> {
     // SAFETY: this runs before `main`, when there is one thread.
     unsafe { env::set_var("CARGO_MAKEFLAGS", flags) };
     Ok(())
+}
+
+/// Stands in for the C library's, to join the ten pieces in which LLVM writes each line of its log.
+/// So many system calls take longer than the compile.
+///
+/// # Safety
+/// As for `write`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn write(descriptor: c_int, data: *const c_void, size: usize) -> isize {
+    let is_stderr = descriptor == 2 && size > 0;
+    // A signal handler may write while this thread holds the lock.
+    let line = LINE.get().filter(|_| is_stderr);
+    if let Some(mut line) = line.and_then(|line| line.try_lock().ok()) {
+        // SAFETY: the caller gives `size` bytes.
+        let piece = unsafe { std::slice::from_raw_parts(data.cast::<u8>(), size) };
+        if !line.is_empty() || piece.starts_with(b"BISECT: ") {
+            line.extend(piece);
+            if piece.ends_with(b"\n") {
+                // SAFETY: the part is the line. The launcher sees any of it that is lost.
+                unsafe { writev(descriptor, &Part(line.as_ptr().cast(), line.len()), 1) };
+                line.clear();
+            }
+            return size.cast_signed();
+        }
+    }
+    // SAFETY: the part is the caller's.
+    unsafe { writev(descriptor, &Part(data, size), 1) }
 }
