@@ -216,18 +216,46 @@ impl Examination {
             }
         }
         modules.sort_by(|a, b| a.name.cmp(&b.name));
-        let workarounds = Workarounds {
+        let mut workarounds = Workarounds {
             subject: &self.subject,
             modules,
             actions: actions.filter(|_| !self.clears_compiler()).collect(),
             job,
         };
         workarounds.find(lab, &plan, &mut self.diagnosis)?;
+        // An invalid function in a header is as invalid in each other file that includes it.
+        if self.clears_compiler()
+            && Experiment::passed(&self.diagnosis.workarounds).is_none()
+            && let Some(function) = &self.diagnosis.function
+            && let holders = holders_of(lab, function, module)?
+            && holders.len() > 1
+        {
+            workarounds.modules = holders;
+            workarounds.find(lab, &plan, &mut self.diagnosis)?;
+        }
         if !self.clears_compiler() && workarounds.modules.len() == 1 && !has_others {
             self.diagnosis.versions = versions::compare(lab, &plan, module, &workarounds.job)?;
         }
         Ok(Experiment::passed(&self.diagnosis.workarounds).is_some())
     }
+}
+
+/// The modules that have a copy of `function`, and the same compiler and stage as `like`.
+fn holders_of(
+    lab: &impl Lab,
+    function: &str,
+    like: &shmbisect_client::ModuleInfo,
+) -> Result<Vec<shmbisect_client::ModuleInfo>> {
+    let tool = |job| lab.job(job).map(|it| it.tool);
+    let mut holders = Vec::new();
+    for module in lab.modules() {
+        if (&module.stage, tool(module.job)) == (&like.stage, tool(like.job))
+            && lab.functions(&module)?.iter().any(|it| it == function)
+        {
+            holders.push(module);
+        }
+    }
+    Ok(holders)
 }
 
 /// Blames a compiler that crashes or hangs on a module under a plan.
