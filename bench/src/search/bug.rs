@@ -67,7 +67,8 @@ impl Bug {
     /// Whether shmbisect's name for a module, which is relative to the tree, is one of the bug's.
     pub fn is_in(&self, module: &str) -> bool {
         match self.modules.strip_suffix(".*") {
-            Some(name) => module.starts_with(&format!("{name}-cgu.")),
+            // With no plugin, a crate is one module.
+            Some(name) => module == name || module.starts_with(&format!("{name}-cgu.")),
             None => {
                 let (given, named) = (Path::new(&self.modules), Path::new(module));
                 given.ends_with(named) || named.ends_with(given)
