@@ -67,7 +67,7 @@ fn project_for(page: &Path) -> Project {
 
 #[test]
 fn every_command_works() {
-    let mut ran = 0;
+    let mut ran = std::collections::HashSet::new();
     for page in pages() {
         let text = std::fs::read_to_string(&page).unwrap();
         for rest in text.split("```sh\n").skip(1) {
@@ -75,13 +75,13 @@ fn every_command_works() {
             if !ABOUT_THE_CHECKOUT
                 .iter()
                 .any(|start| block.starts_with(start))
+                && ran.insert(block.to_owned())
             {
                 project_for(&page).sh(&format!("{PRELUDE}{block}"));
-                ran += 1;
             }
         }
     }
-    assert!(ran >= 15, "only {ran} blocks were found");
+    assert!(ran.len() >= 15, "only {} blocks were found", ran.len());
 }
 
 #[test]
