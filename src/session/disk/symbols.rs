@@ -11,6 +11,9 @@ use shmbisect_client::ModuleId;
 use super::content::COMMENT;
 use crate::{folder::Folder, tree::Tree};
 
+/// More symbols than an object of GCC's IR has.
+const SLIM_SYMBOLS: usize = 64;
+
 /// What one object or program defines.
 #[derive(Default)]
 pub struct Symbols {
@@ -35,6 +38,14 @@ impl Symbols {
     /// `None` for a format that is not understood, such as bitcode.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         let file = object::File::parse(bytes).ok()?;
+        // GCC's IR is in an object with this symbol, and with none of its own.
+        if file
+            .symbols()
+            .take(SLIM_SYMBOLS)
+            .any(|it| it.name() == Ok("__gnu_lto_slim"))
+        {
+            return None;
+        }
         let comment = file.section_by_name(COMMENT);
         let comment = comment.and_then(|section| section.data().ok());
         let mut symbols = Self {

@@ -10,6 +10,7 @@ use shmbisect_client::region::Region;
 use tracing::debug;
 
 use super::{Request, Workspace};
+use crate::compilers;
 use crate::launch::BuildTicket;
 use crate::model::{CannotObey, JobEnd, JobResult};
 use crate::session::Mode;
@@ -49,14 +50,14 @@ impl OpenBuild {
             }
         }
         let region = Region::open(&self.region).context("the trial is void")?;
-        let modules = |region: &Region, job| {
-            folder.save_records(region.records_of(job).context("the trial is void")?)
-        };
+        let records = |region: &Region, job| region.records_of(job).context("the trial is void");
         for result in results.iter_mut().filter(|it| it.end == JobEnd::Running) {
             let spare = (result.sandboxed).then(|| Region::open(folder.spare_region(self.number)));
-            result.modules = modules(spare.transpose()?.as_ref().unwrap_or(&region), result.job)?;
+            let parts = records(spare.transpose()?.as_ref().unwrap_or(&region), result.job)?;
+            let compiler = result.tool.map_or(compilers::DEFAULT, compilers::of);
+            result.modules = folder.save_records(compiler.join_parts(parts))?;
         }
-        let modules = modules(&region, CLIENTS)?;
+        let modules = folder.save_records(records(&region, CLIENTS)?)?;
         if !modules.is_empty() {
             results.push(JobResult {
                 job: CLIENTS,
