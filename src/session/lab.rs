@@ -48,6 +48,20 @@ impl Lab for Session {
             .collect()
     }
 
+    fn commands(&self) -> (Option<String>, Option<String>) {
+        (self.setup().build.clone(), self.setup().test.clone())
+    }
+
+    fn run_unattached(
+        &mut self,
+        purpose: &str,
+        line: &str,
+        (log, limit): (&str, std::time::Duration),
+    ) -> Result<(bool, String)> {
+        self.progress.activity(purpose);
+        self.workspace.run_unattached(line, log, limit)
+    }
+
     fn modules(&self) -> Vec<ModuleInfo> {
         let modules = self
             .workspace

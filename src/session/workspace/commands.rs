@@ -78,6 +78,16 @@ impl Workspace {
         Ok(ending)
     }
 
+    /// Runs a shell line of our own, with a new log of this name. Says whether it succeeded, and what
+    /// it printed.
+    pub fn run_unattached(&self, line: &str, log: &str, limit: Duration) -> Result<(bool, String)> {
+        let log = self.folder.logs().join(log);
+        fs_err::write(&log, "")?;
+        let ending = self.run(&mut process::shell(line), &log, |age| age > limit)?;
+        let output = String::from_utf8_lossy_owned(fs_err::read(log)?);
+        Ok((ending.way().is_none(), output))
+    }
+
     fn meter(&self, phase: Phase, log: &Path) -> Meter {
         let stale = self.state.tree.jobs().filter(|job| !job.is_current());
         let (doing, jobs) = match phase {
