@@ -105,3 +105,19 @@ fn for_a_project_whose_tools_cannot_take_address_sanitizer() {
         .sh("shmbisect run --build make --test 'timeout 20 rustc -V && ./app'")
         .says("AddressSanitizer reported stack-use-after-scope");
 }
+
+#[test]
+fn for_each_file_that_includes_an_invalid_function() {
+    let project = Project::new();
+    let user = |name| format!("#include \"next.h\"\nint {name}(int x) {{ return wraps(x); }}\n");
+    let main = "int a(int), b(int);\nint main(void) { return !a(0x7fffffff) | !b(0x7fffffff); }\n";
+    project
+        .write("next.h", "static int wraps(int x) { return x + 1 < x; }\n")
+        .write("a.c", &user("a"))
+        .write("b.c", &user("b"))
+        .write("main.c", main)
+        .makefile("clang-19", "-O2")
+        .bisect("")
+        .says("passes with -fwrapv on the command for a.c, b.c.");
+    assert!(project.report()["trials"].as_array().unwrap().len() < 30);
+}
