@@ -39,26 +39,26 @@ fn doctor_says_what_works() {
 }
 
 #[test]
-fn a_compiler_that_cannot_be_used_gets_its_remedy() {
+fn a_compiler_that_cannot_have_the_plugin_gets_its_remedy() {
     let folder = Folder::new();
     for (version, remedy) in [
         (
             "14.0.6",
-            "LLVM 16 to 23. To get one: sudo apt install clang-22",
+            "LLVM 16 or later. To get one: sudo apt install clang-22",
         ),
-        ("24.1.0", "uses LLVM 24, but"),
+        ("24.1.0", "sudo apt install llvm-24-dev"),
         ("17.0.6", "sudo apt install llvm-17-dev"),
     ] {
         pretend_clang(&folder, version);
         folder
-            .run("shmbisect doctor old/bin/clang")
+            .run("shmbisect config --plugin old/bin/clang")
             .exits(2)
             .says(remedy);
     }
     folder
-        .run("shmbisect doctor cc")
+        .run("shmbisect doctor true")
         .exits(2)
-        .says("is not an LLVM tool");
+        .says("makes no ELF object");
     folder
         .run("shmbisect config --plugin absent")
         .exits(2)
