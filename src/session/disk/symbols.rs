@@ -128,8 +128,9 @@ impl JobFunctions {
                 let source = Path::new(&module.info.name).file_name();
                 self.main_sources.extend(source.map(Into::into));
             }
-            self.names
-                .extend(units.into_iter().filter_map(|unit| unit.function));
+            let functions = units.into_iter().filter_map(|unit| unit.function);
+            // Every Rust program has the allocator's entry points, by the same names.
+            (self.names).extend(functions.filter(|name| !name.contains("___rustc")));
         }
         self
     }
