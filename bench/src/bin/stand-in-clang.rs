@@ -41,6 +41,11 @@ fn main() -> Result<()> {
         );
         return Ok(());
     }
+    if let [_, only_text, .., source, _, output] = &args[..]
+        && only_text == "-S"
+    {
+        return compile_sample(source, output);
+    }
     // The log's length counts starts, including those that the launcher serves from its store.
     let mut log = fs::OpenOptions::new()
         .append(true)
@@ -64,6 +69,18 @@ fn main() -> Result<()> {
         fs::write(path, format!("{} {source} {text}", info.job))?;
     }
     Ok(fs::write(object, optimise(module, source, &text))?)
+}
+
+/// shmbisect tries the plugin on a sample before it uses it.
+fn compile_sample(source: &str, output: &str) -> Result<()> {
+    let module = Module::open(&descriptor(source));
+    let [promoted, _] = [Kind::Ir, Kind::Codegen].map(|kind| {
+        module
+            .ask(module.pass(kind, "pass", ""), module.unit("f", Some("f")))
+            .run
+    });
+    module.close();
+    Ok(fs::write(output, if promoted { "" } else { " alloca " })?)
 }
 
 fn compile_bitcode(input: &Path) -> Result<()> {

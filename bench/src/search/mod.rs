@@ -50,6 +50,9 @@ pub struct Options {
     /// Run only these methods.
     #[arg(long, value_delimiter = ',')]
     only: Vec<Method>,
+    /// How shmbisect is made to steer the compilers. `level` is for the workloads in C.
+    #[arg(long, default_value = "plugin")]
+    way: ours::Way,
     /// Time nothing: only write each bug's script, for profiling by hand.
     #[arg(long, conflicts_with = "only")]
     plant: bool,
@@ -181,7 +184,7 @@ fn case(
         measurements: Vec::new(),
     };
     let name = case.name();
-    let script = ours::write_script(&planted, seed)?;
+    let script = ours::write_script(&planted, seed, options.way)?;
     eprintln!(
         "\n{name}: {} of {}\nto repeat: {}",
         case.damage.word(),
@@ -200,7 +203,7 @@ fn case(
     builds.iter().cloned().for_each(&mut add);
     for method in [Method::Quick, Method::Full] {
         if options.wants(method) {
-            add(ours::search(&planted, &script, method)?);
+            add(ours::search(&planted, &script, method, options.way)?);
         }
     }
     if options.wants(Method::Swap) {

@@ -12,6 +12,7 @@ use std::{
 use anyhow::{Result, ensure};
 use fs_err as fs;
 use serde_json::Value;
+use shmbisect_client::LEVEL;
 
 use super::{
     bug::Bug,
@@ -25,20 +26,68 @@ use crate::{
     workloads::Workload,
 };
 
+/// One of the ways in `docs/compilers.md`.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Way {
+    Plugin,
+    /// Stock flags.
+    Flags,
+    /// The file alone.
+    Level,
+}
+
+impl Way {
+    /// Shell commands that leave shmbisect nothing better.
+    fn exports(self) -> Result<String> {
+        Ok(match self {
+            Self::Plugin => String::new(),
+            Self::Flags => "export SHMBISECT_NO_PLUGIN=1".into(),
+            // The same compiler and bug, behind a driver that takes neither the hook nor LLVM's options.
+            Self::Level => {
+                let folder = home().join("by-level");
+                let (plain, real) = (
+                    folder.join("plain-cc"),
+                    output(&mut sh(&home(), "command -v clang-19"))?,
+                );
+                let refuse = "for word; do case $word in -v | -mllvm) exit 1 ;; esac; done";
+                fs::create_dir_all(&folder)?;
+                write_executable(
+                    &plain,
+                    &format!(
+                        "#!/bin/sh\n{refuse}\nexec {} \"$@\"\n",
+                        quote(real.trim_end())?
+                    ),
+                )?;
+                let launch = format!("{} launch {}", quote(shmbisect()?)?, quote(&plain)?);
+                write_executable(
+                    &folder.join("clang-19"),
+                    &format!("#!/bin/sh\nexec {launch} \"$@\"\n"),
+                )?;
+                format!("export PATH={}:\"$PATH\"", quote(&folder)?)
+            }
+        })
+    }
+}
+
+fn write_executable(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text)?;
+    Ok(fs::set_permissions(path, Permissions::from_mode(0o755))?)
+}
+
 /// Writes the script that searches for a bug, and passes its arguments on to `shmbisect run`.
-pub fn write_script(planted: &Planted, seed: u64) -> Result<PathBuf> {
+pub fn write_script(planted: &Planted, seed: u64, way: Way) -> Result<PathBuf> {
     let workload = planted.workload;
     let text = format!(
-        "#!/bin/sh -e\ncd {}\n{}\nexec {} run --build {} --test {} \"$@\"\n",
+        "#!/bin/sh -e\ncd {}\n{}\n{}\nexec {} run --build {} --test {} \"$@\"\n",
         quote(&planted.tree)?,
         planted.exports,
+        way.exports()?,
         quote(shmbisect()?)?,
         quote(workload.build())?,
         quote(&planted.test)?,
     );
     let script = home().join(format!("{}-{seed}.sh", workload.name));
-    fs::write(&script, text)?;
-    fs::set_permissions(&script, Permissions::from_mode(0o755))?;
+    write_executable(&script, &text)?;
     Ok(script)
 }
 
@@ -57,7 +106,7 @@ pub fn warm_up(workload: &Workload) -> Result<()> {
 }
 
 /// The output folder stays beside the script, for a look at the trials.
-pub fn search(planted: &Planted, script: &Path, method: Method) -> Result<Measurement> {
+pub fn search(planted: &Planted, script: &Path, method: Method, way: Way) -> Result<Measurement> {
     let quick = method == Method::Quick;
     let out = script.with_extension(if quick { "quick" } else { "full" });
     if out.exists() {
@@ -66,7 +115,7 @@ pub fn search(planted: &Planted, script: &Path, method: Method) -> Result<Measur
     let mut measurement = planted.measure(method, || {
         let mut command = Command::new(script);
         command.args(quick.then_some("--quick"));
-        follow(command, &out, &planted.bug, |_| Ok(()))
+        follow(command, &out, (&planted.bug, way), |_| Ok(()))
     })?;
     if !quick {
         measurement.work.real_compile = time_real_compile(&out)?;
@@ -120,7 +169,7 @@ pub fn attached_build(healthy: &Planted, jobs: u64) -> Result<Measurement> {
 pub fn follow(
     mut command: Command,
     out: &Path,
-    bug: &Bug,
+    (bug, way): (&Bug, Way),
     ending: impl FnOnce(u32) -> Result<()>,
 ) -> Result<Work> {
     let (reader, writer) = io::pipe()?;
@@ -133,7 +182,8 @@ pub fn follow(
     let (mut printed, mut answered_after) = (String::new(), None);
     for line in BufReader::new(reader).lines() {
         let (line, seconds) = (line?, started.elapsed().as_secs_f64());
-        if line.contains("planted") || line.contains(super::bug::GCC_PASS) {
+        let is_answer = line.contains("PlantedPass") || way == Way::Level && line.contains(LEVEL);
+        if is_answer || line.contains("planted") || line.contains(super::bug::GCC_PASS) {
             answered_after.get_or_insert(seconds);
         }
         printed += &format!("{seconds:7.2} {line}\n");
@@ -158,6 +208,7 @@ pub fn follow(
             _ if fault == "program" || fault == "floating-point" => {
                 Answer::Wrong(format!("the fault is put down to {fault}"))
             }
+            _ if way == Way::Level && pass == LEVEL && bug.is_in(module) => Answer::Right,
             _ => bug.judge(pass, function, module),
         },
         answered_after,

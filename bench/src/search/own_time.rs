@@ -86,9 +86,12 @@ pub fn measure(jobs: u32) -> Result<OwnTime> {
     command.args(["--test", "! grep -q planted all.a"]);
     let mut coordinator = 0.0;
     let (total, work) = Time::of(|| {
-        ours::follow(command, &root.join("out"), &bug, |pid| {
-            cpu_at_exit(pid).map(|cpu| coordinator = cpu)
-        })
+        ours::follow(
+            command,
+            &root.join("out"),
+            (&bug, ours::Way::Plugin),
+            |pid| cpu_at_exit(pid).map(|cpu| coordinator = cpu),
+        )
     })?;
     ensure!(work.answer == Answer::Right, "{:?}", work.answer);
 
