@@ -101,9 +101,13 @@ fn assert_ipsccp(project: &Project, stage: &str, linker: &str) {
 }
 
 #[test]
-fn every_linker_is_searched_and_still_does_the_link() {
-    let kinds = [("thin", "thin-lto"), ("full", "lto")].into_iter().cycle();
-    for (linker, (lto, stage)) in LINKERS.into_iter().zip(kinds) {
+fn other_linkers_are_searched_and_still_do_the_link() {
+    // GNU ld has a test of its own, and the slow one below has every pair.
+    for (linker, lto, stage) in [
+        (LINKERS[1], "full", "lto"),
+        (LINKERS[2], "thin", "thin-lto"),
+        (LINKERS[4], "full", "lto"),
+    ] {
         let project = linked_by(linker, lto);
         let ordinary = project.contents();
         project.bisect("--quick").exits(0);
