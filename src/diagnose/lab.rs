@@ -18,20 +18,16 @@ pub trait Lab {
     fn all_commands(&self) -> Vec<Vec<String>>;
 
     /// The user's build command, and their test command.
-    fn commands(&self) -> (Option<String>, Option<String>) {
-        (None, None)
-    }
+    fn commands(&self) -> (Option<String>, Option<String>);
 
     /// Runs a shell line outside the search, with a log of this name and a time limit. Says whether it
     /// succeeded, and what it printed.
     fn run_unattached(
         &mut self,
-        _purpose: &str,
-        _line: &str,
-        _log_and_limit: (&str, Duration),
-    ) -> Result<(bool, String)> {
-        anyhow::bail!("this session cannot run a command of its own")
-    }
+        purpose: &str,
+        line: &str,
+        log_and_limit: (&str, Duration),
+    ) -> Result<(bool, String)>;
 
     /// The modules that are searched.
     fn modules(&self) -> Vec<ModuleInfo>;

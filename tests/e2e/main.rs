@@ -25,6 +25,7 @@ mod reducing;
 mod reports;
 mod restoring;
 mod resuming;
+mod rust;
 mod search;
 mod shortcuts;
 mod stale;
