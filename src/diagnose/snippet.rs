@@ -16,8 +16,24 @@ pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
     if !flags.iter().all(|flag| is_plain(flag)) {
         return None;
     }
+    let variable = match (is_link, is_cxx) {
+        (true, _) => "LDFLAGS",
+        _ if job.tool == Tool::Gfortran => "FFLAGS",
+        (false, true) => "CXXFLAGS",
+        (false, false) => "CFLAGS",
+    };
     let (goes, lines) = if job.tool == Tool::Rustc {
         cargo(job, &args, flags)?
+    } else if args.iter().any(|arg| is_from_dpkg_buildflags(arg)) {
+        // The package's build writes its makefiles anew.
+        (
+            "To `debian/rules`, after its first line, which gives them to the other files too"
+                .into(),
+            vec![format!(
+                "export DEB_{variable}_MAINT_APPEND += {}",
+                flags.join(" ")
+            )],
+        )
     } else if has("CMakeCache.txt") {
         // A unity file is generated, and a precompiled header must have its users' flags.
         let is_for_target = source.iter().any(|folder| folder == "Unity")
@@ -40,12 +56,6 @@ pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
     } else {
         let makefiles = ["GNUmakefile", "Makefile", "makefile"];
         makefiles.iter().find(|name| job.cwd.join(name).exists())?;
-        let variable = match (is_link, is_cxx) {
-            (true, _) => "LDFLAGS",
-            _ if job.tool == Tool::Gfortran => "FFLAGS",
-            (false, true) => "CXXFLAGS",
-            (false, false) => "CFLAGS",
-        };
         // libtool compiles into `.libs`, for a target beside that.
         let target = match output
             .parent()
@@ -68,6 +78,12 @@ pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
         )
     };
     Some(Snippet { goes, lines })
+}
+
+/// Debian's flags map the folder of the package to `.`.
+fn is_from_dpkg_buildflags(arg: &str) -> bool {
+    let package = arg.strip_circumfix("-ffile-prefix-map=", "=.");
+    package.is_some_and(|it| Path::new(it).join("debian/rules").exists())
 }
 
 fn is_plain(text: &str) -> bool {
