@@ -10,11 +10,20 @@ pub trait FlagSyntax {
     /// The flags among `args` that steer optimisation and code generation, each as one word.
     fn code_flags(&self, args: &[String]) -> Vec<String>;
 
-    /// The optimisation level that those flags choose: `0` to `3`, `s` or `z`.
-    fn level(&self, code_flags: &[String]) -> char;
+    /// The optimisation level that those flags choose: `0` to `3`, `s` or `z`. By default
+    /// it is spelt as C compilers spell it.
+    fn level(&self, code_flags: &[String]) -> char {
+        match last_value(code_flags, &["-O"]) {
+            None => '0',
+            Some("" | "g") => '1',
+            Some(value) => level_named(value),
+        }
+    }
 
     /// The flags that choose a level.
-    fn at_level(&self, level: char) -> Vec<String>;
+    fn at_level(&self, level: char) -> Vec<String> {
+        vec![format!("-O{level}")]
+    }
 
     /// The flags that pass one option to the optimiser.
     fn optimiser_option(&self, option: &str) -> Vec<String>;

@@ -6,7 +6,9 @@ use std::process::ExitStatus;
 use anyhow::{Context, Result};
 use shmbisect_client::llvm::COMPILE;
 use shmbisect_client::tag::{self, Tag};
-use shmbisect_client::{Client, Descriptor, JobId, Kind, LEVEL, MODULE_UNIT, region::Region};
+use shmbisect_client::{
+    Client, Descriptor, JobId, Kind, LEVEL, MODULE_UNIT, ModuleId, env, region::Region,
+};
 
 use super::Launch;
 use crate::files;
@@ -23,6 +25,8 @@ pub struct Level {
 
 /// What a plan asks of one compile.
 pub struct LevelDecision {
+    /// The job's one module.
+    pub module: ModuleId,
     /// Whether it keeps its level. If not, `-O0` must come last on its command line.
     pub optimises: bool,
     /// The string that the object must hold. `None`: it must be the ordinary object.
@@ -40,6 +44,26 @@ impl Level {
             owner: files::owner(&launch.ticket.root),
             tweak: launch.result.tweak,
         }
+    }
+
+    /// The variables that name its module to a recompile, for [`Self::of_recompile`].
+    pub fn names(&self) -> [(&'static str, String); 2] {
+        [
+            (env::JOB, self.job.to_string()),
+            (env::MODULE, self.name.clone()),
+        ]
+    }
+
+    /// For a recompile, which the coordinator runs with a region and a request for tags of its own.
+    pub fn of_recompile(target: &str) -> Result<Self> {
+        Ok(Self {
+            region: std::env::var_os(env::REGION).context("no region")?.into(),
+            job: std::env::var(env::JOB)?.parse()?,
+            name: std::env::var(env::MODULE)?,
+            target: target.into(),
+            owner: u64::from_str_radix(&std::env::var(env::TAG)?, 16)?,
+            tweak: None,
+        })
     }
 
     /// Records the action, and has `compile` obey it. The record stays open if that fails.
@@ -62,6 +86,7 @@ impl Level {
         let pass = module.pass(Kind::Ir, LEVEL, "");
         let ticket = module.ask(pass, module.unit(MODULE_UNIT, None));
         let status = compile(&LevelDecision {
+            module: info.id,
             optimises: ticket.run,
             tag,
         })?;

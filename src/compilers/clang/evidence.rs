@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Clang;
-use crate::compilers::evidence::{last_value, level_named, select};
+use crate::compilers::evidence::{last_value, select};
 use crate::compilers::{Advice, Attribute, CheckFlags, FlagSyntax};
 use crate::model::Cause;
 
@@ -75,18 +75,6 @@ impl FlagSyntax for Clang {
             ("-mllvm", "-mllvm="),
         ];
         select(args, &separate, &["-O", "-f", "-m", "-std=", "--target="])
-    }
-
-    fn level(&self, code_flags: &[String]) -> char {
-        match last_value(code_flags, &["-O"]) {
-            None => '0',
-            Some("" | "g") => '1',
-            Some(value) => level_named(value),
-        }
-    }
-
-    fn at_level(&self, level: char) -> Vec<String> {
-        vec![format!("-O{level}")]
     }
 
     fn optimiser_option(&self, option: &str) -> Vec<String> {

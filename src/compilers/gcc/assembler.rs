@@ -124,6 +124,16 @@ impl Assembler {
         command
     }
 
+    /// Its program and its options. The driver puts the two files last.
+    pub fn without_files(&self) -> Vec<OsString> {
+        let line = response::expand(&self.args, response::gnu);
+        let options = line.into_iter().take_while(|word| word != "-o");
+        [self.program.clone().into()]
+            .into_iter()
+            .chain(options)
+            .collect()
+    }
+
     /// Assembles `path`, which is its input if it has one.
     pub fn run(&self, path: &Path) -> Result<ExitStatus> {
         let mut command = self.command();

@@ -61,6 +61,19 @@ impl Cc1 {
         Some(self.value("-MF").unwrap_or(named))
     }
 
+    /// Its arguments, less those about its assembly and its depfile.
+    pub fn without_outputs(&self) -> Vec<OsString> {
+        let (mut kept, mut line) = (Vec::new(), self.line.iter());
+        while let Some(word) = line.next() {
+            match word.to_str() {
+                Some("-o" | "-MD" | "-MMD" | "-MF" | "-MQ" | "-MT") => drop(line.next()),
+                Some(word) if word.starts_with("-M") => {}
+                _ => kept.push(word.clone()),
+            }
+        }
+        kept
+    }
+
     /// The driver's input that it compiles. `None` if it makes no code.
     pub fn source<'d>(&self, driver: &'d Driver) -> Option<&'d str> {
         if self.has("-E") || self.has_any(&["-fsyntax-only", "--output-pch"]) {

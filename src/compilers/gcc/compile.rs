@@ -7,13 +7,14 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use shmbisect_client::tag::Tag;
+use shmbisect_client::llvm::{env::SAVE_BITCODE, recompile::ID};
 
 use super::assembler::Assembler;
 use super::cc1::Cc1;
 use super::driver::Driver;
 use super::installation::load;
-use crate::cache::{Inputs, inputs};
+use super::recompile::Steps;
+use crate::cache::{Inputs, ReplayCommand, inputs};
 use crate::launch::{Invocation, Level, LevelDecision, Variables, is_stream, run_with};
 use crate::model::JobChange;
 use crate::toolchain::unattached;
@@ -27,6 +28,7 @@ pub struct Compile {
     pub source: String,
     pub assembler: Option<Assembler>,
     pub level: Level,
+    pub target: String,
     pub plugin: Option<PathBuf>,
     /// See [`Invocation::code_files`].
     pub code_files: Option<Vec<PathBuf>>,
@@ -60,11 +62,7 @@ impl Compile {
         command.args(line).args(&change.flags);
         command.args(depfile.into_iter().flat_map(|it| ["-MD".as_ref(), it]));
         command.args(self.plugin.as_deref().map(load));
-        if !decision.optimises {
-            // `_FORTIFY_SOURCE` warns at this level, and -Werror would stop there.
-            command.args(["-O0", "-w"]);
-        }
-        let status = run_with(&mut command, variables)?;
+        let status = run_with(obey(&mut command, decision), variables)?;
         let Some(other) = change.compiler.as_ref().filter(|_| status.success()) else {
             return Ok(status);
         };
@@ -90,7 +88,17 @@ impl Compile {
     }
 }
 
-fn add_tag(assembly: &Path, tag: Tag) -> io::Result<()> {
+/// Gives the compiler proper the level that the plan asks for.
+pub fn obey<'c>(command: &'c mut Command, decision: &LevelDecision) -> &'c mut Command {
+    // `_FORTIFY_SOURCE` warns at -O0, and -Werror would stop there.
+    command.args(["-O0", "-w"].iter().filter(|_| !decision.optimises))
+}
+
+/// Ends the assembly with the tag, if the object needs one.
+pub fn add_tag(assembly: &Path, decision: &LevelDecision) -> io::Result<()> {
+    let Some(tag) = decision.tag else {
+        return Ok(());
+    };
     let directive = format!("\t.ident \"{tag}\"\n");
     match assembly == "-" {
         true => io::stdout().write_all(directive.as_bytes()),
@@ -116,8 +124,15 @@ impl Invocation for Compile {
             if !status.success() {
                 return Ok(status);
             }
-            if let Some(tag) = decision.tag {
-                add_tag(&assembly, tag)?;
+            add_tag(&assembly, decision)?;
+            let saved = variables.iter().find(|(name, _)| *name == SAVE_BITCODE);
+            if let Some((_, Some(path))) = saved {
+                let path = Path::new(path);
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                fs_err::write(
+                    path.with_file_name(name.replace(ID, &decision.module.to_string())),
+                    "",
+                )?;
             }
             let is_changed = !decision.optimises || !change.flags.is_empty();
             let can_repeat = !self.cc1.is_fortran() && !is_stream(self.source.as_ref());
@@ -135,6 +150,18 @@ impl Invocation for Compile {
             Some(assembler) if status.success() => assembler.run(&assembly),
             _ => Ok(status),
         }
+    }
+
+    fn replay_command(&self) -> Option<ReplayCommand> {
+        let mut compiler = vec![self.real.clone().into()];
+        compiler.extend(self.cc1.without_outputs());
+        compiler.extend(self.plugin.as_deref().map(|it| load(it).into()));
+        let steps = Steps {
+            target: self.target.clone(),
+            assembler: self.assembler.as_ref()?.without_files(),
+            compiler,
+        };
+        steps.replay_command(&self.level)
     }
 
     fn inputs(&self, started: SystemTime) -> Inputs {

@@ -3,7 +3,7 @@
 use shmbisect_client::gcc::passes;
 
 use super::Gcc;
-use crate::compilers::evidence::{last_value, level_named, select};
+use crate::compilers::evidence::select;
 use crate::compilers::{Advice, Attribute, CheckFlags, FlagSyntax};
 use crate::model::Cause;
 
@@ -58,18 +58,6 @@ impl FlagSyntax for Gcc {
     fn code_flags(&self, args: &[String]) -> Vec<String> {
         let starts = ["-O", "-f", "-m", "-std=", "--param="];
         select(args, &[("--param", "--param=")], &starts)
-    }
-
-    fn level(&self, code_flags: &[String]) -> char {
-        match last_value(code_flags, &["-O"]) {
-            None => '0',
-            Some("" | "g") => '1',
-            Some(value) => level_named(value),
-        }
-    }
-
-    fn at_level(&self, level: char) -> Vec<String> {
-        vec![format!("-O{level}")]
     }
 
     fn optimiser_option(&self, option: &str) -> Vec<String> {

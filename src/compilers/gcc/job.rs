@@ -72,6 +72,7 @@ pub fn run(driver: Driver, cc1: Cc1, assembler: Option<Assembler>) -> Result<Exi
         Compile {
             level: Level::of(&launch, &installation.target),
             plugin: installation.plugin.ok(),
+            target: installation.target,
             prerequisites: None,
             driver,
             real,

@@ -10,6 +10,7 @@ mod evidence;
 mod installation;
 mod job;
 mod link;
+mod recompile;
 mod source_map;
 
 use std::ffi::{OsStr, OsString};
@@ -19,7 +20,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Result, anyhow};
 use shmbisect_client::{ModuleInfo, Record};
 
-use super::{Compiler, FlagSyntax, Plugin};
+use super::{Compiler, FlagSyntax, Plugin, Recompile};
 use crate::attach::{Environment, Hooks};
 use crate::model::{SourceMap, Tracker};
 use crate::toolchain::{Check, Probe, resolve, unattached};
@@ -68,6 +69,7 @@ impl Compiler for Gcc {
         is_ours.then(|| match program {
             attach::ASSEMBLER => assembler::launch(name, args),
             attach::LINKER => link::launch(args),
+            recompile::NAME => recompile::launch(args),
             _ => job::launch(program, args),
         })
     }
@@ -84,6 +86,10 @@ impl Compiler for Gcc {
 
     fn examine(&self, program: &Path, probe: &Probe) -> Result<Vec<Check>> {
         doctor::examine(program, probe)
+    }
+
+    fn recompile(&self) -> Option<&dyn Recompile> {
+        Some(self)
     }
 
     fn flags(&self) -> &dyn FlagSyntax {

@@ -14,6 +14,12 @@ fn a_built_tree_under_each_version_is_searched_and_left_as_it_was() {
         project.sh("shmbisect run --quick --build 'make -j8' --test ./app");
         assert_eq!(project.culprit(), VICTIM);
         assert_eq!(project.contents(), ordinary);
+        let log = project.read("shmbisect.out/logs/debug.log");
+        assert!(
+            log.contains("is recompiled from") && !log.contains("cannot recompile"),
+            "{log}"
+        );
+        assert!(!log.contains("recompiling is stopped"), "{log}");
     }
 }
 
