@@ -6,10 +6,15 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 
+/// From here on, a search's few dozen runs of a whole suite cost minutes.
+const SLOW_TEST: Duration = Duration::from_secs(3);
+
 /// Its clones share one live line.
 #[derive(Clone, Default)]
 pub struct Display {
     live: Arc<Mutex<Option<ProgressBar>>>,
+    /// What to say, once, if a run of the test turns out to be slow.
+    slow_test_advice: Arc<Mutex<Option<String>>>,
 }
 
 impl Display {
@@ -42,6 +47,18 @@ impl Display {
     pub fn idle(&self) {
         if let Some(live) = self.live.lock().take() {
             live.finish_and_clear();
+        }
+    }
+
+    pub(super) fn keep_for_slow_test(&self, advice: String) {
+        *self.slow_test_advice.lock() = Some(advice);
+    }
+
+    /// Hears how long a run of the test has taken so far. One that is quick optimised may not be so
+    /// unoptimised.
+    pub(super) fn test_has_taken(&self, time: Duration) {
+        if let Some(advice) = self.slow_test_advice.lock().take_if(|_| time >= SLOW_TEST) {
+            self.say(&advice);
         }
     }
 

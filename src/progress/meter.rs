@@ -8,6 +8,7 @@ use std::time::Duration;
 use indicatif::{HumanCount, HumanDuration};
 
 use super::{Display, failure};
+use crate::model::Phase;
 use crate::{files, names};
 
 const LIVE_INTERVAL: Duration = Duration::from_secs(1);
@@ -19,8 +20,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// Follows one command.
 pub struct Meter {
     display: Display,
-    /// "building" or "testing".
-    doing: &'static str,
+    phase: Phase,
     log: PathBuf,
     /// The folder in which each job puts a file as it starts.
     results: PathBuf,
@@ -33,14 +33,14 @@ pub struct Meter {
 impl Meter {
     pub fn new(
         display: &Display,
-        doing: &'static str,
+        phase: Phase,
         log: PathBuf,
         results: PathBuf,
         expected_jobs: usize,
     ) -> Self {
         Self {
             display: display.clone(),
-            doing,
+            phase,
             log,
             results,
             expected_jobs,
@@ -55,6 +55,9 @@ impl Meter {
             return;
         }
         self.next_look.set(age + LIVE_INTERVAL);
+        if self.phase == Phase::Test {
+            self.display.test_has_taken(age);
+        }
         let state = self.state(age);
         if !self.display.detail(&state) && age >= self.next_line.get() {
             self.next_line.set(age + age.min(LONGEST_WAIT));
@@ -80,7 +83,10 @@ impl Meter {
             jobs => format!(": {} so far", names::count(jobs as u64, "job")),
         };
         let line = (self.last_line()).map_or_default(|line| failure::quoted(&line));
-        format!("{}{jobs}{line}", self.doing)
+        match self.phase {
+            Phase::Build => format!("building{jobs}{line}"),
+            Phase::Test => format!("testing{jobs}{line}"),
+        }
     }
 
     fn last_line(&self) -> Option<String> {
@@ -105,7 +111,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (log, results) = (folder.path().join("log"), folder.path().to_owned());
         std::fs::write(&log, "$ make\nCC a.o\r\x1b[32mCC b.o\x1b[0m\n").unwrap();
-        let meter = Meter::new(&Display::default(), "building", log, results.clone(), 3);
+        let meter = Meter::new(&Display::default(), Phase::Build, log, results.clone(), 3);
         let minute = Duration::from_secs(60);
         assert_eq!(meter.state(minute), "building  | CC b.o");
         std::fs::write(results.join("1.json"), "").unwrap();

@@ -12,7 +12,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use console::style;
-use indicatif::HumanDuration;
 
 use crate::report;
 use crate::search::{Event, Flakiness, Task, Trial, Verdict};
@@ -20,9 +19,6 @@ pub use display::Display;
 use estimate::Pace;
 pub use meter::Meter;
 use single_test::SingleTest;
-
-/// From here on, a search's few dozen runs of a whole suite cost minutes.
-const SLOW_TEST: Duration = Duration::from_secs(3);
 
 /// Follows the search's events.
 pub struct Progress {
@@ -152,15 +148,14 @@ impl Progress {
         }
     }
 
-    /// Says how to run less, if a failing test `command` that ran in `root` is a slow suite.
+    /// Says how to run less of a failing test `command` that ran in `root`, as soon as that is slow.
     pub fn suggest_single_test(&self, command: &str, output: &str, root: &Path, took: Duration) {
-        if let Some(test) = SingleTest::of(command, output, root).filter(|_| took >= SLOW_TEST) {
-            self.say(&format!(
-                "Each trial runs all of these tests, which took {}. To run only {}, press Ctrl-C and give this as --test:\n  {}",
-                HumanDuration(took),
-                crate::names::printable(&test.name),
-                test.command
+        if let Some(SingleTest { name, command }) = SingleTest::of(command, output, root) {
+            self.display.keep_for_slow_test(format!(
+                "Each trial runs the whole suite, which is slow. To run only {}, press Ctrl-C and give this as --test:\n  {command}",
+                crate::names::printable(&name)
             ));
+            self.display.test_has_taken(took);
         }
     }
 

@@ -5,8 +5,8 @@ use crate::support::Project;
 #[test]
 fn it_quotes_the_failure_and_shows_how_to_run_less_of_a_slow_suite() {
     let project = Project::planted(2, "result");
-    let suite =
-        "add_test(slow sh -c \"test -e slept || sleep 3; touch slept\")\nadd_test(sums ./app)\n";
+    // It is slow only once the failure is cured, as a suite is that stops at the first.
+    let suite = "add_test(slow sh -c \"./app && test ! -e slept && sleep 4 && touch slept; true\")\nadd_test(sums ./app)\n";
     project.write("CTestTestfile.cmake", suite).sh("make");
     let ran = project
         .sh("shmbisect run --build make --test ctest --quick")

@@ -90,12 +90,12 @@ impl Workspace {
 
     fn meter(&self, phase: Phase, log: &Path) -> Meter {
         let stale = self.state.tree.jobs().filter(|job| !job.is_current());
-        let (doing, jobs) = match phase {
-            Phase::Build => ("building", stale.count() + self.candidate_count()),
-            Phase::Test => ("testing", 0),
+        let jobs = match phase {
+            Phase::Build => stale.count() + self.candidate_count(),
+            Phase::Test => 0,
         };
         let results = self.folder.results(self.state.builds);
-        Meter::new(&self.display, doing, log.to_owned(), results, jobs)
+        Meter::new(&self.display, phase, log.to_owned(), results, jobs)
     }
 
     /// Does work that may remove the output folder. If it does, the error is [`FolderMoved`].
