@@ -121,3 +121,20 @@ fn for_each_file_that_includes_an_invalid_function() {
         .says("passes with -fwrapv on the command for a.c, b.c.");
     assert!(project.report()["trials"].as_array().unwrap().len() < 30);
 }
+
+#[test]
+fn for_a_debian_package_whose_makefile_is_generated() {
+    let project = Project::with_case("ub-signed-abs-overflow", 0);
+    let rules = "#!/usr/bin/make -f\nbuild:\n\
+                 \tprintf 'CC = clang-22\\nCFLAGS = %s\\ncase: case.o\\n' \"$$(dpkg-buildflags --get CFLAGS)\" >Makefile\n\
+                 \tmake -B && ./case\n";
+    // dpkg maps no path that has a space.
+    project
+        .write("../p/debian/rules", rules)
+        .sh("cp case.c ../p && cd ../p && shmbisect run --build 'make -f debian/rules' --out \"$OLDPWD/shmbisect.out\"");
+    let line = project.diagnosis()["snippet"]["lines"][0].take();
+    let rules = rules.replacen('\n', &format!("\n{}\n", line.as_str().unwrap()), 1);
+    project
+        .write("../p/debian/rules", &rules)
+        .sh("cd ../p && make -f debian/rules");
+}
