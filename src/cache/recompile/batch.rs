@@ -19,7 +19,7 @@ use tracing::debug;
 use super::VariantOrder;
 use crate::cache::{CacheEntry, ReplayCommand, SavedModule, Variant, agreement};
 use crate::model::ModuleState;
-use crate::{files, folder::Folder};
+use crate::{compilers, files, folder::Folder};
 
 /// How much bitcode one compiler is given. It takes longer to start than to compile less than the
 /// least, and it frees nothing until it ends.
@@ -192,7 +192,7 @@ fn store(
     folder: &Folder,
 ) -> Result<()> {
     let job = order.bitcode.saved[0].info.job;
-    let records = region.records_of(job)?;
+    let records = compilers::of(order.bitcode.tool).join_parts(region.records_of(job)?);
     ensure!(
         records.len() == order.modules.iter().flat_map(SavedModule::stages).count()
             && objects.len() == order.modules.len(),
