@@ -20,10 +20,26 @@ pub fn abilities(control: Control) -> &'static str {
 pub fn describe_fallback(fallback: &Fallback) -> String {
     // The rest is a compiler's own complaint, which `doctor` shows.
     let reason = fallback.reason.lines().next().unwrap_or_default();
+    // A report may be filed in public, and a path may name its user.
+    let words = reason.split(' ').map(|word| match word.starts_with('/') {
+        true => word.rsplit('/').next().unwrap_or_default(),
+        false => word,
+    });
+    let reason = Vec::from_iter(words).join(" ");
     format!(
-        "`{}` was searched {}. For more: {}.",
+        "`{}` was searched {}. It had no plugin: {}.",
         fallback.compiler,
         abilities(fallback.control),
         reason.trim_end_matches(['.', ':'])
     )
+}
+
+#[test]
+fn a_note_has_no_path_and_no_compilers_output() {
+    let note = describe_fallback(&Fallback {
+        compiler: "clang".into(),
+        control: Control::Ranges,
+        reason: "cannot build it: /home/me/bin/c++ failed:\nplugin.cpp:1: error".into(),
+    });
+    assert!(note.ends_with("cannot build it: c++ failed."), "{note}");
 }

@@ -18,6 +18,7 @@ use super::driver::parse_steps;
 use super::inputs;
 use super::step::Files;
 use super::stock::{self, Stock};
+use crate::attach::user_value;
 use crate::cache::Inputs;
 use crate::compilers::other::CompilerCommand;
 use crate::folder::Folder;
@@ -180,7 +181,10 @@ impl Invocation for Unhooked<'_> {
         let (given, files, includes) = (self.command, &self.files, self.includes());
         // zig would drop some of a check's options. Its clang reads this variable after that.
         let is_hidden = |flag: &&String| {
-            self.shape.zig.is_some() && flag.contains("-sanitize") | flag.starts_with("-fsanitize")
+            self.shape.zig.is_some()
+                && ["-fsanitize", "-fno-sanitize"]
+                    .iter()
+                    .any(|it| flag.starts_with(it))
         };
         let (hidden, flags): (Vec<_>, Vec<_>) = change.flags.iter().partition(is_hidden);
         let status = self
@@ -191,14 +195,13 @@ impl Invocation for Unhooked<'_> {
                 let cache = tempfile::tempdir_in(self.scratch.path())?.keep();
                 stock::keep_out_of_caches(&mut command, &cache);
                 if !hidden.is_empty() {
-                    command.env(
-                        OVERRIDE,
-                        String::from_iter(
-                            ["#".into()]
-                                .into_iter()
-                                .chain(hidden.iter().map(|it| format!(" +{it}"))),
-                        ),
+                    let mut edits = user_value(OVERRIDE).unwrap_or_else(|| "#".into());
+                    edits.extend(
+                        hidden
+                            .iter()
+                            .map(|flag| OsString::from(format!(" +{flag}"))),
                     );
+                    command.env(OVERRIDE, edits);
                 }
                 match additions.ir {
                     Some(ir) => {

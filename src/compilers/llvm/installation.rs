@@ -77,10 +77,12 @@ impl Headers {
             format!("/usr/lib64/llvm{major}"),
             "/usr".into(),
         ];
-        let found = (std::env::var_os("SHMBISECT_LLVM_PREFIX").and_then(|it| under(it.into())))
-            .or_else(|| under(tool.ancestors().nth(2)?.into()))
-            .or_else(|| Self::within(configured_folders(tool)?, tool, major))
-            .or_else(|| usual.into_iter().find_map(|prefix| under(prefix.into())));
+        let found = (std::env::var_os("SHMBISECT_LLVM_PREFIX")
+            .filter(|it| !it.is_empty())
+            .and_then(|it| under(it.into())))
+        .or_else(|| under(tool.ancestors().nth(2)?.into()))
+        .or_else(|| Self::within(configured_folders(tool)?, tool, major))
+        .or_else(|| usual.into_iter().find_map(|prefix| under(prefix.into())));
         found.with_context(|| {
             format!(
                 "{} uses LLVM {major}, whose headers are needed to build the plugin. \

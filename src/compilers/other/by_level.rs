@@ -1,6 +1,7 @@
 //! Compiles a file as the build says, or at `-O0`.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::time::SystemTime;
@@ -31,15 +32,15 @@ impl Invocation for ByLevel<'_> {
         let path = Path::new(&self.files.output);
         self.level.obey(|decision| {
             let mut command = self.command.compiler.command();
-            let last = if decision.optimises { &change.flags[..] } else { &[&change.flags[..], &["-O0".into()]].concat() };
-            // Not every compiler lets a later level overrule an earlier one.
-            match last.iter().rposition(|flag| is_level(flag)) {
-                Some(kept) => {
-                    let flags = last.iter().enumerate().filter(|&(place, flag)| place == kept || !is_level(flag));
-                    command.args(self.command.line.iter().filter(|word| !is_level(&word.to_string_lossy())));
-                    command.args(flags.map(|(_, flag)| flag))
+            let mut added = change.flags.clone();
+            added.extend((!decision.optimises).then(|| "-O0".into()));
+            match added.iter().rfind(|flag| is_level(flag)) {
+                // Not every compiler lets a later level overrule an earlier one.
+                Some(level) => {
+                    command.args(without_levels(&self.command.line));
+                    command.args(added.iter().filter(|flag| !is_level(flag))).arg(level)
                 }
-                None => command.args(&self.command.given).args(last),
+                None => command.args(&self.command.given).args(&added),
             };
             let status = run_with(&mut command, &Variables::new())?;
             if let Some(tag) = decision.tag.filter(|_| status.success()) {
@@ -98,6 +99,16 @@ impl ByLevel<'_> {
         );
         (!files.is_empty()).then(|| files.into_iter().map(Into::into).collect())
     }
+}
+
+/// A level after `-Xassembler` or its like is for another tool, and stays.
+fn without_levels(line: &[OsString]) -> impl Iterator<Item = &OsString> {
+    let is_passed_on =
+        |place: usize| place > 0 && line[place - 1].as_encoded_bytes().starts_with(b"-X");
+    let words = line.iter().enumerate();
+    words
+        .filter(move |&(place, word)| is_passed_on(place) || !is_level(&word.to_string_lossy()))
+        .map(|(_, word)| word)
 }
 
 /// `-O`, `-O2`, `-Os`, `-Ofast` and the like.

@@ -126,7 +126,7 @@ pub(super) fn fallback(compiler: &CompilerWords) -> Result<Fallback> {
     let (control, reason) = match clang::stock_control(|| compiler.command()) {
         Ok(control) => (
             control,
-            "it can load no plugin, so use a clang that can, with its headers",
+            "it loads no library here. A clang that does, with its headers, gives more",
         ),
         Err(_) => {
             let folder = tempfile::tempdir()?;
@@ -146,7 +146,7 @@ pub(super) fn fallback(compiler: &CompilerWords) -> Result<Fallback> {
                 .context("it makes no ELF object of a sample of C")?;
             (
                 Control::Level,
-                "it takes no hook and no option of LLVM's, so see if clang or GCC has the same failure",
+                "it is no clang or GCC that a hook reaches. If one of those has the same failure, search that",
             )
         }
     };
