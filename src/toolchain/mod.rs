@@ -2,6 +2,7 @@
 
 pub mod bundle;
 pub mod cache;
+mod comment;
 mod config;
 mod doctor;
 mod fallback;
@@ -11,6 +12,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+pub use comment::with_comment;
 pub use config::ConfigOptions;
 pub use doctor::{BASICS, Check, DoctorOptions, Probe, SAMPLE};
 pub use fallback::{abilities, describe_fallback};

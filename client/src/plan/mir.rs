@@ -54,7 +54,12 @@ fn only_a_rule_that_names_the_stage_or_the_module_reaches_it() {
         plan.narrowed(&module)
     };
     use Decision::{Run, Skip};
-    for rule in ["pass=*", "module=parts", "stage=*", "stage=mir module=other"] {
+    for rule in [
+        "pass=*",
+        "module=parts",
+        "stage=*",
+        "stage=mir module=other",
+    ] {
         assert_eq!(narrowed(Skip, Skip, rule), Plan::default(), "{rule}");
     }
     for rule in ["stage=mir", "id=0000000000000007"] {

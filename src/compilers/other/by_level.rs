@@ -9,12 +9,11 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 
 use super::command::CompilerCommand;
-use super::comment::with_comment;
 use crate::cache::{Inputs, inputs};
 use crate::compilers::clang::Files;
 use crate::launch::{Invocation, Level, Variables, run_with};
 use crate::model::{CannotObey, JobChange};
-use crate::toolchain::output;
+use crate::toolchain::{output, with_comment};
 
 pub struct ByLevel<'a> {
     pub level: Level,

@@ -5,7 +5,6 @@
 
 mod by_level;
 mod command;
-mod comment;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -142,7 +141,7 @@ pub(super) fn fallback(compiler: &CompilerWords) -> Result<Fallback> {
                     .arg(&object),
             )?;
             let object = std::fs::read(object).ok();
-            (object.and_then(|it| comment::with_comment(it, "")))
+            (object.and_then(|it| crate::toolchain::with_comment(it, "")))
                 .context("it makes no ELF object of a sample of C")?;
             (
                 Control::Level,

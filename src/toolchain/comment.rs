@@ -1,4 +1,4 @@
-//! Adds a string to the `.comment` of a finished ELF object, whatever compiler made it.
+//! Adds a string to the `.comment` of a finished ELF file, whatever compiler made it.
 //!
 //! All that is new goes at the end of the file, so no section moves and no index changes.
 
@@ -76,7 +76,8 @@ impl Layout {
     }
 }
 
-/// The object with `text` added. `None` if it is not an ELF object with an ordinary table of sections.
+/// The file with `text` added. `None` if it is not an ELF file with an ordinary table of sections, or
+/// is a program with no `.comment`: that has lost its objects' tags, and must still be seen to have.
 pub fn with_comment(mut file: Vec<u8>, text: &str) -> Option<Vec<u8>> {
     let [class, order, ..] = *file.strip_prefix(&ELFMAG)? else {
         return None;
@@ -88,11 +89,7 @@ pub fn with_comment(mut file: Vec<u8>, text: &str) -> Option<Vec<u8>> {
     let [kind, start, size, count, names] =
         [E_TYPE, E_SHOFF, E_SHENTSIZE, E_SHNUM, E_SHSTRNDX].map(|it| elf.get(&file, it));
     let (size, count, names) = (size?, count?, names?);
-    if kind? != usize::from(ET_REL.0)
-        || size == 0
-        || names >= count
-        || count + 1 >= usize::from(SHN_LORESERVE)
-    {
+    if size == 0 || names >= count || count + 1 >= usize::from(SHN_LORESERVE) {
         return None;
     }
     let table = file.get(start?..)?.get(..size * count)?;
@@ -105,6 +102,9 @@ pub fn with_comment(mut file: Vec<u8>, text: &str) -> Option<Vec<u8>> {
     };
     let index = headers.iter().position(is_comment).unwrap_or(count);
     if index == count {
+        if kind? != usize::from(ET_REL.0) {
+            return None;
+        }
         let mut header = vec![0; size];
         for (field, value) in [
             (SH_NAME, strings.len()),
