@@ -50,11 +50,8 @@ impl Effect {
 
 /// Has a job compile `ir` in place of its source.
 pub fn from_ir(lab: &impl Lab, ir: &str) -> Result<JobChange> {
-    // Named for its content, so that a resumed search finds the verdict in its log.
-    let path = lab.scratch()?.join(format!("{:016x}.ll", files::hash(&ir)));
-    fs_err::write(&path, ir)?;
     Ok(JobChange {
-        ir: Some(path),
+        ir: Some(lab.write_scratch("ll", ir.as_bytes())?),
         ..JobChange::flags(["-w"])
     })
 }

@@ -56,6 +56,15 @@ pub trait Lab {
     /// A folder that lasts until the tree is restored.
     fn scratch(&self) -> Result<PathBuf>;
 
+    /// Writes a file there. It is named for its content, so that a resumed search finds the verdict
+    /// of a trial with it in the log.
+    fn write_scratch(&self, extension: &str, content: &[u8]) -> Result<PathBuf> {
+        let name = format!("{:016x}.{extension}", crate::files::hash(&content));
+        let path = self.scratch()?.join(name);
+        fs_err::write(&path, content)?;
+        Ok(path)
+    }
+
     /// A folder that lasts as long as the verdicts, for what a trial finds out besides.
     fn findings(&self) -> Result<PathBuf>;
 }

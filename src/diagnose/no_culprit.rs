@@ -8,10 +8,11 @@
 use anyhow::Result;
 use shmbisect_client::{ModuleInfo, plan::Plan};
 
+use super::death::examine_death;
 use super::experiments::{Effect, Examiner, halve};
 use super::subject::{MOST_SOURCES, Source, Subject, checkable};
 use super::workaround::Workarounds;
-use super::{Diagnosis, Fault, Lab, Symptom, checks, examine_death, versions};
+use super::{Diagnosis, Fault, Lab, Symptom, checks, versions};
 use crate::model::{Cause, JobChange, Tweak};
 use crate::search::Verdict;
 

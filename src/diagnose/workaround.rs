@@ -13,7 +13,6 @@ use super::{
     Diagnosis, Experiment, Fault, Idea, JobCommand, Lab, Preprocessed, SourceLine, from_ir, snippet,
 };
 use crate::compilers::Attribute;
-use crate::files;
 use crate::model::{JobChange, Tweak};
 use crate::search::Verdict;
 
@@ -218,10 +217,7 @@ impl Workarounds<'_> {
                 .take(place.line as usize - 1);
             let start: usize = before.map(<[u8]>::len).sum();
             text.splice(start..start, format!("{attribute} ").into_bytes());
-            let copy = lab
-                .scratch()?
-                .join(format!("{:016x}.source", files::hash(&text)));
-            fs_err::write(&copy, text)?;
+            let copy = lab.write_scratch("source", &text)?;
             JobChange::flags(source.job.flags().reading(&path, &copy))
         } else {
             match Preprocessed::of(&source.job).and_then(|it| it.with_prefix(&place, attribute)) {

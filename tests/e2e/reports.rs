@@ -93,6 +93,8 @@ fn the_chain_holds_the_pass_that_did_the_damage() {
 #[test]
 fn a_pass_that_only_exposes_the_back_end_is_not_blamed() {
     let project = diagnose("x86-multiply-high-shift");
+    assert_eq!(project.culprit(), ["case.c", "apply_gain", "sroa"]);
+    assert_eq!(project.report()["culprits"].as_array().unwrap().len(), 1);
     let found = culprit(&project);
     assert_eq!(
         [&found["skip_cures"], &found["suspect_back_end"]],
@@ -277,6 +279,7 @@ fn a_code_generation_pass_gets_a_diff_of_machine_code() {
 fn one_transformation_is_shown_alone() {
     let source = "unsigned f(unsigned a, unsigned b) { return a * 8 ^ b / 4 ^ b % 16; }\n";
     let project = bisect_output("clang-22 -O2 -emit-llvm", source, "lshr");
+    assert_eq!(project.culprit()[1..], ["f", "instcombine"]);
     assert!(culprit(&project)["transformation"].as_u64() > Some(1));
     let diff = culprit(&project)["evidence"]["transformation"]["diff"].take();
     let rows = diff

@@ -145,13 +145,10 @@ pub fn assembly(source: &Source, runtime: &str, log: &Log) -> Result<Option<Stri
 
 /// The flags that put assembly before a source.
 pub fn before_source(lab: &impl Lab, assembly: &str) -> Result<[String; 2]> {
-    let path = lab
-        .scratch()?
-        .join(format!("{:016x}.h", files::hash(&assembly)));
     // GCC goes on as if the section had not changed.
     let assembly = format!(".pushsection .text\n{assembly}\n.popsection\n");
     let text = format!("__asm__(\"{}\");\n", c_string(assembly.as_bytes()));
-    fs_err::write(&path, text)?;
+    let path = lab.write_scratch("h", text.as_bytes())?;
     Ok(["-include".into(), path.display().to_string()])
 }
 

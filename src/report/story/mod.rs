@@ -86,9 +86,15 @@ impl Report {
         if issues.is_empty() {
             return self.story(Path::new(""));
         }
+        // The other bugs are no matter for the compiler's developers, but must not go unmentioned.
+        let others = (self.diagnoses.len() - issues.len()) as u64;
+        let words = format!(
+            "The same build has {} that could not be put down to the compiler.",
+            count(others, "other bug")
+        );
         Story {
             chapters: issues,
-            closing: Vec::new(),
+            closing: facts([("Also", Vec::from_iter((others > 0).then(|| say![words])))]),
         }
     }
 

@@ -39,7 +39,7 @@ pub(super) fn back_end(experiments: &[Experiment]) -> Vec<Block> {
         _ if experiments.is_empty() => return Vec::new(),
         None => words!["Nothing points to it, though that does not clear it."],
         Some(good) => words![
-            "The failing plan passes with ",
+            "The failing build passes with ",
             flags(&[good]),
             match good.idea {
                 Idea::Selector => ", which selects instructions for the same IR in another way.",
