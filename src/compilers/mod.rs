@@ -67,6 +67,11 @@ pub trait Compiler: Sync {
         None
     }
 
+    /// What its jobs read.
+    fn input(&self) -> Input {
+        Input::C
+    }
+
     /// How a report reads and spells this compiler's options.
     fn flags(&self) -> &dyn FlagSyntax;
 
@@ -94,6 +99,19 @@ pub trait Compiler: Sync {
     fn writes_objects(&self) -> bool {
         false
     }
+}
+
+/// What a job reads, which decides how a build system gives it flags and how it can be checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    /// A source in C or C++.
+    C,
+    /// One in Fortran.
+    Fortran,
+    /// A crate.
+    Rust,
+    /// The objects of a link.
+    Objects,
 }
 
 /// The library that asks the region about each action of a compiler.

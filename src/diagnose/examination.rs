@@ -11,7 +11,8 @@ use super::experiments::Examiner;
 use super::subject::{Step, Subject};
 use super::workaround::Workarounds;
 use super::{Diagnosis, Experiment, Fault, Lab, MOST_LINES, SourceLine, Symptom, rust, versions};
-use crate::model::{Cause, FailureKind, Tool, Tweak};
+use crate::compilers::Input;
+use crate::model::{Cause, FailureKind, Tweak};
 use crate::search::Culprit;
 
 /// One bug's diagnosis, as far as it has got.
@@ -205,7 +206,7 @@ fn holders_of(lab: &impl Lab, function: &str, like: &ModuleInfo) -> Result<Vec<M
 fn examine_unchecked(lab: &mut impl Lab, cause: &Culprit, diagnosis: &mut Diagnosis) -> Result<()> {
     let is_rust = |module: &ModuleInfo| {
         lab.job(module.job)
-            .is_some_and(|job| job.tool == Tool::Rustc)
+            .is_some_and(|job| job.input() == Input::Rust)
     };
     if is_rust(&cause.module) {
         let is_all_rust = lab.modules().iter().all(is_rust);

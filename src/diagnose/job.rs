@@ -56,6 +56,11 @@ impl JobCommand {
         compilers::of(self.tool).has_llvm_ir(module)
     }
 
+    /// What it reads.
+    pub fn input(&self) -> compilers::Input {
+        compilers::of(self.tool).input()
+    }
+
     /// How its compiler's options are read and spelt.
     pub fn flags(&self) -> &'static dyn FlagSyntax {
         compilers::of(self.tool).flags()

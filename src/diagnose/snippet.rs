@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{JobCommand, Snippet};
-use crate::model::Tool;
+use crate::compilers::Input;
 
 /// `None` if the build system is not recognised, or a name would need quoting that differs in each.
 pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
@@ -12,17 +12,17 @@ pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
     let args = crate::launch::lossy(&job.args);
     let source = job.cwd.join(args.last()?);
     let is_cxx = source.extension().is_some_and(|it| it != "c");
-    let is_link = matches!(job.tool, Tool::Lld | Tool::Ld | Tool::Collect2);
+    let is_link = job.input() == Input::Objects;
     if !flags.iter().all(|flag| is_plain(flag)) {
         return None;
     }
-    let variable = match (is_link, is_cxx) {
-        (true, _) => "LDFLAGS",
-        _ if job.tool == Tool::Gfortran => "FFLAGS",
-        (false, true) => "CXXFLAGS",
-        (false, false) => "CFLAGS",
+    let (variable, key) = match job.input() {
+        Input::Objects => ("LDFLAGS", "link_args"),
+        Input::Fortran => ("FFLAGS", "fortran_args"),
+        _ if is_cxx => ("CXXFLAGS", "cpp_args"),
+        _ => ("CFLAGS", "c_args"),
     };
-    let (goes, lines) = if job.tool == Tool::Rustc {
+    let (goes, lines) = if job.input() == Input::Rust {
         cargo(job, &args, flags)?
     } else if args.iter().any(|arg| is_from_dpkg_buildflags(arg)) {
         // The package's build writes its makefiles anew.
@@ -41,12 +41,6 @@ pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
         let source = (!is_for_target).then_some(&*source);
         cmake(output, source, is_link, flags, root)?
     } else if has("meson-info") {
-        let key = match (is_link, is_cxx) {
-            (true, _) => "link_args",
-            _ if job.tool == Tool::Gfortran => "fortran_args",
-            (false, true) => "cpp_args",
-            (false, false) => "c_args",
-        };
         let list = Vec::from_iter(flags.iter().map(|flag| format!("'{flag}'"))).join(", ");
         (
             "To that target's arguments in `meson.build`, which gives them to its other files too"

@@ -20,7 +20,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Result, anyhow};
 use shmbisect_client::{ModuleInfo, Record};
 
-use super::{Compiler, FlagSyntax, Plugin, Recompile};
+use super::{Compiler, FlagSyntax, Input, Plugin, Recompile};
 use crate::attach::{Environment, Hooks};
 use crate::model::{SourceMap, Tracker};
 use crate::toolchain::{Check, Probe, resolve, unattached};
@@ -90,6 +90,14 @@ impl Compiler for Gcc {
 
     fn recompile(&self) -> Option<&dyn Recompile> {
         Some(self)
+    }
+
+    fn input(&self) -> Input {
+        match self {
+            Self::C => Input::C,
+            Self::Fortran => Input::Fortran,
+            Self::Link => Input::Objects,
+        }
     }
 
     fn flags(&self) -> &dyn FlagSyntax {

@@ -13,7 +13,7 @@ use std::process::ExitStatus;
 
 use anyhow::{Result, bail};
 
-use super::{Compiler, FlagSyntax, Plugin, llvm};
+use super::{Compiler, FlagSyntax, Input, Plugin, llvm};
 use crate::attach::{Environment, Hooks};
 use crate::toolchain::{Check, Probe};
 
@@ -55,6 +55,10 @@ impl Compiler for Linker {
 
     fn examine(&self, _: &Path, _: &Probe) -> Result<Vec<Check>> {
         bail!("a linker is tried through its compiler: name the clang that runs it")
+    }
+
+    fn input(&self) -> Input {
+        Input::Objects
     }
 
     fn flags(&self) -> &dyn FlagSyntax {

@@ -22,7 +22,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::Result;
 use shmbisect_client::{ModuleInfo, plan::MIR};
 
-use super::{Compiler, FlagSyntax, Plugin, Recompile};
+use super::{Compiler, FlagSyntax, Input, Plugin, Recompile};
 use crate::attach::{Environment, Hooks};
 use crate::model::Tracker;
 use crate::toolchain::{Check, Probe};
@@ -93,6 +93,10 @@ impl Compiler for Rustc {
 
     fn recompile(&self) -> Option<&dyn Recompile> {
         Some(self)
+    }
+
+    fn input(&self) -> Input {
+        Input::Rust
     }
 
     fn flags(&self) -> &dyn FlagSyntax {
