@@ -45,7 +45,7 @@ const char *symbolOf(tree decl) {
 bool isOptionalElsewhere() {
   Dl_info pass, gcc;
   dladdr(*reinterpret_cast<void **>(current_pass), &pass);
-  dladdr(&current_pass, &gcc);
+  dladdr(&global_options, &gcc);
   if (pass.dli_fbase == gcc.dli_fbase)
     return false;
   int level = optimize;
@@ -78,8 +78,8 @@ bool needsConstants() {
 }
 
 int *flag(const char *option) {
-  return static_cast<int *>(
-      option_flag_var(find_opt(option, CL_COMMON), &global_options));
+  int index = static_cast<int>(find_opt(option, CL_COMMON));
+  return static_cast<int *>(option_flag_var(index, &global_options));
 }
 
 void eachCaller(Visit visit, void *context) {
