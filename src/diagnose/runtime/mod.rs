@@ -89,10 +89,9 @@ pub fn preload(lab: &impl Lab, source: &Source, runtime: &Path) -> Result<String
     let own = std::env::var("LD_PRELOAD").unwrap_or_default();
     let name = format!("preload-{:016x}.so", files::hash(&(text, runtime, &own)));
     let library = attach::private_folder()?.join(name);
-    let without = format!("{} {own}", library.display());
-    let with = format!("{} {without}", runtime.display());
-    let define =
-        |name, list: &str| format!("-D{name}=\"LD_PRELOAD={}\"", c_string(list.as_bytes()));
+    let with = runtime.display().to_string();
+    let without = ":".repeat(with.len());
+    let define = |name, text: &str| format!("-D{name}=\"{}\"", c_string(text.as_bytes()));
     let scratch = lab.scratch()?;
     fs_err::write(scratch.join("preload.c"), text)?;
     output(
@@ -109,7 +108,7 @@ pub fn preload(lab: &impl Lab, source: &Source, runtime: &Path) -> Result<String
             .current_dir(&scratch),
     )?;
     files::replace(&library, &fs_err::read(scratch.join("a.out"))?, 0o755)?;
-    Ok(with)
+    Ok(format!("{with} {} {own}", library.display()))
 }
 
 /// The flags that may choose an ABI.

@@ -13,16 +13,27 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// The variable with the runtime, and without it.
+// The runtime's path, and as many colons, which the loader passes over.
 #ifndef WITH
-#define WITH "LD_PRELOAD=runtime.so preload.so"
-#define WITHOUT "LD_PRELOAD=preload.so"
+#define WITH "runtime.so"
+#define WITHOUT "::::::::::"
 #endif
 
-static int equal(const char *a, const char *b) {
-  while (*a && *a == *b)
-    a++, b++;
-  return *a == *b;
+static int begins(const char *text, const char *start) {
+  while (*start && *text == *start)
+    text++, start++;
+  return !*start;
+}
+
+// Overwrites `from` in `list`, to which a launcher may have added its own.
+static int swap(char *list, const char *from, const char *to) {
+  while (*list && !begins(list, from))
+    list++;
+  if (!*list)
+    return 0;
+  while (*to)
+    *list++ = *to++;
+  return 1;
 }
 
 // A program that only takes malloc's address has an undefined symbol there.
@@ -52,7 +63,7 @@ static int has_checked_code(void) {
     names += names < object->l_addr ? object->l_addr : 0;
     ElfW(Addr) at = 0;
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    while (at < size && !equal((const char *)(names + at), "__asan_init"))
+    while (at < size && !begins((const char *)(names + at), "__asan_init"))
       at++;
     objects += at < size;
   }
@@ -64,13 +75,11 @@ __attribute__((constructor)) static void start(int count, char **arguments,
                                                char **variables) {
   (void)count;
   for (char **variable = variables; *variable; variable++) {
-    if (equal(*variable, WITHOUT)) {
-      *variable = WITH;
-    } else if (equal(*variable, WITH) && has_own_malloc() &&
-               !has_checked_code()) {
-      *variable = WITHOUT;
+    if (begins(*variable, "LD_PRELOAD=") && !swap(*variable, WITHOUT, WITH) &&
+        has_own_malloc() && !has_checked_code() &&
+        swap(*variable, WITH, WITHOUT)) {
       syscall(SYS_execve, "/proc/self/exe", arguments, variables);
-      *variable = WITH;
+      swap(*variable, WITHOUT, WITH);
     }
   }
 }
