@@ -1,4 +1,4 @@
-//! The options that record and replay inlining. `docs/inlining.md` describes them.
+//! The options that record and replay inlining. `docs/reference/inlining.md` describes them.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! `shmbisect stamp`: puts a plan into a module's IR. `docs/marks.md` describes it.
+//! `shmbisect stamp`: puts a plan into a module's IR. `docs/reference/marks.md` describes it.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! Says whose fault a failure is, and finds a workaround to ship. `docs/diagnosis.md` has the method.
+//! Says whose fault a failure is, and finds a workaround to ship. `docs/reference/diagnosis.md` has the method.
 //!
 //! Every experiment is the user's own build and test, with a change to a few jobs. The program is
 //! examined first, which needs only a confirmed culprit. The compiler's turn comes once the search

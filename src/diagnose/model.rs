@@ -1,4 +1,4 @@
-//! What a diagnosis says. It is part of `report.json`, which `docs/reports.md` describes.
+//! What a diagnosis says. It is part of `report.json`, which `docs/reference/reports.md` describes.
 
 use std::path::Path;
 

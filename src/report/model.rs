@@ -1,4 +1,4 @@
-//! The data of `report.json`. `docs/reports.md` describes it.
+//! The data of `report.json`. `docs/reference/reports.md` describes it.
 
 use std::{collections::BTreeSet, fmt::Write};
 

@@ -1,5 +1,5 @@
 //! Finds the culprits. It does no I/O, and is deterministic given the [`Runner`]'s answers.
-//! `docs/search.md` describes the method.
+//! `docs/internals/search.md` describes the method.
 //!
 //! Three primitives know nothing of compilers: `boundary`, `shrink`, and the `judge` that turns
 //! runs into verdicts. Each stage is a file that adds methods to `Search`, and `course` puts them

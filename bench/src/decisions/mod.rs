@@ -1,4 +1,4 @@
-//! What a decision costs. `docs/performance.md` describes the method.
+//! What a decision costs. `docs/internals/performance.md` describes the method.
 
 mod chart;
 mod cost;

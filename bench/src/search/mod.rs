@@ -1,4 +1,4 @@
-//! The time from the command to the culprit. `docs/search-speed.md` describes the method.
+//! The time from the command to the culprit. `docs/internals/search-speed.md` describes the method.
 
 mod bug;
 mod chart;

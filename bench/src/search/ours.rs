@@ -26,7 +26,7 @@ use crate::{
     workloads::Workload,
 };
 
-/// One of the ways in `docs/compilers.md`.
+/// One of the ways in `docs/reference/compilers.md`.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Way {
     Plugin,

@@ -1,4 +1,4 @@
-//! The Rust side of the GCC plugin, which holds all its policy. `docs/gcc.md` describes it.
+//! The Rust side of the GCC plugin, which holds all its policy. `docs/reference/gcc.md` describes it.
 
 mod bridge;
 mod compilation;

@@ -1,4 +1,4 @@
-//! Plans that travel inside a module's IR. `docs/marks.md` describes them.
+//! Plans that travel inside a module's IR. `docs/reference/marks.md` describes them.
 
 use std::fmt::Write;
 

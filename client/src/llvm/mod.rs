@@ -1,4 +1,4 @@
-//! The Rust side of the LLVM plugin, which holds all its policy. `docs/llvm.md` describes it.
+//! The Rust side of the LLVM plugin, which holds all its policy. `docs/internals/llvm.md` describes it.
 
 mod bridge;
 mod compilation;

@@ -1,6 +1,6 @@
 //! Which actions run.
 //!
-//! A [`Plan`] is a plain value with two stored forms: text for people (`docs/plans.md`), and
+//! A [`Plan`] is a plain value with two stored forms: text for people (`docs/reference/plans.md`), and
 //! bytes for the region. A compiler obeys the [`ModulePlan`] that is left of it for one module.
 
 mod binary;

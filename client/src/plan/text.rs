@@ -1,4 +1,4 @@
-//! A plan as text. `docs/plans.md` describes the format.
+//! A plan as text. `docs/reference/plans.md` describes the format.
 
 use std::{
     fmt,

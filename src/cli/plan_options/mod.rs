@@ -1,4 +1,4 @@
-//! The options with which `exec` and `run` take a plan. `docs/plans.md` describes them.
+//! The options with which `exec` and `run` take a plan. `docs/reference/plans.md` describes them.
 
 mod check;
 pub(crate) mod near;

@@ -1,7 +1,7 @@
 //! The search against seeded, simulated bugs.
 //!
 //! A project is a list of records. A bug is a formula over the actions that ran, which the real
-//! plan evaluator works out. `--nocapture` prints the figures in `docs/search.md`.
+//! plan evaluator works out. `--nocapture` prints the figures in `docs/internals/search.md`.
 
 mod awkward;
 mod flaky;
