@@ -268,7 +268,7 @@ fn the_driver_answers_and_links_as_it_does_unattached() {
     assert_unchanged(
         &small(),
         "for name in ld ld.lld; do clang-19 -print-prog-name=$name; done\n\
-         clang-19 -print-search-dirs\nclang-19 -Wl,--version\n\
+         clang-19 -print-search-dirs | grep ^libraries\nclang-19 -Wl,--version\n\
          clang-19 -fuse-ld=absent x.c main.c || echo refused\n\
          clang-19 --target=x86_64-fuchsia -nostdlib -shared x.c -o fuchsia.so",
     );

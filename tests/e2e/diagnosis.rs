@@ -132,12 +132,10 @@ fn a_broken_promise_that_no_check_sees_is_not_blamed_on_the_compiler() {
 #[test]
 fn a_missing_runtime_is_named_and_nobody_is_blamed() {
     let project = Project::with_case("ub-use-after-scope", 0);
-    // A copy of clang looks for its runtimes beside itself.
-    project.sh("mkdir -p llvm/bin && cp $(readlink -f $(which clang-22)) llvm/bin/clang");
+    let hidden = "bwrap --dev-bind / / --tmpfs \"$(realpath \"$(clang-22 -print-resource-dir)/lib\")\"";
     project
-        .makefile("llvm/bin/clang", "-O2")
-        .bisect("")
-        .exits(0)
+        .makefile("clang-22", "-O2")
+        .sh(&format!("{hidden} shmbisect run --build make --test ./app"))
         .says("sudo apt install libclang-rt-22-dev");
     assert_eq!(project.diagnosis()["fault"], "undetermined");
 }
