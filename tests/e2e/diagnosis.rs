@@ -132,7 +132,8 @@ fn a_broken_promise_that_no_check_sees_is_not_blamed_on_the_compiler() {
 #[test]
 fn a_missing_runtime_is_named_and_nobody_is_blamed() {
     let project = Project::with_case("ub-use-after-scope", 0);
-    let hidden = "bwrap --dev-bind / / --tmpfs \"$(realpath \"$(clang-22 -print-resource-dir)/lib\")\"";
+    let hidden =
+        "bwrap --dev-bind / / --tmpfs \"$(realpath \"$(clang-22 -print-resource-dir)/lib\")\"";
     project
         .makefile("clang-22", "-O2")
         .sh(&format!("{hidden} shmbisect run --build make --test ./app"))

@@ -23,7 +23,9 @@ const COMPILER: &str = "#include <shmbisect.h>\n\
 
 fn pages() -> Vec<PathBuf> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let manual = walkdir::WalkDir::new(root.join("docs")).into_iter().flatten();
+    let manual = walkdir::WalkDir::new(root.join("docs"))
+        .into_iter()
+        .flatten();
     let mut pages: Vec<_> = manual.map(|entry| entry.into_path()).collect();
     pages.retain(|page| page.extension().is_some_and(|it| it == "md"));
     pages.push(root.join("README.md"));

@@ -71,13 +71,20 @@ impl Build for Gcc<'_> {
         let dump = self
             .planted
             .run(&command(length, &format!("-fdump-{pass}=stdout")))?;
-        let titles = dump.lines().filter_map(|it| it.split_once(", funcdef_no="));
-        let functions = Vec::from_iter(titles.filter_map(|(it, _)| Some(it.rsplit_once(" (")?.1)));
+        let function = |line: &'_ str| {
+            let (title, numbers) = line.split_once(", funcdef_no=")?;
+            let number = numbers.split_once("cgraph_uid=")?.1.split(',').next()?;
+            let symbol = title.rsplit_once(" (")?.1.to_owned();
+            Some((number.parse::<u32>().ok()?, symbol))
+        };
+        let mut functions = Vec::from_iter(dump.lines().filter_map(function));
+        functions.sort();
+        // A list of names would be too long for a command, so they go by a range of numbers.
         let count = first_bad(functions.len(), |count| {
-            let off = format!("-fdisable-{pass}={}", functions[count..].join(","));
-            fails(command(length, &off))
+            let (first, last) = (functions[count].0, functions[functions.len() - 1].0);
+            fails(command(length, &format!("-fdisable-{pass}={first}:{last}")))
         })?;
-        let function = functions
+        let (_, function) = functions
             .get(count.wrapping_sub(1))
             .context("the pass ran on no function")?;
         Ok(Work::new(
