@@ -1,5 +1,6 @@
 // The LLVM plugin: a thin adapter from LLVM's callbacks to the Rust client.
-// This file holds its entry points. docs/internals/llvm.md lists the hooks by version.
+// This file holds its entry points. docs/internals/llvm.md lists the hooks by
+// version.
 
 #include "gold.h"
 #include "inliner.h"
