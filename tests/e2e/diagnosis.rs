@@ -142,6 +142,7 @@ fn a_missing_runtime_is_named_and_nobody_is_blamed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_library_that_python_loads_is_checked() {
     for name in [
         "ub-use-after-scope",

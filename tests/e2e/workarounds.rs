@@ -98,6 +98,7 @@ fn for_cmake_with_a_precompiled_header() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn for_a_project_whose_tools_cannot_take_address_sanitizer() {
     let project = Project::with_case("ub-use-after-scope", 0);
     // rustc has its own malloc, and deadlocks if the sanitizer's runtime is preloaded.

@@ -65,7 +65,7 @@ pub fn parse(text: &str) -> Vec<Line> {
         next = *function;
     }
 
-    let mut instances = HashMap::<(Pass, &str), u32>::new();
+    let mut instances = HashMap::<(Kind, String, &str), u32>::new();
     let lines = read
         .into_iter()
         .map(|(number, ran, pass, scope, function)| {
@@ -74,7 +74,9 @@ pub fn parse(text: &str) -> Vec<Line> {
                 Some(name) => name,
             });
             let name = function.unwrap_or(MODULE_UNIT);
-            let instance = instances.entry((pass.clone(), name)).or_default();
+            let instance = instances
+                .entry((pass.kind, pass.name.clone(), name))
+                .or_default();
             *instance += 1;
             let unit = Unit {
                 name: name.into(),
