@@ -144,6 +144,8 @@ pub enum Idea {
 /// Text for a file of the build system.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snippet {
+    /// That file, from the folder that the commands run in. For Meson and Cargo, only its name.
+    pub file: String,
     /// Where it goes, with code between backticks.
     pub goes: String,
     /// Its lines.

@@ -1,83 +1,62 @@
 //! How each build system gives flags to one job.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use super::{JobCommand, Snippet};
 use crate::compilers::Input;
 
+/// Lines for one file of the build system.
+struct Addition {
+    file: PathBuf,
+    /// Where they go, with `FILE` for the file's name.
+    goes: String,
+    lines: Vec<String>,
+}
+
 /// `None` if the build system is not recognised, or a name would need quoting that differs in each.
 pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
     let has = |name: &str| job.cwd.ancestors().any(|folder| folder.join(name).exists());
-    let output = job.output.as_deref()?.trim_prefix(&job.cwd);
     let args = crate::launch::lossy(&job.args);
-    let source = job.cwd.join(args.last()?);
-    let is_cxx = source.extension().is_some_and(|it| it != "c");
-    let is_link = job.input() == Input::Objects;
     if !flags.iter().all(|flag| is_plain(flag)) {
         return None;
     }
-    let (variable, key) = match job.input() {
+    let source = job.cwd.join(args.last()?);
+    let (variable, meson_key) = match job.input() {
         Input::Objects => ("LDFLAGS", "link_args"),
         Input::Fortran => ("FFLAGS", "fortran_args"),
-        _ if is_cxx => ("CXXFLAGS", "cpp_args"),
+        _ if source.extension().is_some_and(|it| it != "c") => ("CXXFLAGS", "cpp_args"),
         _ => ("CFLAGS", "c_args"),
     };
-    let (goes, lines) = if job.input() == Input::Rust {
+    let Addition { file, goes, lines } = if job.input() == Input::Rust {
         cargo(job, &args, flags)?
-    } else if args.iter().any(|arg| is_from_dpkg_buildflags(arg)) {
+    } else if let Some(rules) = args.iter().find_map(|arg| debian_rules(arg)) {
         // The package's build writes its makefiles anew.
-        (
-            "To `debian/rules`, after its first line, which gives them to the other files too"
-                .into(),
-            vec![format!(
-                "export DEB_{variable}_MAINT_APPEND += {}",
-                flags.join(" ")
-            )],
-        )
+        let flags = flags.join(" ");
+        Addition {
+            file: rules,
+            goes: "To FILE, after its first line, which gives them to the other files too".into(),
+            lines: vec![format!("export DEB_{variable}_MAINT_APPEND += {flags}")],
+        }
     } else if has("CMakeCache.txt") {
-        // A unity file is generated, and a precompiled header must have its users' flags.
-        let is_for_target = source.iter().any(|folder| folder == "Unity")
-            || args.iter().any(|arg| arg.contains("cmake_pch."));
-        let source = (!is_for_target).then_some(&*source);
-        cmake(output, source, is_link, flags, root)?
+        cmake(job, &args, &flags.join(" "))?
     } else if has("meson-info") {
         let list = Vec::from_iter(flags.iter().map(|flag| format!("'{flag}'"))).join(", ");
-        (
-            "To that target's arguments in `meson.build`, which gives them to its other files too"
+        Addition {
+            file: "meson.build".into(),
+            goes: "To that target's arguments in its FILE, which gives them to its other files too"
                 .into(),
-            vec![format!("{key}: [{list}]")],
-        )
+            lines: vec![format!("{meson_key}: [{list}]")],
+        }
     } else {
-        let makefiles = ["GNUmakefile", "Makefile", "makefile"];
-        makefiles.iter().find(|name| job.cwd.join(name).exists())?;
-        // libtool compiles into `.libs`, for a target beside that.
-        let target = match output
-            .parent()
-            .filter(|folder| folder.ends_with(".libs") && !is_link)
-        {
-            Some(folder) => folder
-                .with_file_name(output.file_name()?)
-                .with_extension("lo"),
-            None => output.to_owned(),
-        };
-        let target = target.to_str().filter(|it| is_plain(it))?;
-        // `private` keeps a link's flags from its objects, and `override` holds against the command line.
-        let line = format!(
-            "{target}: private override {variable} += {}",
-            flags.join(" ")
-        );
-        (
-            format!("To the end of the makefile, if its rule uses `{variable}`"),
-            vec![line],
-        )
+        make(job, variable, &flags.join(" "))?
     };
-    Some(Snippet { goes, lines })
-}
-
-/// Debian's flags map the folder of the package to `.`.
-fn is_from_dpkg_buildflags(arg: &str) -> bool {
-    let package = arg.strip_circumfix("-ffile-prefix-map=", "=.");
-    package.is_some_and(|it| Path::new(it).join("debian/rules").exists())
+    let file = file.trim_prefix(root).display().to_string();
+    Some(Snippet {
+        goes: goes.replace("FILE", &format!("`{file}`")),
+        file,
+        lines,
+    })
 }
 
 fn is_plain(text: &str) -> bool {
@@ -85,48 +64,92 @@ fn is_plain(text: &str) -> bool {
         .all(|c| c.is_ascii_alphanumeric() || "-_=+,./".contains(c))
 }
 
-fn cmake(
-    output: &Path,
-    source: Option<&Path>,
-    is_link: bool,
-    flags: &[String],
-    root: &Path,
-) -> Option<(String, Vec<String>)> {
-    let flags = flags.join(" ");
-    let line = if is_link {
-        let name = output.file_name()?.to_str()?.split('.').next()?;
-        let target = if output.extension().is_some() {
-            name.trim_prefix("lib")
-        } else {
-            name
-        };
-        is_plain(target).then(|| format!("target_link_options({target} PRIVATE {flags})"))?
-    } else {
-        let mut folders = output.iter().filter_map(|it| it.to_str());
-        let target = folders
-            .find_map(|it| it.strip_suffix(".dir"))
-            .filter(|it| is_plain(it))?;
-        if let Some(source) = source {
-            let source = source.canonicalize().ok()?;
-            let top = source
-                .ancestors()
-                .filter(|it| {
-                    it.join("CMakeLists.txt").exists()
-                        && (it.starts_with(root) || root.starts_with(it))
-                })
-                .last()?;
-            let source = source.trim_prefix(top).to_str().filter(|it| is_plain(it))?;
-            format!(
-                "set_property(SOURCE ${{CMAKE_SOURCE_DIR}}/{source} TARGET_DIRECTORY {target} APPEND PROPERTY COMPILE_OPTIONS {flags})"
-            )
-        } else {
-            format!("target_compile_options({target} PRIVATE \"SHELL:{flags}\")")
-        }
-    };
-    Some(("To the end of the top `CMakeLists.txt`".into(), vec![line]))
+/// Debian's flags map the folder of the package to `.`.
+fn debian_rules(arg: &str) -> Option<PathBuf> {
+    let package = arg.strip_circumfix("-ffile-prefix-map=", "=.")?;
+    Some(Path::new(package).join("debian/rules")).filter(|rules| rules.exists())
 }
 
-fn cargo(job: &JobCommand, args: &[String], flags: &[String]) -> Option<(String, Vec<String>)> {
+fn make(job: &JobCommand, variable: &str, flags: &str) -> Option<Addition> {
+    let makefiles = ["GNUmakefile", "makefile", "Makefile"].map(|name| job.cwd.join(name));
+    let file = makefiles.into_iter().find(|path| path.exists())?;
+    let output = job.output.as_deref()?.trim_prefix(&job.cwd);
+    // libtool writes into `.libs`, for a target beside that.
+    let target = match output.parent().filter(|it| it.ends_with(".libs")) {
+        Some(hidden) => {
+            let name = output.file_name()?.to_str()?;
+            hidden.with_file_name(match (name.strip_suffix(".o"), name.split_once(".so")) {
+                (Some(stem), _) => format!("{stem}.lo"),
+                (_, Some((stem, _))) => format!("{stem}.la"),
+                _ => name.to_owned(),
+            })
+        }
+        None => output.to_owned(),
+    };
+    let target = target.to_str().filter(|it| is_plain(it))?;
+    Some(Addition {
+        file,
+        goes: format!("To the end of FILE, if its rule uses `{variable}`"),
+        // `private` keeps a link's flags from its objects, and `override` holds against the command line.
+        lines: vec![format!("{target}: private override {variable} += {flags}")],
+    })
+}
+
+/// The line goes in the file that defines the target. Under `subdirs()`, no other can name it.
+fn cmake(job: &JobCommand, args: &[String], flags: &str) -> Option<Addition> {
+    let output = job.cwd.join(job.output.as_deref()?);
+    let is_link = job.input() == Input::Objects;
+    let (build_folder, target) = match is_link {
+        true => linked_target(job, args, &output)?,
+        false => cmake_target(&output)?,
+    };
+    // No other file of every generator's says which source folder a build folder stands for.
+    let script = std::fs::read_to_string(build_folder.join("cmake_install.cmake")).ok()?;
+    let folder = (script.lines().next()?).strip_prefix("# Install script for directory: ")?;
+    let folder = Path::new(folder).canonicalize().ok()?;
+
+    let source = job.cwd.join(args.last()?);
+    // A unity file is generated, and a precompiled header must have its users' flags.
+    let is_for_target = source.iter().any(|folder| folder == "Unity")
+        || args.iter().any(|arg| arg.contains("cmake_pch."));
+    let line = if is_link {
+        format!("target_link_options({target} PRIVATE {flags})")
+    } else if is_for_target {
+        format!("target_compile_options({target} PRIVATE \"SHELL:{flags}\")")
+    } else {
+        let source = pathdiff::diff_paths(source.canonicalize().ok()?, &folder)?;
+        let source = source.to_str().filter(|it| is_plain(it))?;
+        format!("set_property(SOURCE {source} APPEND PROPERTY COMPILE_OPTIONS {flags})")
+    };
+    Some(Addition {
+        file: folder.join("CMakeLists.txt"),
+        goes: "To the end of FILE".into(),
+        lines: vec![line],
+    })
+}
+
+/// The build folder and the name in `FOLDER/CMakeFiles/NAME.dir/x.o`.
+fn cmake_target(object: &Path) -> Option<(PathBuf, String)> {
+    object.ancestors().find_map(|folder| {
+        let name = folder.file_name()?.to_str()?.strip_suffix(".dir")?;
+        let above = folder.parent().filter(|it| it.ends_with("CMakeFiles"))?;
+        is_plain(name).then_some((above.parent()?.to_owned(), name.to_owned()))
+    })
+}
+
+/// A target's file may have any name, so its objects say which it is. Where some are an object
+/// library's, only that name is left to go by.
+fn linked_target(job: &JobCommand, args: &[String], output: &Path) -> Option<(PathBuf, String)> {
+    let objects = args.iter().filter(|arg| arg.ends_with(".o"));
+    let mut targets = BTreeSet::from_iter(objects.filter_map(|it| cmake_target(&job.cwd.join(it))));
+    let stem = output.file_prefix()?.to_str()?;
+    if targets.len() > 1 {
+        targets.retain(|(_, name)| name == stem || name == stem.trim_prefix("lib"));
+    }
+    targets.pop_first()
+}
+
+fn cargo(job: &JobCommand, args: &[String], flags: &[String]) -> Option<Addition> {
     let level = flags
         .iter()
         .find_map(|flag| flag.strip_prefix("-Copt-level="))?;
@@ -136,17 +159,14 @@ fn cargo(job: &JobCommand, args: &[String], flags: &[String]) -> Option<(String,
         .ancestors()
         .find_map(|it| std::fs::read_to_string(it.join("Cargo.toml")).ok())?;
     let manifest: toml::Table = manifest.parse().ok()?;
-    let package = manifest
-        .get("package")?
-        .get("name")?
-        .as_str()
-        .filter(|it| is_plain(it))?;
-    let lines = vec![
-        format!("[profile.release.package.{package}]"),
-        format!("opt-level = {level}"),
-    ];
-    Some((
-        "To the workspace's `Cargo.toml`, for the profile that you build".into(),
-        lines,
-    ))
+    let package = manifest.get("package")?.get("name")?.as_str();
+    let package = package.filter(|it| is_plain(it))?;
+    Some(Addition {
+        file: "Cargo.toml".into(),
+        goes: "To the workspace's FILE, for the profile that you build".into(),
+        lines: vec![
+            format!("[profile.release.package.{package}]"),
+            format!("opt-level = {level}"),
+        ],
+    })
 }

@@ -12,6 +12,9 @@ use serde_json::Value;
 use super::package::{Answer, Package};
 use crate::shell::{output, sh};
 
+/// What most reports say to do with their lines.
+const APPEND: &str = r#"printf '\n%s\n' "$LINES" >>"$FILE""#;
+
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -78,8 +81,7 @@ pub fn workaround(package: &Package, report: &Value, tree: &Path) -> Result<()> 
         add_attribute(attribute, tree)?;
         ""
     } else if lines.is_array() {
-        (package.workaround.lines.as_deref())
-            .with_context(|| format!("it gives {lines}, for a build system that is not used"))?
+        package.workaround.lines.as_deref().unwrap_or(APPEND)
     } else {
         (package.workaround.flags.as_deref()).context("it gives no lines for the build system")?
     };
@@ -91,6 +93,7 @@ pub fn workaround(package: &Package, report: &Value, tree: &Path) -> Result<()> 
     let script = format!("{script}\n{}\n{test}", package.build);
     let mut shell = sh(tree, &script);
     shell.env("LINES", joined(lines, "\n"));
+    shell.env("FILE", text(&diagnosis["snippet"]["file"]));
     let passes = output(shell.env("FLAGS", joined(&passed["flags"], " ")));
     passes.map(drop).context("the project still fails")
 }

@@ -25,6 +25,7 @@ pub struct Package {
     pub test: Option<String>,
     edits: Vec<Edit>,
     pub answer: Answer,
+    #[serde(default)]
     pub workaround: Workaround,
 }
 
@@ -72,10 +73,11 @@ pub struct Answer {
 }
 
 /// Scripts that do by hand what a report says.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Workaround {
-    /// Puts `$LINES`, which the report gives for the build system, where they belong.
+    /// Puts `$LINES`, which the report gives for the build system, where they belong in `$FILE`,
+    /// if that is not at its end.
     pub lines: Option<String>,
     /// Passes `$FLAGS` to the compiler, where the report gives no lines.
     pub flags: Option<String>,
