@@ -200,6 +200,10 @@ impl<'a> Rebuild<'a> {
             ..Stale::default()
         };
         if let Some(first) = self.doubted.take() {
+            // The build has itself removed or replaced what was put back, as one that cleans does.
+            if stale.files.is_empty() {
+                return AfterBuild::Failed(failure);
+            }
             return match self.policy.build_is_test && self.clean_next(tree, &stale) {
                 true => AfterBuild::Again,
                 false => AfterBuild::Failed(unproven(first)),

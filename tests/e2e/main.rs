@@ -17,6 +17,7 @@ mod list;
 mod lto;
 mod manual;
 mod no_plugin;
+mod packaging;
 mod plans;
 mod plugin;
 mod processes;

@@ -49,6 +49,7 @@ pub fn read(path: &Path, owners: &Owners, is_code: bool) -> Option<Content> {
             match elf.kind() {
                 ObjectKind::Relocatable => FileKind::Object,
                 ObjectKind::Core => return None,
+                _ if is_debug_file(&elf) => return None,
                 // A program can be large, and most of it is debug information.
                 _ if elf.sections().next().is_some() => return program(&elf, owners),
                 _ => FileKind::Program,
@@ -62,6 +63,11 @@ pub fn read(path: &Path, owners: &Owners, is_code: bool) -> Option<Content> {
         Err(_) => return None,
     };
     whole(kind, std::fs::read(path).ok()?, owners)
+}
+
+/// Whether it is what `objcopy --only-keep-debug` writes, which keeps a program's tags and no code.
+fn is_debug_file<'a>(elf: &object::File<'a, &'a ReadCache<File>>) -> bool {
+    (elf.section_by_name(".text")).is_some_and(|text| text.file_range().is_none())
 }
 
 fn program<'a>(elf: &object::File<'a, &'a ReadCache<File>>, owners: &Owners) -> Option<Content> {

@@ -5,6 +5,7 @@ pub mod backup;
 pub mod content;
 pub mod lock;
 pub mod markers;
+pub mod packages;
 pub mod roots;
 pub mod scan;
 pub mod symbols;

@@ -1,6 +1,7 @@
 //! Leaves in the tree only what an ordinary build would put there.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -11,7 +12,7 @@ use super::{BuildOptions, FolderMoved, Request, Workspace};
 use crate::model::FailureKind;
 use crate::process::Interrupted;
 use crate::progress::Progress;
-use crate::session::disk::{aside, markers, roots::Roots, walk};
+use crate::session::disk::{aside, markers, packages, roots::Roots, walk};
 use crate::session::{Mode, state};
 use crate::tree::{Author, Paths, SymbolMatch};
 use crate::{files, names};
@@ -44,6 +45,7 @@ impl Workspace {
     /// code that leaves. It keeps all that is needed to resume.
     pub fn restore(&mut self, progress: &mut Progress) -> Result<()> {
         self.abandon_build()?;
+        let planned = (self.state.planned_since).map(|since| since..files::next_tick());
         let state = &self.state;
         // A build that crashes or hangs would only do so again, and another environment could give
         // another compiler or other flags.
@@ -65,8 +67,23 @@ impl Workspace {
             }
         }
         self.remove_planned(progress)?;
+        if let Some(during) = planned.filter(|it| it.start > SystemTime::UNIX_EPOCH) {
+            self.name_packages(during, progress);
+        }
         self.state.awaits_build = false;
         self.save()
+    }
+
+    /// Nothing shows that a package is ours, so it stays where it is.
+    fn name_packages(&self, during: Range<SystemTime>, progress: &Progress) {
+        let root = &self.state.setup.root;
+        let written = packages::written(root, &Roots::of(root, &self.state.tree), during);
+        if !written.is_empty() {
+            progress.say(&format!(
+                "Do not ship these. They were made while some optimisations were off: {}.",
+                self.shown(&written)
+            ));
+        }
     }
 
     fn build_ordinary(&mut self) -> Result<()> {

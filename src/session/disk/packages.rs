@@ -1,0 +1,32 @@
+//! Finds the packages that a build has made. They are compressed, so no tag shows what they hold.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::{roots::Roots, walk};
+use crate::files;
+use crate::tree::Paths;
+
+const EXTENSIONS: [&str; 9] = [
+    "apk", "ddeb", "deb", "jar", "rpm", "tgz", "udeb", "whl", "zip",
+];
+
+/// The packages that were last written `during` some time. dpkg puts its own beside the `root`.
+pub fn written(root: &Path, roots: &Roots, during: Range<SystemTime>) -> Paths {
+    let beside = root.parent().and_then(|it| files::list(it).ok());
+    let paths = walk::written(roots, during.start).into_iter();
+    let is_wanted = |path: &PathBuf| {
+        is_package(path)
+            && (path.metadata()).is_ok_and(|it| during.contains(&walk::changed_at(&it)))
+    };
+    paths
+        .chain(beside.into_iter().flatten())
+        .filter(is_wanted)
+        .collect()
+}
+
+fn is_package(path: &Path) -> bool {
+    let has = |path: &Path, wanted: &str| path.extension().is_some_and(|it| it == wanted);
+    EXTENSIONS.iter().any(|it| has(path, it)) || has(&path.with_extension(""), "tar")
+}

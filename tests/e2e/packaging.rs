@@ -1,0 +1,34 @@
+//! A build that runs its own tests, and goes on to make a package only if they pass.
+
+use crate::support::Project;
+
+/// As `dpkg-buildpackage` does, it cleans first, names a debug file for its content, and writes the
+/// package beside the tree.
+const PACKAGE: &str = r#"set -e
+rm -rf stage
+make -j2
+./app
+mkdir stage
+cp app stage/app
+objcopy --only-keep-debug app "stage/$(cksum < app | cut -d' ' -f1).debug"
+strip stage/app
+tar -czf ../app.tar.gz stage
+"#;
+
+#[test]
+fn each_trial_has_a_verdict_and_the_package_is_named() {
+    let project = Project::planted(5, "result");
+    project
+        .write("package.sh", PACKAGE)
+        .write("../older.tar.gz", "")
+        .run("sh package.sh")
+        .exits(1);
+    let ordinary = project.contents();
+    let ran = project
+        .sh("shmbisect run --quick --build 'sh package.sh'")
+        .says("app.tar.gz");
+    assert!(!ran.stderr.contains("older.tar.gz"), "{}", ran.stderr);
+    assert!(!ran.stderr.contains("untestable"), "{}", ran.stderr);
+    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    assert_eq!(project.contents(), ordinary);
+}
