@@ -24,7 +24,7 @@
 #include "langhooks.h"
 // clang-format on
 
-#include <dlfcn.h>
+#include <link.h>
 
 int plugin_is_GPL_compatible;
 
@@ -42,11 +42,25 @@ const char *symbolOf(tree decl) {
   return IDENTIFIER_POINTER(DECL_ASSEMBLER_NAME(decl));
 }
 
+// dladdr would do, but it scans all of cc1's symbols on each call.
+bool isInExecutable(void *address) {
+  auto holds = [](dl_phdr_info *object, size_t, void *address) {
+    uintptr_t offset = reinterpret_cast<uintptr_t>(address) - object->dlpi_addr;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+      const auto &segment = object->dlpi_phdr[i];
+      if (segment.p_type == PT_LOAD &&
+          offset - segment.p_vaddr < segment.p_memsz)
+        return 1;
+    }
+    // The executable comes first, and any result but zero ends the walk.
+    return -1;
+  };
+  return dl_iterate_phdr(holds, address) == 1;
+}
+
 bool isOptionalElsewhere() {
-  Dl_info pass, gcc;
-  dladdr(*reinterpret_cast<void **>(current_pass), &pass);
-  dladdr(&global_options, &gcc);
-  if (pass.dli_fbase == gcc.dli_fbase)
+  // The virtual table of another plugin's pass is in that plugin.
+  if (isInExecutable(*reinterpret_cast<void **>(current_pass)))
     return false;
   int level = optimize;
   optimize = 0;

@@ -38,7 +38,8 @@ pub fn family(name: &str) -> &str {
 
 /// The entry for a run of a pass, such as `tree-dse2`.
 pub fn find(name: &str) -> Option<&'static OptionalPass> {
-    OPTIONAL.iter().find(|pass| pass.family == family(name))
+    let family = family(name);
+    OPTIONAL.iter().find(|pass| pass.family == family)
 }
 
 const fn pass(family: &'static str) -> OptionalPass {

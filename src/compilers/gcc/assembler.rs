@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 
 use super::attach::ASSEMBLER;
 use super::cc1::Cc1;
-use super::driver::{self, Driver};
+use super::driver::Driver;
 use super::job;
 use crate::launch::{is_probe, is_stream, lossy, replace_with, response};
 
@@ -25,6 +25,8 @@ const MARK: &[u8] = b".error \"shmbisect's assembler was not run\"\n";
 pub struct Assembler {
     program: PathBuf,
     args: Vec<OsString>,
+    /// The folder of links in which the driver found the launcher.
+    pub links: PathBuf,
     /// The object that it writes.
     pub output: String,
     /// The file that it reads, unless the driver has `-pipe`.
@@ -59,6 +61,7 @@ pub fn launch(name: &Path, args: &[OsString]) -> Result<ExitStatus> {
     let assembler = Assembler {
         program,
         args: args.to_vec(),
+        links: name.with_file_name(""),
         output: output.clone(),
         input: line.last().filter(|_| operands.len() == 2).map(Into::into),
     };
@@ -86,7 +89,7 @@ pub fn launch(name: &Path, args: &[OsString]) -> Result<ExitStatus> {
     }
     if has_bypassed_launcher(&driver, output)? {
         io::copy(&mut reader, &mut io::sink())?;
-        return replace_with(&mut driver.again(&name.with_file_name("")));
+        return replace_with(&mut driver.again(&assembler.links));
     }
     if assembler.input.is_some() {
         return replace_with(&mut assembler.command());
@@ -113,7 +116,7 @@ fn has_bypassed_launcher(driver: &Driver, output: &str) -> Result<bool> {
         && driver.line.iter().any(|word| word == "-c")
         && !is_stream(output.as_ref())
         && driver.only_assembles()
-        && driver::session()?.is_some()
+        && driver.session().is_some()
         && !driver.is_hooked("cc1")?)
 }
 

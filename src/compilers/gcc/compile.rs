@@ -153,15 +153,16 @@ impl Invocation for Compile {
     }
 
     fn replay_command(&self) -> Option<ReplayCommand> {
+        let assembler = self.assembler.as_ref()?;
         let mut compiler = vec![self.real.clone().into()];
         compiler.extend(self.cc1.without_outputs());
         compiler.extend(self.plugin.as_deref().map(|it| load(it).into()));
         let steps = Steps {
             target: self.target.clone(),
-            assembler: self.assembler.as_ref()?.without_files(),
+            assembler: assembler.without_files(),
             compiler,
         };
-        steps.replay_command(&self.level)
+        steps.replay_command(&self.level, &assembler.links)
     }
 
     fn inputs(&self, started: SystemTime) -> Inputs {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::attach::{self, VARIABLE};
-use crate::attach::{Hooks, restore};
+use crate::attach::Hooks;
 use crate::compilers::clang::DriverArgs;
 use crate::folder::Folder;
 use crate::launch::{Ancestor, Answer, BuildTicket, lossy, response};
@@ -25,15 +25,8 @@ pub struct Driver {
     pub args: DriverArgs,
     /// The option with which it was sent to the launcher, if it had one.
     hook: Option<String>,
-    /// The search in which its answers are kept.
-    folder: Option<Folder>,
-}
-
-/// The session that a job of GCC's reports to. A compile or a link that another job runs is part of
-/// that job.
-pub fn session() -> Result<Option<(Folder, BuildTicket)>> {
-    let is_nested = env::var_os(shmbisect_client::env::JOB).is_some();
-    Ok(BuildTicket::current()?.filter(|_| !is_nested))
+    /// The search that this process is attached to, in which the answers are kept.
+    session: Option<(Folder, BuildTicket)>,
 }
 
 impl Driver {
@@ -45,7 +38,7 @@ impl Driver {
             line: Vec::new(),
             args: DriverArgs::default(),
             hook: None,
-            folder: None,
+            session: None,
         })
     }
 
@@ -54,7 +47,7 @@ impl Driver {
     pub fn running() -> Result<Self> {
         let name = env::var_os("COLLECT_GCC").unwrap_or("gcc".into());
         let mut driver = Self::named(name.as_ref())?;
-        driver.folder = BuildTicket::current()?.map(|(folder, _)| folder);
+        driver.session = BuildTicket::current()?;
         let parent = Ancestor::parent();
         if parent.program().ok() == driver.program.canonicalize().ok() {
             driver.line = response::expand(&parent.line()?[1..], response::gnu);
@@ -64,6 +57,13 @@ impl Driver {
             driver.args = DriverArgs::parse(&lossy(&driver.line));
         }
         Ok(driver)
+    }
+
+    /// The session that a job of GCC's reports to. A compile or a link that another job runs is part
+    /// of that job.
+    pub fn session(&self) -> Option<(Folder, BuildTicket)> {
+        let is_nested = env::var_os(shmbisect_client::env::JOB).is_some();
+        self.session.clone().filter(|_| !is_nested)
     }
 
     /// The options that say where its programs and files are.
@@ -86,7 +86,7 @@ impl Driver {
     /// The same driver with no launcher, for a question or a sample.
     pub fn command(&self) -> Command {
         let mut command = unattached(&self.program);
-        restore(VARIABLE, &mut command).args(self.places());
+        command.args(self.places());
         command
     }
 
@@ -107,7 +107,7 @@ impl Driver {
         question: &str,
         ask: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let Some(folder) = &self.folder else {
+        let Some((folder, _)) = &self.session else {
             return ask();
         };
         let places = self.places();

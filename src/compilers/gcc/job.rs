@@ -10,7 +10,7 @@ use super::assembler::{self, Assembler};
 use super::attach::ASSEMBLER;
 use super::cc1::Cc1;
 use super::compile::Compile;
-use super::driver::{self, Driver};
+use super::driver::Driver;
 use super::installation::Installation;
 use crate::launch::{Job, Launch, Level, is_probe, is_stream, program, replace_with};
 use crate::model::{Control, Fallback, Tool};
@@ -23,7 +23,7 @@ pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
         !is_probe(&cwd, source.as_ref()) && !is_probe(&cwd, &driver.args.output(source.as_ref()))
     };
     let files = cc1.source(&driver).zip(cc1.value("-o")).filter(is_job);
-    let (Some((source, output)), Some(_)) = (files, driver::session()?) else {
+    let (Some((source, output)), Some(_)) = (files, driver.session()) else {
         return replace_with(Command::new(driver.real(name)?).args(args));
     };
     if !is_stream(source.as_ref()) && driver.only_assembles() && driver.is_hooked(ASSEMBLER)? {
@@ -34,7 +34,7 @@ pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
 
 /// Does a compile, and assembles its output too if it has an `assembler`.
 pub fn run(driver: Driver, cc1: Cc1, assembler: Option<Assembler>) -> Result<ExitStatus> {
-    let Some((folder, ticket)) = driver::session()? else {
+    let Some((folder, ticket)) = driver.session() else {
         bail!("this compile outlived the build that started it");
     };
     let source = cc1

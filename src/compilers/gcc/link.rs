@@ -9,7 +9,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::Result;
 
 use super::attach::LINKER;
-use super::driver::{self, Driver};
+use super::driver::Driver;
 use super::installation::{Installation, load};
 use crate::compilers::linker::inputs;
 use crate::launch::{Invocation, Job, Launch, Variables};
@@ -33,7 +33,7 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
     let links = !words.iter().any(|it| it == "--version" || it == "--help");
     let output = inputs::output(&words).or(links.then_some("a.out"));
     let output = output.map(Path::new).filter(|path| !is_probe(&cwd, path));
-    let (Some((folder, ticket)), Some(output)) = (driver::session()?, output) else {
+    let (Some((folder, ticket)), Some(output)) = (driver.session(), output) else {
         return replace_with(&mut command);
     };
 

@@ -9,9 +9,8 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result};
 use shmbisect_client::llvm::recompile::Slot;
 
+use super::Gcc;
 use super::compile::{add_tag, obey};
-use super::{Gcc, attach};
-use crate::attach::Hooks;
 use crate::cache::{CacheEntry, ReplayCommand, recompile::VariantOrder};
 use crate::compilers::Recompile;
 use crate::launch::Level;
@@ -27,15 +26,15 @@ pub struct Steps {
 }
 
 impl Steps {
-    pub fn replay_command(&self, level: &Level) -> Option<ReplayCommand> {
+    /// `links` is the folder of the launcher's links for GCC.
+    pub fn replay_command(&self, level: &Level, links: &Path) -> Option<ReplayCommand> {
         let mut command = Command::new(std::env::current_exe().ok()?);
         let words = [&self.compiler, &self.assembler].map(|it| it.iter());
         command.args([&self.target, &self.compiler.len().to_string()]);
         command
             .args(words.into_iter().flatten())
             .envs(level.names());
-        let name = Hooks::create().ok()?.path().join(attach::FOLDER).join(NAME);
-        ReplayCommand::new(name, &command)
+        ReplayCommand::new(links.join(NAME), &command)
     }
 }
 
