@@ -111,7 +111,7 @@ pub struct Contents(BTreeMap<PathBuf, (u64, SystemTime)>);
 impl Contents {
     pub fn of(tree: &Path) -> Result<Self> {
         let is_kept = |entry: &walkdir::DirEntry| {
-            const NAMES: [&str; 7] = [
+            const RECORDS: [&str; 9] = [
                 "shmbisect.out",
                 "Testing",
                 "meson-logs",
@@ -119,9 +119,14 @@ impl Contents {
                 ".ninja_deps",
                 "__pycache__",
                 ".pytest_cache",
+                ".rustc_info.json",
+                "run/stdout",
             ];
-            let name = entry.file_name().to_string_lossy();
-            !NAMES.contains(&&*name) && !name.ends_with(".log")
+            let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
+            // Cargo keeps what each compile printed, to print it again.
+            let is_messages =
+                name.starts_with("output-") && path.with_file_name("").ends_with("fingerprint");
+            !(RECORDS.iter().any(|it| path.ends_with(it)) || name.ends_with(".log") || is_messages)
         };
         let mut hashes = BTreeMap::new();
         for entry in walkdir::WalkDir::new(tree)
