@@ -131,7 +131,7 @@ fn cautious(text: &str) -> Option<(usize, String)> {
 }
 
 /// A line of C or C++ without some words.
-pub fn without_words(line: &str, words: &[&str]) -> String {
+pub fn without_identifiers(line: &str, words: &[&str]) -> String {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     // Every other piece is inside a string.
     let pieces = line.split('"').enumerate().map(|(index, piece)| {
@@ -155,7 +155,7 @@ fn only_the_users_own_lines_are_edited() {
          asm(\"x:)\" : \"=r\"(a), \"+m\"(b)\n : \"r\"(c));\n"
             .into(),
     );
-    let edited = text.edited(|line| without_words(line, &["restrict"]));
+    let edited = text.edited(|line| without_identifiers(line, &["restrict"]));
     assert_eq!(edited.unwrap(), text.0.replace(", restrict", ", "));
     let (file, line) = ("a.c".into(), 8);
     let edited = text.with_cautious_asm(&[&Place { file, line }]).unwrap();

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 use shmbisect_client::Action;
 
-use super::checks::{self, Checked, Finding};
+use super::checks::{self, CheckResult, Finding};
 use super::experiments::{Effect, Examiner, halve};
 use super::without_ir::Tie;
 use super::{Fault, Lab, Symptom, relax};
@@ -91,8 +91,8 @@ impl<L: Lab> Examiner<'_, L> {
 
     /// Notes what a check found, and blames the program for a finding that is tied to the failure.
     /// If the check `is_needed`, what it may have missed becomes a doubt.
-    pub fn weigh(&mut self, checked: Checked, is_needed: bool) -> Result<Option<usize>> {
-        let Checked {
+    pub fn weigh(&mut self, checked: CheckResult, is_needed: bool) -> Result<Option<usize>> {
+        let CheckResult {
             name,
             mut findings,
             gap,
@@ -120,11 +120,9 @@ impl<L: Lab> Examiner<'_, L> {
                 Ok(self.try_relaxed(some, &sites)? == Effect::Cures)
             })?;
             let tie = match tied.len() {
-                1 => {
-                    "With the optimiser kept from assuming otherwise there alone, the failure goes."
-                }
+                1 => "The failure goes once that one line is given defined behaviour.",
                 _ => {
-                    "With the optimiser kept from assuming otherwise there and at the check's other findings, the failure goes."
+                    "The failure goes once that line, and others that the check reported, are given defined behaviour."
                 }
             };
             return Ok(Some(self.blame(&tied[0], &sites, tie)));
@@ -180,14 +178,12 @@ impl<L: Lab> Examiner<'_, L> {
         }
         for finding in doubtful.into_iter().take(MOST_NAMED) {
             let what = self.describe(finding, &sites);
-            let doubt = format!(
-                "{what}. That could be neither tied to the failure nor ruled out, so mend it first."
-            );
+            let doubt = format!("{what}. That may or may not cause the failure, so fix it first.");
             self.diagnosis.doubts.push(doubt);
         }
         if findings.get(MOST_WEIGHED).is_some_and(is_related) {
             let doubt = format!(
-                "{name} found too much in this code for all of it to be weighed. Mend that first."
+                "{name} reported too much in this code for each report to be tested. Fix those first."
             );
             self.diagnosis.doubts.push(doubt);
         }
@@ -199,7 +195,7 @@ impl<L: Lab> Examiner<'_, L> {
     }
 
     /// The same where nothing is optimised, so that no assumption can be taken out to tie a finding.
-    pub fn weigh_unoptimised(&mut self, checked: Checked) -> Option<usize> {
+    pub fn weigh_unoptimised(&mut self, checked: CheckResult) -> Option<usize> {
         let (findings, sites) = (&checked.findings, Sites::new());
         // The test fails with or without the check.
         let gap = checked.gap.as_deref().filter(|_| !checked.has_started);
@@ -280,7 +276,7 @@ impl<L: Lab> Examiner<'_, L> {
                 known.extend((!known.contains(&finding.cause)).then_some(finding.cause));
             }
         }
-        self.try_edit("Trying those lines made safe", |_, ir, function, line| {
+        self.try_edit("Trying those lines without UB", |_, ir, function, line| {
             // A pointer is checked once, and its alignment is then assumed throughout the function.
             let start = match misaligned.contains(function) {
                 true => relax::unaligned(line),

@@ -13,22 +13,25 @@ use super::inline_asm::InlineAsm;
 use super::subject::Source;
 use super::{Fault, Lab, Symptom};
 use crate::ir::edit::{Access, volatile, without_words};
-use crate::ir::{IrModule, is_stack_variable};
+use crate::ir::{IrModule, is_stack_variable, name_at};
 use crate::model::{Cause, FailureKind, Place};
 
 /// Each suspect `asm` costs a trial.
 const MOST_SUSPICIONS: usize = 4;
 
-/// Declarations that show that a file has threads or signal handlers.
-const CONCURRENT: [&str; 7] = [
-    "@pthread_create(",
-    "@thrd_create(",
-    "@_ZNSt6thread",
-    "@_ZNSt3__16thread",
-    "@sigaction(",
-    "signal(",
-    "@__kmpc_",
-];
+/// Whether a function of this name starts a thread, or sets a signal handler.
+pub(super) fn starts_concurrency(name: &str) -> bool {
+    const PREFIXES: [&str; 7] = [
+        "pthread_create",
+        "thrd_create",
+        "_ZNSt6thread",
+        "_ZNSt3__16thread",
+        "sigaction",
+        "__kmpc_",
+        "GOMP_",
+    ];
+    name.ends_with("signal") || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
 
 /// The line of IR with a promise taken back.
 type Edit = fn(&IrModule, &str, &str) -> Option<String>;
@@ -115,13 +118,13 @@ impl<L: Lab> Examiner<'_, L> {
         for ((name, advice), edit) in PROMISES {
             self.take_back(name, advice, edit)?;
         }
-        let has = |text: &str| {
-            self.subject
-                .sources
-                .iter()
-                .any(|source| source.ir.contains(text))
+        let declared = || {
+            let lines = self.subject.sources.iter().flat_map(|it| it.ir.lines());
+            let names = lines.filter_map(|it| it.strip_prefix("declare ")?.split_once('@'));
+            names.map(|(_, rest)| name_at(rest))
         };
-        let (allocates, is_concurrent) = (has("@malloc("), CONCURRENT.into_iter().any(has));
+        let allocates = declared().any(|name| name == "malloc");
+        let is_concurrent = declared().any(starts_concurrency);
         if allocates && self.try_flags(&["-fno-builtin-malloc"])? == Effect::Cures {
             let doubt = "The failure goes with `-fno-builtin-malloc`. Check that memory from `malloc` is written before it is read.";
             self.diagnosis.doubts.push(doubt.into());
@@ -146,7 +149,7 @@ impl<L: Lab> Examiner<'_, L> {
 
     fn take_back(&mut self, name: &str, advice: &str, edit: Edit) -> Result<()> {
         let effect = self.try_edit(
-            "Trying a promise taken back",
+            "Trying with a hint ignored",
             |source, ir, function, line| {
                 // A declaration is in no function.
                 let is_related = source.related.contains(function) || line.starts_with("declare ");

@@ -3,29 +3,20 @@
 //! No single line can then be made safe. A finding is tied to the failure by a flag for its file, or
 //! by being on a line that the failing step changes. A promise is taken back in the preprocessed text.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
 use super::checks::{self, Finding};
 use super::experiments::{Effect, Examiner};
 use super::inline_asm::InlineAsm;
-use super::preprocessed::{Preprocessed, without_words};
+use super::preprocessed::{Preprocessed, without_identifiers};
 use super::subject::Source;
 use super::{Fault, Lab, Symptom, promises, relax};
 use crate::model::{Cause, FailureKind, Place};
 
-/// The functions that start a thread or set a signal handler.
-const CONCURRENT: [&str; 5] = [
-    "pthread_create",
-    "thrd_create",
-    "sigaction",
-    "signal",
-    "_ZNSt6thread",
-];
-
 fn without_restrict(line: &str) -> String {
-    without_words(line, &["restrict", "__restrict", "__restrict__"])
+    without_identifiers(line, &["restrict", "__restrict", "__restrict__"])
 }
 
 fn without_purity(line: &str) -> String {
@@ -37,7 +28,10 @@ fn without_purity(line: &str) -> String {
     let first = parts.next().unwrap_or_default().to_owned();
     parts.fold(first, |text, part| {
         let (list, rest) = part.split_at(part.find("))").unwrap_or_default());
-        format!("{text}__attribute__{}{rest}", without_words(list, &words))
+        format!(
+            "{text}__attribute__{}{rest}",
+            without_identifiers(list, &words)
+        )
     })
 }
 
@@ -61,10 +55,12 @@ impl<L: Lab> Examiner<'_, L> {
                 return Ok(Some(index));
             }
         }
-        let calls = |name: &str| {
-            let mut functions = subject.sources.iter().flat_map(Source::related_functions);
-            functions.any(|(_, it)| it.callees.iter().any(|callee| callee.starts_with(name)))
+        let callees = || {
+            let functions = subject.sources.iter().flat_map(Source::related_functions);
+            functions.flat_map(|(_, it)| &it.callees)
         };
+        let allocates = callees().any(|name| name == "malloc");
+        let is_concurrent = callees().any(|name| promises::starts_concurrency(name));
         let against = |cause| subject.sources[0].job.flags().against(cause)[0];
         let flags = [
             (
@@ -80,7 +76,7 @@ impl<L: Lab> Examiner<'_, L> {
             "-fno-builtin-malloc",
             "Check that memory from `malloc` is written before it is read.",
         );
-        for (flag, advice) in flags.into_iter().chain(calls("malloc").then_some(heap)) {
+        for (flag, advice) in flags.into_iter().chain(allocates.then_some(heap)) {
             if self.try_flags(&[flag])? == Effect::Cures {
                 let doubt =
                     format!("The failure goes with `{flag}`, though no check found why. {advice}");
@@ -94,7 +90,7 @@ impl<L: Lab> Examiner<'_, L> {
             let doubt = "This code calls `setjmp`. Check that each local variable that changes after that, and is read after a `longjmp`, is `volatile`.";
             self.diagnosis.doubts.push(doubt.into());
         }
-        if symptom.failure.way == FailureKind::Hang || CONCURRENT.into_iter().any(calls) {
+        if symptom.failure.way == FailureKind::Hang || is_concurrent {
             let doubt = "Check that what threads or signal handlers share is atomic, and that each loop can end. No check here can see that.";
             self.diagnosis.doubts.push(doubt.into());
         }
@@ -112,7 +108,7 @@ impl<L: Lab> Examiner<'_, L> {
                 .chain(inlined)
                 .any(|it| it == function)
         };
-        let mut cleared = Vec::new();
+        let (mut cleared, mut effects) = (Vec::new(), HashMap::new());
         for &(finding, function) in findings {
             let flag = self.subject.sources[0]
                 .job
@@ -120,8 +116,9 @@ impl<L: Lab> Examiner<'_, L> {
                 .against(finding.cause)
                 .first();
             let effect = match flag {
-                Some(flag) if !cleared.contains(&finding.cause) => self.try_flags(&[flag])?,
-                _ => Effect::Inapplicable,
+                Some(flag) if let Some(&known) = effects.get(flag) => known,
+                Some(flag) => *effects.entry(flag).or_insert(self.try_flags(&[flag])?),
+                None => Effect::Inapplicable,
             };
             let is_complete =
                 relax::is_complete(finding.cause) || finding.cause == Cause::UninitialisedRead;
@@ -239,7 +236,7 @@ impl<L: Lab> Examiner<'_, L> {
             self.try_ir(purpose, &[(source.module.job, text)])
                 .map(Effect::of)
         };
-        Ok(match effect("Trying a promise taken back", edited)? {
+        Ok(match effect("Trying with a hint ignored", edited)? {
             Effect::Cures
                 if effect("Trying the text unedited", text.0.clone())? != Effect::StillFails =>
             {

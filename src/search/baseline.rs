@@ -30,7 +30,7 @@ const TAIL_CALL_PASSES: &[&str] = &[
 const MOST_ACTIONS_TO_SPLIT: u64 = 250_000;
 
 /// The rule for one function, and the function's module.
-type Function = (ModuleInfo, Rule);
+type FunctionRule = (ModuleInfo, Rule);
 
 impl Search<'_> {
     /// Whether the symptom could come from unoptimised code that runs out of stack or time.
@@ -88,7 +88,7 @@ impl Search<'_> {
         self.fewest_functions(passes, &all)
     }
 
-    fn fewest_functions(&mut self, passes: &[&str], functions: &[Function]) -> Result<Plan> {
+    fn fewest_functions(&mut self, passes: &[&str], functions: &[FunctionRule]) -> Result<Plan> {
         let plan = |search: &Self, some: &[_]| search.running(passes, rules(some));
         let functions = shrink(functions, |_| 1, self.gives(Verdict::Good, plan))?;
         for (module, _) in &functions {
@@ -123,7 +123,7 @@ fn whole(modules: &[&ModuleInfo]) -> Vec<Rule> {
 }
 
 /// Each function of a module, and each unit that is in none.
-fn functions(steps: &Steps) -> Vec<Function> {
+fn functions(steps: &Steps) -> Vec<FunctionRule> {
     let mut units: Vec<&Unit> = steps.record.units.iter().collect();
     units.sort_by_key(|unit| function_of(unit));
     units.dedup_by_key(|unit| function_of(unit));
@@ -132,7 +132,7 @@ fn functions(steps: &Steps) -> Vec<Function> {
     units.into_iter().map(function).collect()
 }
 
-fn rules(functions: &[Function]) -> Vec<Rule> {
+fn rules(functions: &[FunctionRule]) -> Vec<Rule> {
     functions.iter().map(|(_, rule)| rule.clone()).collect()
 }
 

@@ -120,7 +120,7 @@ impl Session {
         };
         if self.sources_held(&log_name(self.log.next_number()))? {
             self.progress.notify(Event::Task(pending.task));
-            self.conclude(request, seen, None)?;
+            self.record_trial(request, seen, None)?;
         }
         self.advance()
     }

@@ -51,11 +51,11 @@ impl Session {
                 // The first plan is the user's own, and so they must hear of it.
                 Err(error) if error.is::<CannotObey>() && !self.log.lines().is_empty() => {
                     self.workspace.abandon_build()?;
-                    return self.conclude(request, Seen::CannotTell, Some(started.elapsed()));
+                    return self.record_trial(request, Seen::CannotTell, Some(started.elapsed()));
                 }
                 Err(error) => return Err(error),
                 Ok(seen) if self.sources_held(&log)? => {
-                    return self.conclude(request, seen, Some(started.elapsed()));
+                    return self.record_trial(request, seen, Some(started.elapsed()));
                 }
                 Ok(_) => {}
             }
@@ -330,7 +330,7 @@ impl Session {
     }
 
     /// Judges what was seen, and logs the trial. It took no known time if a person judged it.
-    pub(super) fn conclude(
+    pub(super) fn record_trial(
         &mut self,
         request: Request,
         seen: Seen,

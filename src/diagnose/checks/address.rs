@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use object::{Object, ObjectSymbol};
 
-use super::{Checked, Finding};
+use super::{CheckResult, Finding};
 use crate::diagnose::Lab;
-use crate::diagnose::runtime::{self, Log};
+use crate::diagnose::runtime::{self, RuntimeLog};
 use crate::diagnose::subject::{Source, Subject};
 use crate::ir::{IrModule, edit::Access, is_stack_variable};
 use crate::model::{Cause, JobChange, Place, Tweak};
@@ -26,14 +26,14 @@ const OPTIONS: &str = "halt_on_error=0:detect_leaks=0:detect_odr_violation=0:\
     allocator_may_return_null=1:verify_asan_link_order=0:handle_segv=0:handle_sigbus=0:\
     handle_sigfpe=0:print_legend=0:stack_trace_format='frame %l %s'";
 
-pub fn address(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
+pub fn address(lab: &mut impl Lab, subject: &Subject) -> Result<CheckResult> {
     let first = &subject.sources[0];
     let library = match find_runtime(first) {
         Ok(library) => library,
-        Err(why) => return Ok(Checked::not_run(NAME, why)),
+        Err(why) => return Ok(CheckResult::not_run(NAME, why)),
     };
     let plan = subject.unoptimised();
-    let log = Log::new(lab, &(NAME, plan.digest()))?;
+    let log = RuntimeLog::new(lab, &(NAME, plan.digest()))?;
     let header = runtime::before_source(lab, &weak_references(&library)?)?;
     let mut tweak = Tweak::default();
     for source in &subject.sources {
@@ -49,7 +49,7 @@ pub fn address(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
     }
     let preload = match runtime::preload(lab, first, &library) {
         Ok(preload) => preload,
-        Err(error) => return Ok(Checked::not_run(NAME, format!("{error:#}"))),
+        Err(error) => return Ok(CheckResult::not_run(NAME, format!("{error:#}"))),
     };
     tweak.variables = [
         ("ASAN_OPTIONS".into(), options),
@@ -76,7 +76,7 @@ pub fn address(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
         .filter_map(|report| finding(report, &lines))
         .collect();
     let has_others = findings.len() < reports.len();
-    let mut checked = Checked::ran(NAME, verdict, Some(findings));
+    let mut checked = CheckResult::ran(NAME, verdict, Some(findings));
     if has_others {
         checked.gap =
             Some("it reported an error that could not be traced to a line of these files".into());

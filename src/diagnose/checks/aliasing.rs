@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{Checked, Finding, NO_RUNTIME, run_instrumented};
+use super::{CheckResult, Finding, NO_RUNTIME, run_instrumented};
 use crate::diagnose::subject::Subject;
 use crate::diagnose::{Lab, runtime};
 use crate::ir::{IrModule, edit::Access};
@@ -18,7 +18,7 @@ const NAME: &str = "A check of the type of each access";
 const DECLARATIONS: &str = "declare void @shmbisect_stored(ptr, i32, i32)\n\
                             declare void @shmbisect_loading(ptr, i32, i32)\n";
 
-pub fn aliasing(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
+pub fn aliasing(lab: &mut impl Lab, subject: &Subject) -> Result<CheckResult> {
     // Site 0 is any access that may alias all others.
     let (mut sites, mut texts) = (vec![None], Vec::new());
     for source in &subject.sources {
@@ -43,7 +43,7 @@ pub fn aliasing(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
     let check = ("Checking the types of accesses", runtime::ALIASING);
     let Some((verdict, entries)) = run_instrumented(lab, check, &subject.unoptimised(), texts)?
     else {
-        return Ok(Checked::not_run(NAME, NO_RUNTIME));
+        return Ok(CheckResult::not_run(NAME, NO_RUNTIME));
     };
     let finding = |pair: [u32; 2]| {
         let [load, store] = pair.map(|site| sites.get(site as usize)?.as_ref());
@@ -64,5 +64,5 @@ pub fn aliasing(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
     let pairs =
         entries.map(|entries| BTreeSet::from_iter(entries.iter().map(|entry| entry.numbers)));
     let findings = pairs.map(|pairs| pairs.into_iter().filter_map(finding).collect());
-    Ok(Checked::ran(NAME, verdict, findings))
+    Ok(CheckResult::ran(NAME, verdict, findings))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use shmbisect_client::plan::Plan;
 
-use super::{Checked, Finding, NO_RUNTIME, run_instrumented};
+use super::{CheckResult, Finding, NO_RUNTIME, run_instrumented};
 use crate::diagnose::subject::{Source, Subject};
 use crate::diagnose::{Lab, runtime};
 use crate::ir::IrModule;
@@ -31,10 +31,10 @@ declare void @shmbisect.false(i32)
 /// A use of an uninitialised value, by its function and line.
 pub type Use = (String, Option<Place>);
 
-pub fn memory(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
+pub fn memory(lab: &mut impl Lab, subject: &Subject) -> Result<CheckResult> {
     let texts = Vec::from_iter(subject.sources.iter().map(|source| (source, &*source.ir)));
     let Some((verdict, uses)) = run(lab, &subject.unoptimised(), &texts)? else {
-        return Ok(Checked::not_run(NAME, NO_RUNTIME));
+        return Ok(CheckResult::not_run(NAME, NO_RUNTIME));
     };
     let finding = |(_, place): Use| {
         let what = format!("{NAME} saw an uninitialised value used");
@@ -45,7 +45,7 @@ pub fn memory(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
         ))
     };
     let findings = uses.map(|uses| uses.into_iter().filter_map(finding).collect());
-    Ok(Checked::ran(NAME, verdict, findings))
+    Ok(CheckResult::ran(NAME, verdict, findings))
 }
 
 /// The uses that the test meets with `ir` in place of a source. `None` if that cannot be told.

@@ -20,7 +20,7 @@ pub(super) use warnings::warnings;
 
 use super::Lab;
 use super::experiments::{from_ir, trial_once};
-use super::runtime::{self, Entry, Log};
+use super::runtime::{self, Entry, RuntimeLog};
 use super::subject::Source;
 use crate::compilers::CheckFlags;
 use crate::model::{Cause, Place, Tweak};
@@ -55,7 +55,7 @@ impl Finding {
 }
 
 /// What came of a check.
-pub(super) struct Checked {
+pub(super) struct CheckResult {
     pub name: &'static str,
     pub findings: Vec<Finding>,
     /// Why it may have missed something, as a clause.
@@ -63,7 +63,7 @@ pub(super) struct Checked {
     pub has_started: bool,
 }
 
-impl Checked {
+impl CheckResult {
     fn not_run(name: &'static str, why: impl Into<String>) -> Self {
         Self {
             name,
@@ -114,7 +114,7 @@ fn run_instrumented(
     texts: Vec<(&Source, String)>,
 ) -> Result<Option<(Verdict, Option<Vec<Entry>>)>> {
     let all = Vec::from_iter(texts.iter().map(|(_, text)| text));
-    let log = Log::new(lab, &(purpose, plan.digest(), all))?;
+    let log = RuntimeLog::new(lab, &(purpose, plan.digest(), all))?;
     let mut tweak = Tweak::default();
     for (source, text) in texts {
         let Some(assembly) = runtime::assembly(source, runtime, &log)? else {

@@ -5,17 +5,17 @@ use std::collections::HashMap;
 use anyhow::Result;
 use serde::{Deserialize, de::IntoDeserializer};
 
-use super::{Checked, Finding, NO_RUNTIME};
+use super::{CheckResult, Finding, NO_RUNTIME};
 use crate::diagnose::Lab;
-use crate::diagnose::runtime::{self, Entry, Log};
+use crate::diagnose::runtime::{self, Entry, RuntimeLog};
 use crate::diagnose::subject::Subject;
 use crate::model::{Cause, JobChange, Place, Tweak};
 
 const NAME: &str = "UndefinedBehaviorSanitizer";
 
-pub fn undefined(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
+pub fn undefined(lab: &mut impl Lab, subject: &Subject) -> Result<CheckResult> {
     let plan = subject.unoptimised();
-    let log = Log::new(lab, &(NAME, plan.digest()))?;
+    let log = RuntimeLog::new(lab, &(NAME, plan.digest()))?;
     let (mut tweak, mut runtimes) = (Tweak::default(), HashMap::new());
     for source in &subject.sources {
         // With no culprit there may be thousands of sources, for one target.
@@ -26,7 +26,7 @@ pub fn undefined(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
         );
         if !runtimes.contains_key(&target) {
             let Some(assembly) = runtime::assembly(source, runtime::UNDEFINED, &log)? else {
-                return Ok(Checked::not_run(NAME, NO_RUNTIME));
+                return Ok(CheckResult::not_run(NAME, NO_RUNTIME));
             };
             runtimes.insert(target.clone(), runtime::before_source(lab, &assembly)?);
         }
@@ -39,7 +39,7 @@ pub fn undefined(lab: &mut impl Lab, subject: &Subject) -> Result<Checked> {
     let findings = log
         .read()?
         .map(|entries| entries.into_iter().filter_map(finding).collect());
-    Ok(Checked::ran(NAME, verdict, findings))
+    Ok(CheckResult::ran(NAME, verdict, findings))
 }
 
 fn finding(

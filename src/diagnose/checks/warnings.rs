@@ -1,24 +1,24 @@
 //! The compiler's warnings, for undefined behaviour that it folds away before any check.
 
-use super::{Checked, Finding};
+use super::{CheckResult, Finding};
 use crate::diagnose::subject::Subject;
 use crate::model::Place;
 
 const NAME: &str = "The compiler's warnings";
 
-pub fn warnings(subject: &Subject) -> Checked {
+pub fn warnings(subject: &Subject) -> CheckResult {
     let mut findings = Vec::new();
     for source in &subject.sources {
         let table = source.check_flags().warnings;
         let Some(mut command) = source.job.command() else {
-            return Checked::not_run(NAME, "the file is compiled in a sandbox");
+            return CheckResult::not_run(NAME, "the file is compiled in a sandbox");
         };
         command
             .env("LC_ALL", "C")
             .args(source.check_flags().only_warns)
             .args(table.iter().map(|(flag, _)| flag));
         let Some(output) = command.output().ok().filter(|it| it.status.success()) else {
-            return Checked::not_run(NAME, "the file does not compile outside the build");
+            return CheckResult::not_run(NAME, "the file does not compile outside the build");
         };
         let finding = |line: &str| {
             // A warning's name leaves out its level.
@@ -47,7 +47,7 @@ pub fn warnings(subject: &Subject) -> Checked {
                 .filter_map(finding),
         );
     }
-    Checked {
+    CheckResult {
         name: NAME,
         findings,
         gap: None,

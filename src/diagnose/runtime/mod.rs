@@ -21,7 +21,7 @@ const HEADERS: [(&str, &str); 2] = [
 ];
 
 /// The file that one trial's runtimes append to.
-pub struct Log(PathBuf);
+pub struct RuntimeLog(PathBuf);
 
 /// A line of the log.
 pub struct Entry {
@@ -30,7 +30,7 @@ pub struct Entry {
     pub file: String,
 }
 
-impl Log {
+impl RuntimeLog {
     /// `trial` tells one from another. A trial that is replayed finds its log as it left it.
     pub fn new(lab: &impl Lab, trial: &impl serde::Serialize) -> Result<Self> {
         let path = lab.findings()?.join(format!("{:016x}", files::hash(trial)));
@@ -123,7 +123,7 @@ pub fn machine_flags(job: &JobCommand) -> Vec<String> {
 }
 
 /// A runtime as assembly that can share a file with a source's own.
-pub fn assembly(source: &Source, runtime: &str, log: &Log) -> Result<Option<String>> {
+pub fn assembly(source: &Source, runtime: &str, log: &RuntimeLog) -> Result<Option<String>> {
     let log = format!(
         "-DLOG=\"{}\"",
         c_string(log.0.as_os_str().as_encoded_bytes())

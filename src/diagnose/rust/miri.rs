@@ -30,19 +30,19 @@ const CAUSES: [(&str, Cause); 7] = [
 pub struct Miri(String);
 
 /// How a run under Miri went.
-pub enum Outcome {
+pub enum MiriRun {
     /// It is not installed.
     Missing,
     /// The test passed.
     Clean,
     /// It did not pass, for another reason than undefined behaviour.
     Stopped,
-    Undefined(Finding),
+    Undefined(MiriError),
 }
 
 /// The first undefined behaviour in a run.
 #[derive(Debug, PartialEq)]
-pub struct Finding {
+pub struct MiriError {
     pub message: String,
     /// The innermost line outside the standard library.
     pub place: Place,
@@ -100,7 +100,7 @@ impl Miri {
     }
 
     /// Runs it, with a target folder of its own. Nothing is installed.
-    pub fn run(&self, lab: &mut impl Lab) -> Result<Outcome> {
+    pub fn run(&self, lab: &mut impl Lab) -> Result<MiriRun> {
         let target = lab.scratch()?.join("miri");
         let target = shlex::try_quote(&target.to_string_lossy())?.into_owned();
         // Miri fetches the standard library's sources unless it may ask, and is told no. The test
@@ -121,13 +121,13 @@ impl Miri {
                 continue;
             }
             let (passed, output) = run(format!("echo n | {cargo} miri {}", self.0))?;
-            return Ok(match Finding::read(&output) {
-                Some(finding) => Outcome::Undefined(finding),
-                None if passed && ran_all(&output) => Outcome::Clean,
-                None => Outcome::Stopped,
+            return Ok(match MiriError::read(&output) {
+                Some(finding) => MiriRun::Undefined(finding),
+                None if passed && ran_all(&output) => MiriRun::Clean,
+                None => MiriRun::Stopped,
             });
         }
-        Ok(Outcome::Missing)
+        Ok(MiriRun::Missing)
     }
 }
 
@@ -155,7 +155,7 @@ fn ran_all(output: &str) -> bool {
         && (results.is_empty() || results.iter().any(|line| !line.contains(" 0 passed;")))
 }
 
-impl Finding {
+impl MiriError {
     fn read(output: &str) -> Option<Self> {
         let (_, report) = output.split_once("error: Undefined Behavior: ")?;
         let lines = Vec::from_iter(report.lines().map(str::trim));
@@ -257,7 +257,7 @@ mod tests {
             1: Stack::<i32>::pop\n at src/lib.rs:53:9: 53:20\n\
             2: drain::{closure#0}\n at src/lib.rs:60:1: 60:4\n\
             3: main\n at src/main.rs:2:1: 2:4\n";
-        let finding = Finding::read(output).unwrap();
+        let finding = MiriError::read(output).unwrap();
         assert_eq!(finding.place.to_string(), "src/lib.rs:53");
         assert_eq!(finding.cause(), Cause::UseAfterLifetime);
         assert!(finding.is_near("a::{impl#0}::pop") && finding.is_near("a::drain::<fn() -> u8>"));

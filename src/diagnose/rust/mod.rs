@@ -16,7 +16,7 @@ use crate::model::{JobChange, Tweak};
 use crate::names;
 use crate::search::Culprit;
 use crate::toolchain::{output, unattached};
-use miri::{Miri, Outcome};
+use miri::{Miri, MiriRun};
 
 /// Looks for undefined behaviour. `diagnosis` points to what the culprit changed, and the whole build
 /// `is_rust` or has another language too.
@@ -51,22 +51,22 @@ pub(super) fn examine_program(
     };
     let command = miri.shown();
     let doubt = match miri.run(lab)? {
-        Outcome::Missing => format!(
+        MiriRun::Missing => format!(
             "{unchecked} Miri can, but is not installed. Run `rustup toolchain install nightly -c miri,rust-src`, and then `{command}`."
         ),
-        Outcome::Clean => {
+        MiriRun::Clean => {
             diagnosis.note("Miri", "nothing found");
             let reason = "Miri runs the same test, which passes with no undefined behaviour.";
             diagnosis.reasons.push(reason.into());
             return Ok(());
         }
-        Outcome::Stopped => {
+        MiriRun::Stopped => {
             diagnosis.note("Miri", Effect::Untestable.words());
             format!(
                 "{unchecked} Miri did not get through the test: see `logs/miri.log`, or run `{command}`."
             )
         }
-        Outcome::Undefined(finding) => {
+        MiriRun::Undefined(finding) => {
             let (root, function) = (lab.root(), cause.action.unit.function.as_deref());
             let line = SourceLine::read(&finding.place, &root, &root);
             let place = line.place.to_string();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::plan::Pattern;
 
-use super::survey::{Code, Existing, Name, Survey, name};
+use super::survey::{Code, Existing, Survey, SymbolHash, name};
 use crate::model::{Hints, Only};
 use crate::tree::{FileKind, Holder, Paths};
 
@@ -29,7 +29,7 @@ impl Scope {
 }
 
 /// A program of the build's that the test ran.
-struct Subject<'s> {
+struct TestedProgram<'s> {
     code: u64,
     /// From a copy that is not stripped, if there is one.
     symbols: Option<&'s Code>,
@@ -38,8 +38,8 @@ struct Subject<'s> {
 
 pub struct Selector<'s> {
     survey: &'s Survey,
-    subjects: Vec<Subject<'s>>,
-    ran: HashSet<(Name, u64)>,
+    tested: Vec<TestedProgram<'s>>,
+    ran: HashSet<(SymbolHash, u64)>,
     /// The hashes of the objects that lie in the tree as files.
     loose: HashSet<u64>,
     /// Globs over the stems of the sources that `--only` may mean.
@@ -55,7 +55,7 @@ impl<'s> Selector<'s> {
         is_built: impl Fn(&Path) -> bool,
     ) -> Self {
         let in_tree = || survey.files.values().filter(|file| file.is_in_tree);
-        let subject = |path: &PathBuf| {
+        let tested = |path: &PathBuf| {
             let tested = &survey.files[path];
             let copies = || in_tree().filter(|it| it.content.code == tested.content.code);
             let mut parts = [tested]
@@ -70,7 +70,7 @@ impl<'s> Selector<'s> {
             let is_ours = is_built(path)
                 || copies().next().is_some()
                 || symbols.is_some_and(|program| objects.any(|it| it.is_linked_into(program)));
-            is_ours.then_some(Subject {
+            is_ours.then_some(TestedProgram {
                 code: tested.content.code,
                 symbols,
                 is_watched: hints.watched.contains(path),
@@ -80,7 +80,7 @@ impl<'s> Selector<'s> {
         let ran = sizes.flat_map(|(it, sizes)| sizes.iter().map(|&size| (name(it), size)));
         let loose = in_tree().filter(|file| file.content.kind == FileKind::Object);
         Self {
-            subjects: survey.tested.iter().filter_map(subject).collect(),
+            tested: survey.tested.iter().filter_map(tested).collect(),
             ran: ran.collect(),
             loose: loose.map(|file| file.content.hash).collect(),
             stems: stems(only, &survey.others),
@@ -90,10 +90,10 @@ impl<'s> Selector<'s> {
 
     /// The narrowest scope that what was seen of the test allows.
     pub fn narrowest(&self) -> Scope {
-        let subjects = &self.subjects;
-        if subjects.is_empty() || subjects.iter().any(|it| it.symbols.is_none()) {
+        let tested = &self.tested;
+        if tested.is_empty() || tested.iter().any(|it| it.symbols.is_none()) {
             Scope::All
-        } else if subjects.iter().any(|it| it.is_watched) {
+        } else if tested.iter().any(|it| it.is_watched) {
             Scope::Ran
         } else {
             Scope::Linked
@@ -139,7 +139,7 @@ impl<'s> Selector<'s> {
         let holds_any = |program: &Code| objects.iter().any(|it| it.is_linked_into(program));
 
         let may_be_tested = |file: &&Existing| {
-            file.is_program() && (self.subjects.is_empty() || self.is_tested(file))
+            file.is_program() && (self.tested.is_empty() || self.is_tested(file))
         };
         // A stripped program shows nothing, but it may be the one under test if no other is.
         let holds = |file: &&Existing| match &file.parts[..] {
@@ -171,18 +171,18 @@ impl<'s> Selector<'s> {
     }
 
     fn is_tested(&self, program: &Existing) -> bool {
-        (self.subjects.iter()).any(|subject| subject.code == program.content.code)
+        (self.tested.iter()).any(|tested| tested.code == program.content.code)
     }
 
     fn is_in(&self, scope: Scope, object: &Code) -> bool {
         // Any object that has a copy of an inline function that ran is taken, and not only the one
         // whose copy was linked. Switching the others off can change which that is.
         let ran = || object.functions.iter().any(|it| self.ran.contains(it));
-        let is_in = |subject: &Subject| {
-            (subject.symbols).is_none_or(|program| object.is_linked_into(program))
-                && (scope == Scope::Linked || !subject.is_watched || ran())
+        let is_in = |tested: &TestedProgram| {
+            (tested.symbols).is_none_or(|program| object.is_linked_into(program))
+                && (scope == Scope::Linked || !tested.is_watched || ran())
         };
-        scope == Scope::All || object.is_opaque || self.subjects.iter().any(is_in)
+        scope == Scope::All || object.is_opaque || self.tested.iter().any(is_in)
     }
 
     /// Whether `--only` may cover an object. Objects name their sources without the folders.

@@ -13,7 +13,7 @@ use crate::launch::is_probe;
 use crate::session::Workspace;
 use crate::session::disk::content;
 use crate::session::disk::symbols::{self, Symbols};
-use crate::session::disk::{markers, roots::Roots, walk};
+use crate::session::disk::{has_extension, markers, roots::Roots, walk};
 use crate::tree::{Content, FileKind, Paths};
 
 /// Only these, shared libraries and executables are opened: most of a tree is source.
@@ -22,9 +22,9 @@ const EXTENSIONS: [&str; 10] = [
 ];
 
 /// Stands for a symbol's name. A large tree has millions.
-pub type Name = u64;
+pub type SymbolHash = u64;
 
-pub fn name(symbol: &str) -> Name {
+pub fn name(symbol: &str) -> SymbolHash {
     xxh3_64(stable_symbol(symbol).as_bytes())
 }
 
@@ -33,10 +33,10 @@ pub fn name(symbol: &str) -> Name {
 pub struct Code {
     pub hash: u64,
     /// Its functions, each with its size.
-    pub functions: HashSet<(Name, u64)>,
+    pub functions: HashSet<(SymbolHash, u64)>,
     /// Its global functions and data that no other object can define, less `main`. Of a program, all
     /// its symbols.
-    pub names: HashSet<Name>,
+    pub names: HashSet<SymbolHash>,
     pub sources: Vec<String>,
     pub is_by_gcc: bool,
     /// Whether it is in a format whose symbols cannot be read, as bitcode is.
@@ -110,7 +110,7 @@ impl Code {
     pub fn is_linked_into(&self, program: &Self) -> bool {
         // Every program has a `main`, and many objects have the same inline functions.
         let is_own =
-            |(function, _): &&(Name, u64)| self.names.is_empty() || *function == name("main");
+            |(function, _): &&(SymbolHash, u64)| self.names.is_empty() || *function == name("main");
         self.names.iter().any(|it| program.names.contains(it))
             || (self.functions.iter().filter(is_own)).any(|it| program.functions.contains(it))
     }
@@ -123,7 +123,7 @@ fn is_from_configuring(path: &Path) -> bool {
 }
 
 fn may_be_code(path: &Path) -> bool {
-    (path.extension()).is_some_and(|extension| EXTENSIONS.iter().any(|it| extension == *it))
+    has_extension(path, &EXTENSIONS)
         || (path.file_name()).is_some_and(|name| name.to_string_lossy().contains(".so"))
         || path.metadata().is_ok_and(|found| found.mode() & 0o111 != 0)
 }

@@ -12,6 +12,7 @@ use shmbisect_client::ModuleId;
 use shmbisect_client::tag::{self, Tag};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use super::has_extension;
 use crate::files;
 use crate::tree::{Content, FileKind};
 
@@ -35,12 +36,9 @@ pub fn read(path: &Path, owners: &Owners, is_code: bool) -> Option<Content> {
     let mut file = File::open(path).ok()?;
     let mut head = Vec::new();
     (&mut file).take(64).read_to_end(&mut head).ok()?;
-    let has_extension = |wanted: &[&str]| {
-        (path.extension()).is_some_and(|extension| wanted.iter().any(|it| extension == *it))
-    };
     let kind = match object::FileKind::parse(&*head) {
         _ if head.starts_with(BITCODE) => FileKind::Object,
-        _ if head.starts_with(WASM) && has_extension(&["o"]) => FileKind::Object,
+        _ if head.starts_with(WASM) && has_extension(path, &["o"]) => FileKind::Object,
         _ if head.starts_with(WASM) || head.starts_with(b"MZ") => FileKind::Program,
         _ if head.starts_with(&object::archive::MAGIC) => FileKind::Archive,
         Ok(object::FileKind::Elf32 | object::FileKind::Elf64) => {
@@ -59,7 +57,7 @@ pub fn read(path: &Path, owners: &Owners, is_code: bool) -> Option<Content> {
             Ok(ObjectKind::Executable | ObjectKind::Dynamic) => FileKind::Program,
             _ => FileKind::Object,
         },
-        Err(_) if is_code || has_extension(&TEXT_EXTENSIONS) => FileKind::Object,
+        Err(_) if is_code || has_extension(path, &TEXT_EXTENSIONS) => FileKind::Object,
         Err(_) => return None,
     };
     whole(kind, std::fs::read(path).ok()?, owners)

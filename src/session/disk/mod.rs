@@ -10,3 +10,8 @@ pub mod roots;
 pub mod scan;
 pub mod symbols;
 pub mod walk;
+
+/// Whether the file's extension is one of these.
+pub fn has_extension(path: &std::path::Path, extensions: &[&str]) -> bool {
+    (path.extension()).is_some_and(|extension| extensions.iter().any(|it| extension == *it))
+}

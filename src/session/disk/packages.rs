@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::{roots::Roots, walk};
+use super::{has_extension, roots::Roots, walk};
 use crate::files;
 use crate::tree::Paths;
 
@@ -27,6 +27,5 @@ pub fn written(root: &Path, roots: &Roots, during: Range<SystemTime>) -> Paths {
 }
 
 fn is_package(path: &Path) -> bool {
-    let has = |path: &Path, wanted: &str| path.extension().is_some_and(|it| it == wanted);
-    EXTENSIONS.iter().any(|it| has(path, it)) || has(&path.with_extension(""), "tar")
+    has_extension(path, &EXTENSIONS) || has_extension(&path.with_extension(""), &["tar"])
 }

@@ -6,9 +6,9 @@ use std::time::SystemTime;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Survey;
+use super::Finder;
 use crate::session::disk::symbols::{self, Symbols};
-use crate::session::disk::{content, walk};
+use crate::session::disk::{content, has_extension, walk};
 use crate::tree::FileKind;
 
 /// The files that a linker takes code from.
@@ -24,7 +24,7 @@ const START_FILES: [&str; 5] = [
     "static-reloc.c",
 ];
 
-impl Survey<'_> {
+impl Finder<'_> {
     /// Looks at one file that the linker of a program was given.
     pub(super) fn input(&mut self, path: &Path, program: &Symbols) {
         // Most inputs are shared by many programs, and are known to hold only the jobs' objects.
@@ -167,10 +167,6 @@ fn defined(program: &Symbols) -> HashSet<&str> {
     (program.exported.iter().chain(&program.others))
         .map(String::as_str)
         .collect()
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    (path.extension()).is_some_and(|extension| extensions.iter().any(|it| extension == *it))
 }
 
 fn file_name(source: &str) -> String {

@@ -23,7 +23,7 @@ pub fn find(workspace: &mut Workspace, must_be_whole: bool) -> Vec<Unsearched> {
     let tree = &workspace.state.tree;
     workspace.scanner.functions.update(tree, &workspace.folder);
     let current = tree.jobs().filter(|job| job.has_modules());
-    let mut survey = Survey {
+    let mut finder = Finder {
         workspace,
         tree,
         functions: &workspace.scanner.functions,
@@ -37,10 +37,10 @@ pub fn find(workspace: &mut Workspace, must_be_whole: bool) -> Vec<Unsearched> {
         found: BTreeMap::new(),
         must_be_whole,
     };
-    survey.jobs();
+    finder.jobs();
     // A compiler that dies has no program.
     if !workspace.state.compiler_dies() {
-        survey.programs();
+        finder.programs();
     }
     let root = &workspace.state.setup.root;
     let entry = |(path, reason): (PathBuf, String)| Unsearched {
@@ -51,7 +51,7 @@ pub fn find(workspace: &mut Workspace, must_be_whole: bool) -> Vec<Unsearched> {
             .to_string(),
         reason,
     };
-    survey.found.into_iter().map(entry).collect()
+    finder.found.into_iter().map(entry).collect()
 }
 
 /// One line for each reason that the user does not know already.
@@ -64,7 +64,7 @@ pub fn describe(unsearched: &[Unsearched]) -> impl Iterator<Item = String> {
     files.into_iter().map(line)
 }
 
-struct Survey<'a> {
+struct Finder<'a> {
     workspace: &'a Workspace,
     tree: &'a Tree,
     functions: &'a JobFunctions,
@@ -79,7 +79,7 @@ struct Survey<'a> {
     must_be_whole: bool,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Finder<'a> {
     fn add(&mut self, path: impl Into<PathBuf>, reason: &str) {
         self.found
             .entry(path.into())
@@ -234,10 +234,10 @@ impl<'a> Survey<'a> {
     }
 
     fn reason(&self, path: &Path) -> &'static str {
-        match self.workspace.is_new(path) {
-            true if !self.tree.knows(path) => NOT_ATTACHED,
-            // A library that is new may still have old members.
-            true | false => NOT_REBUILT,
+        // A library that the build has written may still have old members.
+        match self.workspace.is_new(path) && !self.tree.knows(path) {
+            true => NOT_ATTACHED,
+            false => NOT_REBUILT,
         }
     }
 }

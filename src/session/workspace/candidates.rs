@@ -16,11 +16,11 @@ use crate::session::disk::roots::is_in_cargo_folder;
 use crate::tree::Paths;
 
 /// Changes when a file is made again, and not when its time is changed and put back.
-type Version = Option<(u64, SystemTime)>;
+type FileStamp = Option<(u64, SystemTime)>;
 
 #[derive(Default)]
 pub struct Candidates {
-    versions: BTreeMap<PathBuf, Version>,
+    stamps: BTreeMap<PathBuf, FileStamp>,
     /// Those that are moved.
     pub moved: Paths,
     /// A name of our own for each that has several. Once the build has replaced such a file, its
@@ -30,7 +30,7 @@ pub struct Candidates {
 
 impl Candidates {
     fn is_as_it_was(&self, path: &Path) -> bool {
-        self.versions.get(path) == Some(&files::stamp(path))
+        self.stamps.get(path) == Some(&files::stamp(path))
     }
 }
 
@@ -39,13 +39,13 @@ impl Workspace {
     pub fn waiting_candidates(&self) -> Paths {
         let is_waiting =
             |path: &&PathBuf| self.candidates.is_as_it_was(path) && !self.state.tree.knows(path);
-        let paths = self.candidates.versions.keys();
+        let paths = self.candidates.stamps.keys();
         paths.filter(is_waiting).cloned().collect()
     }
 
     /// How many files the builds have been asked to make again, and have not been seen to.
     pub(super) fn candidate_count(&self) -> usize {
-        let paths = self.candidates.versions.keys();
+        let paths = self.candidates.stamps.keys();
         paths.filter(|path| !self.state.tree.knows(path)).count()
     }
 
@@ -64,7 +64,7 @@ impl Workspace {
             {
                 candidates.links.insert(link);
             }
-            candidates.versions.insert(path.clone(), files::stamp(path));
+            candidates.stamps.insert(path.clone(), files::stamp(path));
         }
         self.is_built &= paths.is_empty();
         Ok(())

@@ -49,8 +49,12 @@ impl OpenBuild {
                 results.extend(files::load::<JobResult>(&path)?);
             }
         }
-        let region = Region::open(&self.region).context("the trial is void")?;
-        let records = |region: &Region, job| region.records_of(job).context("the trial is void");
+        let region = Region::open(&self.region).context("cannot read the trial's shared memory")?;
+        let records = |region: &Region, job| {
+            region
+                .records_of(job)
+                .context("cannot read the trial's shared memory")
+        };
         for result in results.iter_mut().filter(|it| it.end == JobEnd::Running) {
             let spare = (result.sandboxed).then(|| Region::open(folder.spare_region(self.number)));
             let parts = records(spare.transpose()?.as_ref().unwrap_or(&region), result.job)?;

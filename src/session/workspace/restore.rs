@@ -61,7 +61,9 @@ impl Workspace {
             progress.idle();
             match built {
                 Err(error) if !error.is::<Interrupted>() => {
-                    progress.say(&format!("The ordinary build did not finish: {error:#}"));
+                    progress.say(&format!(
+                        "The build that restores the tree did not finish: {error:#}"
+                    ));
                 }
                 _ => {}
             }
