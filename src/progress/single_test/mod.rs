@@ -36,12 +36,21 @@ impl SingleTest {
             Suite::googletest,
         ];
         let (name, narrowed) = runners.iter().find_map(|runner| runner(&suite))?;
-        let is_new = !command.contains(name) && !narrowed.contains(char::is_control);
+        let is_new = !names_test(command, name) && !narrowed.contains(char::is_control);
         is_new.then(|| Self {
             name: name.to_owned(),
             command: narrowed,
         })
     }
+}
+
+/// Whether `name` is a whole word of `command`, perhaps escaped for a regular expression.
+fn names_test(command: &str, name: &str) -> bool {
+    let [command, name] = [command, name].map(|text| text.replace('\\', ""));
+    let is_in_word = |c: char| c.is_alphanumeric() || "-_./".contains(c);
+    command.match_indices(&name).any(|(at, _)| {
+        !command[..at].ends_with(is_in_word) && !command[at + name.len()..].starts_with(is_in_word)
+    })
 }
 
 fn quote(word: &str) -> Option<String> {

@@ -20,6 +20,14 @@ fn a_runner_behind_another_tool_is_run_directly() {
 }
 
 #[test]
+fn a_command_that_names_the_test_gets_no_advice() {
+    let command = narrowed("ctest", CTEST).unwrap();
+    assert_eq!(narrowed(&command, CTEST), None);
+    let in_a_folders_name = "ctest --test-dir sum.big-build";
+    assert!(narrowed(in_a_folders_name, CTEST).is_some());
+}
+
+#[test]
 fn pytest_loses_the_folder_that_holds_the_test() {
     let output = "FAILED tests/test_a.py::test_sum[$(x) 1] - assert 1 == 2\n";
     assert_eq!(
