@@ -105,14 +105,18 @@ pub(super) fn passed(experiments: &[Experiment], files: Phrase) -> Vec<Block> {
         _ => say![
             "The full build passes with ",
             flags(&[good]),
-            " on the command for ",
+            // In link-time optimisation, a module may be named after its source.
+            match good.flags.iter().all(|flag| flag.starts_with("-Wl,")) {
+                true => " on the command that links ",
+                false => " on the command for ",
+            },
             files,
             "."
         ],
     }]
 }
 
-/// Says, for one, that it passes with 16 and 19, and fails with 22.
+/// Says, for example, that it passes with 16 and 19, and fails with 22.
 pub(super) fn versions(diagnosis: &Diagnosis) -> Vec<Block> {
     let all = [
         (Verdict::Good, "passes"),
