@@ -54,10 +54,11 @@ fn installs(script: &str) {
 
 #[test]
 fn cargo_install_from_git() {
-    // A commit of the files as they are now. Cargo keeps a copy for each URL, so this one is fixed.
+    // A commit of the files as they are now. Cargo keeps a copy and a compiled build script for each
+    // URL, so the URL changes only when that script does.
     installs(
         r#"
-        repository="$SCRATCH/repository"
+        repository="$SCRATCH/repository-$(git hash-object "$CHECKOUT/build.rs")"
         rm -rf "$repository" && git init -q "$repository"
         git -C "$repository" --work-tree "$CHECKOUT" add --all
         git -C "$repository" -c user.name=test -c user.email= commit -q --no-gpg-sign -m Snapshot
@@ -76,7 +77,8 @@ fn cargo_install_from_the_packaged_crates() {
         mkdir sources
         for name in shmbisect shmbisect-client shmbisect-layout; do
             mkdir "sources/$name"
-            tar -xf packed/package/$name-[0-9]*.crate -C "sources/$name" --strip-components 1
+            # A crate's files all have one old time, so Cargo would take an earlier build for theirs.
+            tar --touch -xf packed/package/$name-[0-9]*.crate -C "sources/$name" --strip-components 1
             for file in README.md LICENSE-APACHE LICENSE-MIT; do test -s "sources/$name/$file"; done
             for key in description readme keywords categories license rust-version; do
                 grep -q "^$key = " "sources/$name/Cargo.toml"
