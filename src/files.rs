@@ -15,18 +15,18 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     replace_then(path, bytes, mode, |_| Ok(()))
 }
 
-/// Like [`replace`], and the same holds for a power cut.
+/// Like [`replace`], and survives a power cut too.
 pub fn replace_durably(path: &Path, bytes: &[u8]) -> Result<()> {
     replace_then(path, bytes, 0o666, File::sync_data)
 }
 
 /// Like [`replace`], and the file keeps its time.
-pub fn replace_unnoticed(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
+pub fn replace_keeping_time(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let modified = fs_err::metadata(path)?.modified()?;
     replace_then(path, bytes, mode, |file| file.set_modified(modified))
 }
 
-/// Like [`replace`], and `finish` has the new file before it takes the old one's place.
+/// Like [`replace`], and calls `finish` on the new file before the rename.
 pub fn replace_then(
     path: &Path,
     bytes: &[u8],
@@ -138,7 +138,7 @@ pub fn hash(value: &impl Serialize) -> u64 {
     xxhash_rust::xxh3::xxh3_64(&bytes)
 }
 
-/// What stands for the tree at `root` in tags.
+/// The number that identifies the tree at `root` in tags.
 pub fn owner(root: &Path) -> u64 {
     hash(&root.as_os_str())
 }

@@ -1,4 +1,4 @@
-//! Where things are in the output folder. Launchers and the coordinator meet here.
+//! Where things are in the output folder. The launchers and the coordinator both use it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -135,7 +135,7 @@ impl Folder {
         self.commands().join(format!("{job}.json"))
     }
 
-    /// Which job last wrote to a place.
+    /// Which job last wrote to an output path, by a hash of that.
     pub fn place(&self, place: u64) -> PathBuf {
         self.session().join(format!("places/{place:016x}.json"))
     }

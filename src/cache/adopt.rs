@@ -9,17 +9,17 @@ use crate::folder::Folder;
 use crate::model::{JobResult, ModuleState};
 
 /// Adds the `original` object of a job that has just run under a plan. The job's other outputs, such
-/// as its dependency file, do not depend on the plan. False unless each file that it read
-/// `is_as_before` the search, for the original cannot have been made from any other.
+/// as its dependency file, do not depend on the plan. False if a file that it read has changed
+/// since before the search, as the original was then compiled from other input.
 pub fn adopt(
     folder: &Folder,
     result: &JobResult,
     original: &Path,
     is_as_before: impl Fn(&Input) -> bool,
 ) -> Result<bool> {
-    let entry = CacheEntry::open_as_it_is(folder, result.command)?;
-    let is_steady = entry.index.inputs.files.iter().all(is_as_before);
-    let Some(planned) = entry.index.variants.first().filter(|_| is_steady) else {
+    let entry = CacheEntry::open_unchecked(folder, result.command)?;
+    let is_unchanged = entry.index.inputs.files.iter().all(is_as_before);
+    let Some(planned) = entry.index.variants.first().filter(|_| is_unchanged) else {
         return Ok(false);
     };
     let mut variant = Variant {
@@ -35,7 +35,7 @@ pub fn adopt(
 
 /// Drops a job's adopted variant, so that the build compiles it. Gives the hash of that object.
 pub fn disown(folder: &Folder, result: &JobResult) -> Result<Option<u64>> {
-    let mut entry = CacheEntry::open_as_it_is(folder, result.command)?;
+    let mut entry = CacheEntry::open_unchecked(folder, result.command)?;
     let is_adopted = |variant: &mut Variant| variant.modules.iter().any(|it| it.is_outline);
     let adopted = entry.index.variants.extract_if(.., is_adopted).last();
     entry.close(None)?;

@@ -9,7 +9,7 @@ use shmbisect_client::{Entry, Kind, Outcome, Record, Unit};
 use crate::folder::Folder;
 use crate::model::ModuleState;
 
-/// Says how a recompiled module departs from a real compile of the same bitcode, if it does. If
+/// Says how a recompiled module differs from a real compile of the same bitcode, if it does. If
 /// their plans differ, neither may skip single transformations or replay inlining.
 pub fn disagreement(
     folder: &Folder,
@@ -105,7 +105,7 @@ mod tests {
     }
 
     #[test]
-    fn actions_must_agree_until_the_plans_part() {
+    fn actions_must_agree_until_the_plans_diverge() {
         let agree = |plan, ours| compare(&record(plan, ours), &record(0, "AbCd")).is_none();
         assert!(agree(0, "AbCd") && agree(1, "AbCd") && agree(1, "abc-xyz"));
         for ours in ["AxC-", "Abx-", "AbC", "AbCde"] {

@@ -94,7 +94,7 @@ impl Inputs {
             complete &= input
                 .as_ref()
                 .is_some_and(|input| input.modified <= started);
-            // The assembler reads such files, and tells nobody.
+            // A file that the assembler includes is in no dependency list.
             complete &= memchr::memmem::find(&bytes, b".incbin").is_none();
             files.extend(input);
         }

@@ -28,7 +28,7 @@ pub struct Variant {
     pub modules: Vec<ModuleState>,
     /// The hash and the mode of each of the entry's outputs.
     pub files: Vec<(u64, u32)>,
-    /// See [`super::JobResult::exact`].
+    /// See [`JobResult::exact`].
     pub exact: bool,
     /// Whether every module was wholly on or wholly off.
     pub uniform: bool,
@@ -87,7 +87,7 @@ impl Index {
         })
     }
 
-    /// Takes no lock. A damaged index is as good as none: the job compiles.
+    /// Takes no lock. A damaged index counts as empty, so the job compiles.
     pub fn read(folder: &Folder, command: u64) -> Self {
         let bytes = std::fs::read(folder.cache_entry(command).join(INDEX)).unwrap_or_default();
         postcard::from_bytes(&bytes).unwrap_or_default()
@@ -118,15 +118,15 @@ pub struct CacheEntry {
 impl CacheEntry {
     /// Opens the entry, and empties it if the command's inputs have changed.
     pub fn open(folder: &Folder, command: u64, checked: &mut Checked) -> Result<Self> {
-        let mut entry = Self::open_as_it_is(folder, command)?;
+        let mut entry = Self::open_unchecked(folder, command)?;
         if !entry.index.inputs.are_current(checked) {
             entry.index = Index::default();
         }
         Ok(entry)
     }
 
-    /// Opens the entry to add to it. Nothing may be served from it.
-    pub fn open_as_it_is(folder: &Folder, command: u64) -> Result<Self> {
+    /// Opens the entry to add to it. Its inputs are not checked, so nothing may be served from it.
+    pub fn open_unchecked(folder: &Folder, command: u64) -> Result<Self> {
         let path = folder.cache_entry(command);
         fs_err::create_dir_all(&path)?;
         let lock = File::open(&path)?;
@@ -168,7 +168,7 @@ impl CacheEntry {
         let Some(bytes) = self.read(hash).filter(|_| is_ours) else {
             return Ok(false);
         };
-        files::replace_unnoticed(output, &bytes, mode).map(|()| true)
+        files::replace_keeping_time(output, &bytes, mode).map(|()| true)
     }
 
     /// One of a variant's files, unless it is lost or damaged.

@@ -94,7 +94,7 @@ pub(super) enum Command {
     Report {
         /// The form to print it in
         #[arg(long, value_enum, default_value_t)]
-        format: Format,
+        format: ReportFormat,
     },
     /// Shrink a compiler bug's reproducer, for as long as your own test shows the bug
     ///
@@ -112,7 +112,7 @@ pub(super) enum Command {
     Inlining(RemarkOptions),
     /// Print a module's IR with a plan in it, which stock opt obeys once it loads the plugin
     Stamp(StampOptions),
-    /// Try the compilers that are installed, and say how to mend what does not work
+    /// Try the compilers that are installed, and say how to fix what does not work
     Doctor(DoctorOptions),
     /// Print where the C header, the C library or a tool's plugin is
     Config(ConfigOptions),
@@ -133,7 +133,7 @@ pub(super) enum Command {
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-pub(super) enum Format {
+pub(super) enum ReportFormat {
     #[default]
     Text,
     Json,
@@ -158,7 +158,7 @@ pub(super) struct RunArgs {
     /// Stop after this long, and report what is known. The same command resumes
     #[arg(long, value_name = "SECS", value_parser = duration, help_heading = LESS_COMMON)]
     max_time: Option<Duration>,
-    /// When the test has hung or, without one, a compiler has [default: derived from the first runs]
+    /// Count the test as hung after this long, or a compiler if there is no --test [default: derived from the first runs]
     #[arg(long, value_name = "SECS", value_parser = seconds, help_heading = LESS_COMMON)]
     timeout: Option<f64>,
     #[command(flatten)]

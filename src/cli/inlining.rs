@@ -126,7 +126,7 @@ impl RemarkOptions {
         let lines = inlining::remarks(records, self.format);
         ensure!(
             !lines.is_empty(),
-            "the inliner came to no call in the last build"
+            "the inliner considered no call site in the last build"
         );
         Ok(lines.iter().map(|line| format!("{line}\n")).collect())
     }

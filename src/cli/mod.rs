@@ -22,7 +22,7 @@ use crate::report::Report;
 use crate::search::Outcome;
 use crate::session::{self, Log, Mark, Mode, Session, Setup, State, Step, live_folder};
 pub use args::Cli;
-use args::{Command, Format};
+use args::{Command, ReportFormat};
 
 const NO_CULPRIT: u8 = 1;
 const ERROR: u8 = 2;
@@ -93,7 +93,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         }
         Command::Exec(args) => {
             let setup = args.setup()?;
-            // The session is dropped first: it has a region to clear away.
+            // The session must be dropped before the exit, to remove its region.
             let status = Session::open(folder, &setup.root)?.exec(setup, &args.command)?;
             launch::exit_as(status);
         }
@@ -111,10 +111,10 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Report { format } => {
             let report = Report::load(folder.path())?;
             print(&match format {
-                Format::Text => report.terminal(&shown(&folder)),
-                Format::Json => report.json(),
-                Format::Markdown => report.markdown(),
-                Format::Html => report.html(),
+                ReportFormat::Text => report.terminal(&shown(&folder)),
+                ReportFormat::Json => report.json(),
+                ReportFormat::Markdown => report.markdown(),
+                ReportFormat::Html => report.html(),
             })?;
         }
     }

@@ -6,7 +6,7 @@ use super::{IrModule, number_after};
 use crate::model::{Place, SourceFunction, SourceMap};
 
 impl<'a> IrModule<'a> {
-    /// The lines of each function. [`Self::reachable_from`] knows their callees.
+    /// The source lines of each function. Callees are left empty: ask [`Self::reachable_from`].
     pub fn source_map(&self) -> SourceMap {
         let function = |name: &str| {
             let function = SourceFunction {

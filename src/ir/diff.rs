@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    ops::Range,
     time::{Duration, Instant},
 };
 
@@ -14,7 +15,7 @@ const CONTEXT: usize = 3;
 const MOST_ROWS: usize = 400;
 const LONGEST_ROW: usize = 400;
 /// After this, a diff is still right, but no longer the shortest.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIME_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Diff {
@@ -29,17 +30,16 @@ pub struct Diff {
 pub fn modules(before: &IrModule, after: &IrModule) -> Diff {
     let mut diff = Diff::default();
     for name in before.changes_to(after) {
-        if diff.rows.len() <= MOST_ROWS {
-            let texts = [before.item(name), after.item(name)];
-            let (removed, added) = add_rows(&mut diff.rows, &names::function(name), texts);
-            let origins = removed.iter().filter_map(|line| before.origin(line));
-            diff.origins
-                .extend(origins.chain(added.iter().filter_map(|line| after.origin(line))));
-            let removed = removed
-                .into_iter()
-                .filter_map(|line| before.source_line(line));
-            let added = added.into_iter().filter_map(|line| after.source_line(line));
-            diff.source_lines.extend(removed.chain(added));
+        if diff.rows.len() > MOST_ROWS {
+            break;
+        }
+        let (rows, changed) = ir_rows(name, [before.item(name), after.item(name)]);
+        diff.rows.extend(rows);
+        for (module, lines) in [before, after].into_iter().zip(changed) {
+            for line in lines {
+                diff.origins.extend(module.origin(line));
+                diff.source_lines.extend(module.source_line(line));
+            }
         }
     }
     diff.rows = shortened(diff.rows);
@@ -48,14 +48,12 @@ pub fn modules(before: &IrModule, after: &IrModule) -> Diff {
 
 /// The rows for two printings of one function, in IR or machine IR.
 pub fn function(name: &str, before: &str, after: &str) -> Vec<String> {
-    let mut rows = Vec::new();
-    add_rows(&mut rows, &names::function(name), [before, after]);
-    shortened(rows)
+    shortened(ir_rows(name, [before, after]).0)
 }
 
 /// The rows for two [dumps](ir::dump) under a title, and the place of each line that changed.
 pub fn dumps(title: &str, texts: [&str; 2]) -> (Vec<String>, Vec<Place>) {
-    let [old, new] = texts.map(|text| {
+    let sides = texts.map(|text| {
         let lines = text.lines().map(ir::dump::split_places);
         // Debug statements change with every pass, and generate no code.
         let is_code = |text: &str| !text.trim().is_empty() && !text.contains("# DEBUG ");
@@ -63,26 +61,12 @@ pub fn dumps(title: &str, texts: [&str; 2]) -> (Vec<String>, Vec<Place>) {
             .filter(|(text, _)| is_code(text))
             .unzip::<_, _, Vec<_>, Vec<_>>()
     });
-    let deadline = Some(Instant::now() + PATIENCE);
-    let operations = capture_diff_slices_deadline(Algorithm::Patience, &old.0, &new.0, deadline);
-    let (mut rows, mut places) = (Vec::new(), Vec::new());
-    for hunk in group_diff_ops(operations, CONTEXT) {
-        rows.push(format!("@@ {title} @@"));
-        for (tag, from, to) in hunk.iter().map(DiffOp::as_tag_tuple) {
-            if tag == DiffTag::Equal {
-                rows.extend(new.0[to].iter().map(|line| format!(" {line}")));
-                continue;
-            }
-            for (sign, (lines, origins), range) in [('-', &old, from), ('+', &new, to)] {
-                rows.extend(
-                    lines[range.clone()]
-                        .iter()
-                        .map(|line| format!("{sign}{line}")),
-                );
-                places.extend(origins[range].concat());
-            }
-        }
-    }
+    let ([(old, _), (new, _)], mut places) = (&sides, Vec::new());
+    let deadline = Some(Instant::now() + TIME_LIMIT);
+    let operations = capture_diff_slices_deadline(Algorithm::Patience, old, new, deadline);
+    let rows = unified(title, operations, [old, new], |side, lines| {
+        places.extend(sides[side].1[lines].concat());
+    });
     (shortened(rows), places)
 }
 
@@ -96,36 +80,47 @@ fn shortened(mut rows: Vec<String>) -> Vec<String> {
     rows.into_iter().map(cut).collect()
 }
 
-/// Returns the lines that were removed and added.
-fn add_rows<'a>(
-    rows: &mut Vec<String>,
+/// The rows for two printings of a function or global, and the lines that were removed and added.
+fn ir_rows<'a>(name: &str, texts: [&'a str; 2]) -> (Vec<String>, [Vec<&'a str>; 2]) {
+    let raw = texts.map(|text| Vec::from_iter(ir::significant(text)));
+    let [old, new] = (raw.each_ref()).map(|raw| Vec::from_iter(raw.iter().map(|it| ir::tidy(it))));
+    let (title, mut changed) = (names::function(name), [Vec::new(), Vec::new()]);
+    let rows = unified(&title, compare(&old, &new), [&old, &new], |side, lines| {
+        changed[side].extend(&raw[side][lines]);
+    });
+    (rows, changed)
+}
+
+/// The rows of a unified diff. `changed` is told of each run of lines that was removed from side 0,
+/// or added to side 1.
+fn unified(
     title: &str,
-    texts: [&'a str; 2],
-) -> (Vec<&'a str>, Vec<&'a str>) {
-    let [raw_old, raw_new] = texts.map(|text| ir::significant(text).collect::<Vec<_>>());
-    let [old, new] =
-        [&raw_old, &raw_new].map(|raw| raw.iter().map(|l| ir::tidy(l)).collect::<Vec<_>>());
-    let (mut removed, mut added) = (Vec::new(), Vec::new());
-    for hunk in group_diff_ops(compare(&old, &new), CONTEXT) {
+    operations: Vec<DiffOp>,
+    sides: [&[String]; 2],
+    mut changed: impl FnMut(usize, Range<usize>),
+) -> Vec<String> {
+    let mut rows = Vec::new();
+    for hunk in group_diff_ops(operations, CONTEXT) {
         rows.push(format!("@@ {title} @@"));
         for (tag, from, to) in hunk.iter().map(DiffOp::as_tag_tuple) {
             if tag == DiffTag::Equal {
-                rows.extend(new[to].iter().map(|line| format!(" {line}")));
-            } else {
-                rows.extend(old[from.clone()].iter().map(|line| format!("-{line}")));
-                rows.extend(new[to.clone()].iter().map(|line| format!("+{line}")));
-                removed.extend(&raw_old[from]);
-                added.extend(&raw_new[to]);
+                rows.extend(sides[1][to].iter().map(|line| format!(" {line}")));
+                continue;
+            }
+            for (side, sign, range) in [(0, '-', from), (1, '+', to)] {
+                let lines = sides[side][range.clone()].iter();
+                rows.extend(lines.map(|line| format!("{sign}{line}")));
+                changed(side, range);
             }
         }
     }
-    (removed, added)
+    rows
 }
 
 /// Lines up the two with all numbers hidden, which tells what each old value is now called, and
 /// compares again under those names. A changed operand then shows, and a renumbered one does not.
 fn compare(old: &[String], new: &[String]) -> Vec<DiffOp> {
-    let deadline = Some(Instant::now() + PATIENCE);
+    let deadline = Some(Instant::now() + TIME_LIMIT);
     let diff = |old: Vec<String>, new: Vec<String>| {
         capture_diff_slices_deadline(Algorithm::Patience, &old, &new, deadline)
     };

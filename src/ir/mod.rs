@@ -188,8 +188,8 @@ impl<'a> IrModule<'a> {
 
     /// The line of an instruction's own function that it comes from, given debug information.
     pub fn source_line(&self, instruction: &str) -> Option<u32> {
-        let first = self.metadata.get(number_after(instruction, "!dbg !")?);
-        let outer = |node: &&&str| self.metadata.get(number_after(node, "inlinedAt: !")?);
+        let first = self.node(instruction, "!dbg !");
+        let outer = |node: &&str| self.node(node, "inlinedAt: !");
         let outermost = std::iter::successors(first, outer).last()?;
         number_after(outermost, "DILocation(line: ")?
             .parse()

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A rule that a program breaks, a liberty that a compiler may take, or a way in which one fails.
+/// Undefined behaviour, a floating-point licence, or a kind of compiler bug. `report::story::cause`
+/// puts each in words.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[allow(missing_docs, reason = "`report::story::cause` puts each in words")]
 pub enum Cause {
     SignedOverflow,
     PointerOverflow,

@@ -23,9 +23,9 @@ pub enum Control {
 pub struct Fallback {
     /// The compiler, as the user would name it.
     pub compiler: String,
-    /// What it got.
+    /// How plans reached it.
     pub control: Control,
-    /// Why it got no more, and what would mend that, in sentences.
+    /// Why there was no plugin, and how to get one, in sentences.
     pub reason: String,
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-/// It only orders the search: a bug can be in data, or far from where it shows.
+/// Hints only order the search: a bug can be in data, or far from where it shows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Hints {
     /// The programs and libraries whose functions were watched.

@@ -11,7 +11,7 @@ use super::{Fallback, Tool};
 /// How a job ended.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum JobEnd {
-    /// It has not, or was killed with its launcher.
+    /// It is still running, or was killed with its launcher.
     #[default]
     Running,
     /// It made its outputs.
@@ -46,7 +46,7 @@ pub struct ModuleState {
 }
 
 impl ModuleState {
-    /// What stands for the ordinary compilation of a module that has only been compiled like this.
+    /// An all-on state for a module whose only record is this one, from a compile with everything off.
     pub fn outline(&self) -> Self {
         Self {
             plan: Plan::default().digest(),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use shmbisect_client::ModuleInfo;
-use shmbisect_client::llvm::{COMPILE, LTO, THIN_LTO};
+use shmbisect_client::llvm::{LTO, THIN_LTO};
 
 /// Stages compare in the order in which code passes through them. Their names do not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -30,20 +30,10 @@ impl Stage {
     pub fn of(module: &ModuleInfo) -> Self {
         Self::named(&module.stage)
     }
-
-    /// Its name in module ids, plans and reports.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Compile => COMPILE,
-            Self::ThinLto => THIN_LTO,
-            Self::Lto => LTO,
-        }
-    }
 }
 
 #[test]
-fn stages_sort_in_pipeline_order_and_keep_their_names() {
-    let mut stages = ["lto", "thin-lto", "compile"].map(Stage::named);
-    stages.sort();
-    assert_eq!(stages.map(Stage::name), ["compile", "thin-lto", "lto"]);
+fn stages_sort_in_pipeline_order() {
+    let stages = ["compile", "thin-lto", "lto"].map(Stage::named);
+    assert!(stages.is_sorted_by(|a, b| a < b));
 }

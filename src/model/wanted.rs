@@ -32,7 +32,7 @@ impl Wanted {
             all_on &= plan.uniform() == Some(Decision::Run);
             all_off &= plan.uniform() == Some(Decision::Skip);
         }
-        // An all-on variant is what the user is left with, so it is always the real thing.
+        // An all-on variant is what the user is left with, so it always comes from the real command.
         Ok(Self {
             same,
             all_on,

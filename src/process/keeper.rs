@@ -147,7 +147,7 @@ impl<'a> Keeper<'a> {
         })
     }
 
-    /// Sees the command to its end, ends what it left behind, and completes the log.
+    /// Waits for the command to end, ends what it left behind, and completes the log.
     fn run(&mut self) -> Result<KeeperResult> {
         while self.reap() && self.status.is_none() && !self.stopping {
             self.wait(PollTimeout::NONE);
@@ -183,7 +183,7 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    /// Sleeps until there is output, a signal or word from the coordinator, and takes that in.
+    /// Sleeps until there is output, a signal or a request to stop, and handles that.
     fn wait(&mut self, timeout: PollTimeout) {
         let sources = [
             Some(self.signals.as_fd()),
@@ -238,7 +238,7 @@ impl<'a> Keeper<'a> {
                 break;
             }
             if started.elapsed() < GRACE {
-                // What a process starts in order to clean up is let be, unless it is orphaned.
+                // A process may start others to clean up after SIGTERM. They get none, unless orphaned.
                 let first_round = asked.is_empty();
                 for process in &left {
                     if (first_round || process.parent == getpid()) && asked.insert(process.id) {

@@ -34,7 +34,7 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    /// Takes over Ctrl-C and its like, for the rest of this process.
+    /// Takes over SIGINT, SIGTERM and SIGHUP, for the rest of this process.
     pub fn new() -> Result<Self> {
         let interrupted = Arc::default();
         for signal in &table::stop_signals() {

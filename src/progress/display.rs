@@ -54,8 +54,8 @@ impl Display {
         *self.slow_test_advice.lock() = Some(advice);
     }
 
-    /// Hears how long a run of the test has taken so far. One that is quick optimised may not be so
-    /// unoptimised.
+    /// Prints that advice if a run of the test has taken long. A test may be slow only unoptimised,
+    /// so every run is checked.
     pub(super) fn test_has_taken(&self, time: Duration) {
         if let Some(advice) = self.slow_test_advice.lock().take_if(|_| time >= SLOW_TEST) {
             self.say(&advice);

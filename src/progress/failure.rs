@@ -5,8 +5,8 @@ use crate::names;
 const LINES: usize = 8;
 const COLUMNS: usize = 160;
 
-/// Words that begin a line's news of a failure, in lower case.
-const SIGNS: [&str; 9] = [
+/// Prefixes of the words that report a failure, in lower case.
+const FAILURE_WORDS: [&str; 9] = [
     "fail",
     "error",
     "fatal",
@@ -25,28 +25,27 @@ pub fn quoted(line: &str) -> String {
     format!("  | {line}")
 }
 
-/// The lines of `output` that tell of a failure, or else its last ones.
+/// The lines of `output` that report a failure, or else its last ones.
 pub fn excerpt(output: &str) -> Vec<String> {
     let mut lines = Vec::from_iter(output.lines().filter(|it| !it.trim().is_empty()));
-    if lines.len() > LINES && lines.iter().any(|line| tells_of_failure(line)) {
-        lines.retain(|line| tells_of_failure(line));
+    if lines.len() > LINES && lines.iter().any(|line| reports_failure(line)) {
+        lines.retain(|line| reports_failure(line));
         lines.dedup();
-        // The first are nearest to the cause. The last are each tool's passing it on.
+        // The first are nearest to the cause. The last only repeat it, for each tool in turn.
         lines.truncate(LINES);
     }
     let last = &lines[lines.len().saturating_sub(LINES)..];
     last.iter().map(|line| quoted(line)).collect()
 }
 
-/// A count of no failures does not, nor a passing test whose name has such a word, nor a flag
-/// or a path in quoted source.
-fn tells_of_failure(line: &str) -> bool {
+/// False for "0 failed", for a passing test with such a word in its name, and for a flag or a path.
+fn reports_failure(line: &str) -> bool {
     let line = line.to_lowercase().replace("::", "_");
     let words = line.split(|c: char| !c.is_alphanumeric() && !"_-=./".contains(c));
     let words = Vec::from_iter(words.filter(|word| !word.is_empty()));
     let has_passed = |word: &&str| ["ok", "pass", "passed", "start", "run"].contains(word);
-    let is_sign = |word: &str| {
-        SIGNS.iter().any(|sign| word.starts_with(sign))
+    let is_failure = |word: &str| {
+        FAILURE_WORDS.iter().any(|prefix| word.starts_with(prefix))
             && word.trim_end_matches('.').chars().all(char::is_alphabetic)
     };
     let is_zero = |at: Option<usize>| at.and_then(|at| words.get(at)) == Some(&"0");
@@ -56,7 +55,7 @@ fn tells_of_failure(line: &str) -> bool {
     has_count
         || !words.iter().any(has_passed)
             && (0..words.len()).any(|at| {
-                is_sign(words[at]) && !is_zero(at.checked_sub(1)) && !is_zero(Some(at + 1))
+                is_failure(words[at]) && !is_zero(at.checked_sub(1)) && !is_zero(Some(at + 1))
             })
 }
 

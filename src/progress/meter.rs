@@ -26,7 +26,7 @@ pub struct Meter {
     results: PathBuf,
     /// How many jobs the command should run, or 0 if that is not known.
     expected_jobs: usize,
-    next_look: Cell<Duration>,
+    next_update: Cell<Duration>,
     next_line: Cell<Duration>,
 }
 
@@ -44,17 +44,17 @@ impl Meter {
             log,
             results,
             expected_jobs,
-            next_look: LIVE_INTERVAL.into(),
+            next_update: LIVE_INTERVAL.into(),
             next_line: SHORTEST_WAIT.into(),
         }
     }
 
     /// Shows how far the command has got at this age, if that is due.
     pub fn tick(&self, age: Duration) {
-        if age < self.next_look.get() {
+        if age < self.next_update.get() {
             return;
         }
-        self.next_look.set(age + LIVE_INTERVAL);
+        self.next_update.set(age + LIVE_INTERVAL);
         if self.phase == Phase::Test {
             self.display.test_has_taken(age);
         }

@@ -78,7 +78,7 @@ impl Progress {
                 }
             }
             Event::ShortcutsOff => self.say(
-                "A build that took a shortcut gave another verdict than real compiles of the same \
+                "A build that took a shortcut gave a different verdict from real compiles of the same \
                  plan. Shortcuts are now off, and the search starts again.",
             ),
             Event::Untestable {

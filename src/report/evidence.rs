@@ -11,7 +11,7 @@ use crate::model::Tracker;
 pub struct Evidence {
     /// In the order of the finding's culprits.
     pub(super) culprits: Vec<CulpritEvidence>,
-    pub(super) preprocessed: Vec<Preprocessed>,
+    pub(super) preprocessed: Vec<SavedSource>,
     /// For the bugs that have been examined.
     pub diagnoses: Vec<Diagnosis>,
 }
@@ -27,7 +27,7 @@ pub struct CulpritEvidence {
     /// The job's flags that steer optimisation and code generation.
     pub flags: Vec<String>,
     /// Where in the source the action worked, if the module has debug information.
-    pub source: Option<Source>,
+    pub source: Option<SourceLocation>,
     /// What each step of the chain did to the IR.
     pub changes: Vec<Change>,
     /// What the culprit's one transformation did, if the search found one.
@@ -47,7 +47,7 @@ pub struct CulpritEvidence {
 
 /// A place in the source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Source {
+pub struct SourceLocation {
     /// The file of the function.
     pub file: String,
     /// The line where the function begins.
@@ -69,7 +69,7 @@ pub struct Change {
 
 /// A culprit's file as the compiler's front end read it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Preprocessed {
+pub struct SavedSource {
     /// Which bug it belongs to.
     pub bug: u32,
     /// The file, inside the output folder.

@@ -42,9 +42,7 @@ impl Report {
         let story = self.story(Path::new(""));
         let title = story.chapters.first().map(|chapter| &chapter.title);
         let page = Page {
-            title: title.map_or_else(String::new, |line| {
-                line.render(str::to_owned, str::to_owned)
-            }),
+            title: title.map_or_default(Phrase::plain),
             story,
             run: &self.run,
             picture: Picture::new(&self.run.trials),

@@ -41,7 +41,7 @@ impl Report {
     }
 }
 
-/// The last steps are the nearest to the bug, so they have the first call on `room`.
+/// The last steps are the nearest to the bug, so they are the last to be left out for lack of `room`.
 fn changes(changes: &[(Phrase, &Change)], mut room: usize) -> String {
     let steps = changes.iter().rev().map(|(title, change)| {
         let diff = match change.diff.as_deref() {

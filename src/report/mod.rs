@@ -15,12 +15,13 @@ mod secrets;
 mod story;
 mod terminal;
 
-use std::{io::ErrorKind, path::Path};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use fs_err as fs;
 use serde::Deserialize;
 
+use crate::files;
 pub use evidence::Evidence;
 pub use investigate::{Reduction, investigate};
 pub use model::{Report, Run, SteeredCompiler, TrialLine};
@@ -34,6 +35,8 @@ const HTML: &str = "report.html";
 /// The user's commands as typed, if the reports hide values in them. They are not for sending.
 const BUILD_COMMAND: &str = "build-command";
 const TEST_COMMAND: &str = "test-command";
+
+const TOP_FILES: [&str; 5] = [JSON, MARKDOWN, HTML, BUILD_COMMAND, TEST_COMMAND];
 
 /// The names of the files in a culprit's folder.
 mod file {
@@ -96,10 +99,10 @@ impl Report {
             }
         }
         for name in [BUILD_COMMAND, TEST_COMMAND] {
-            unless(ErrorKind::NotFound, fs::remove_file(out.join(name)))?;
+            files::if_present(fs::remove_file(out.join(name)))?;
         }
         for (name, command) in &self.typed_commands {
-            crate::files::replace(&out.join(name), command.as_bytes(), 0o600)?;
+            files::replace(&out.join(name), command.as_bytes(), 0o600)?;
         }
         // A kill must not cut short the report that an earlier stage left.
         for (name, text) in [
@@ -107,7 +110,7 @@ impl Report {
             (HTML, self.html()),
             (JSON, self.json()),
         ] {
-            crate::files::replace(&out.join(name), text.as_bytes(), 0o666)?;
+            files::replace(&out.join(name), text.as_bytes(), 0o666)?;
         }
         Ok(())
     }
@@ -115,14 +118,14 @@ impl Report {
     /// Reads the report that [`Report::write`] left in `out`.
     pub fn load(out: &Path) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Version {
+        struct Header {
             format: u32,
         }
         let path = out.join(JSON);
         let text = fs::read_to_string(&path)
             .context("no report to show; `shmbisect run` writes one, and --out names its folder")?;
         let damaged = || format!("{} is not a shmbisect report", path.display());
-        let Version { format } = serde_json::from_str(&text).with_context(damaged)?;
+        let Header { format } = serde_json::from_str(&text).with_context(damaged)?;
         ensure!(
             format == FORMAT,
             "{} has format {format}, and this shmbisect reads format {FORMAT}",
@@ -137,45 +140,35 @@ impl Report {
     }
 }
 
-/// What a report takes up in `out`.
-pub fn paths(out: &Path) -> Vec<std::path::PathBuf> {
-    let files = [JSON, MARKDOWN, HTML, BUILD_COMMAND, TEST_COMMAND].map(|name| out.join(name));
-    let folders = (0..).map(|index| out.join(file::folder(index)));
-    Vec::from_iter(
-        files
-            .into_iter()
-            .chain(folders.take_while(|it| it.exists())),
-    )
+/// The files and folders of the report in `out`.
+pub fn paths(out: &Path) -> Vec<PathBuf> {
+    let names = TOP_FILES.map(String::from).into_iter();
+    (names.chain(culprit_folders(out)).map(|name| out.join(name))).collect()
 }
 
 /// Removes the report in `out`, if there is one.
 pub fn remove(out: &Path) -> Result<()> {
-    for name in [JSON, MARKDOWN, HTML, BUILD_COMMAND, TEST_COMMAND] {
-        unless(ErrorKind::NotFound, fs::remove_file(out.join(name)))?;
+    for name in TOP_FILES {
+        files::if_present(fs::remove_file(out.join(name)))?;
     }
     remove_stale_files(out, &[])
 }
 
-/// An earlier run's plan or reproducer would pass for this one's. The user's own files stay.
-fn remove_stale_files(out: &Path, current: &[String]) -> Result<()> {
-    let folders = (0..).map(|index| out.join(file::folder(index)));
-    for (index, folder) in folders.take_while(|folder| folder.is_dir()).enumerate() {
-        for name in file::ALL {
-            if !current.contains(&format!("{}/{name}", file::folder(index))) {
-                unless(ErrorKind::NotFound, fs::remove_file(folder.join(name)))?;
-            }
-        }
-        unless(ErrorKind::DirectoryNotEmpty, fs::remove_dir(folder))?;
-    }
-    Ok(())
+fn culprit_folders(out: &Path) -> impl Iterator<Item = String> {
+    ((0..).map(file::folder)).take_while(|name| out.join(name).is_dir())
 }
 
-fn unless(harmless: ErrorKind, result: std::io::Result<()>) -> std::io::Result<()> {
-    result.or_else(|error| {
-        if error.kind() == harmless {
-            Ok(())
-        } else {
-            Err(error)
+/// An earlier run's plan or reproducer could be mistaken for this one's. The user's own files stay.
+fn remove_stale_files(out: &Path, current: &[String]) -> Result<()> {
+    for folder in culprit_folders(out) {
+        for path in file::ALL.map(|name| format!("{folder}/{name}")) {
+            if !current.contains(&path) {
+                files::if_present(fs::remove_file(out.join(path)))?;
+            }
         }
-    })
+        if files::list(&out.join(&folder))?.is_empty() {
+            fs::remove_dir(out.join(folder))?;
+        }
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use shmbisect_client::{Action, JobId, Kind, ModuleId, ModuleInfo, plan::Plan};
 
 use super::{
     BUILD_COMMAND, Evidence, FORMAT, TEST_COMMAND,
-    evidence::{CulpritEvidence, Preprocessed},
+    evidence::{CulpritEvidence, SavedSource},
     file, secrets,
 };
 use crate::diagnose::Diagnosis;
@@ -77,7 +77,7 @@ pub struct Report {
     pub(super) diagnoses: Vec<Diagnosis>,
     pub(super) culprits: Vec<ReportedCulprit>,
     #[serde(default)]
-    pub(super) preprocessed: Vec<Preprocessed>,
+    pub(super) preprocessed: Vec<SavedSource>,
     pub(super) left: Option<Left>,
     pub(super) needs_optimisation: Vec<ModuleInfo>,
     pub(super) flakiness: Option<Flakiness>,
@@ -172,7 +172,7 @@ impl Report {
         run.test = run.test.as_deref().map(secrets::hide_values);
 
         let fails_with_all_off = finding.outcome == Outcome::FailsUnoptimised;
-        let mut facts = evidence.culprits.into_iter();
+        let mut investigated = evidence.culprits.into_iter();
         let mut diagnoses = evidence.diagnoses;
         let bugs = finding
             .culprits
@@ -192,7 +192,7 @@ impl Report {
                 false => finding.outcome,
             },
             culprits: (finding.culprits.iter().enumerate())
-                .map(|(index, culprit)| ReportedCulprit::new(index, culprit, facts.next()))
+                .map(|(index, culprit)| ReportedCulprit::new(index, culprit, investigated.next()))
                 .collect(),
             left: finding.left.as_ref().map(|range| Left {
                 modules: range.modules.clone(),
@@ -216,6 +216,10 @@ impl Report {
     /// A report of format 1 from before there were diagnoses has none.
     pub(super) fn diagnosis(&self, bug: u32) -> Option<&Diagnosis> {
         self.diagnoses.iter().find(|it| it.bug == bug)
+    }
+
+    pub(super) fn source(&self, bug: u32) -> Option<&SavedSource> {
+        self.preprocessed.iter().find(|it| it.bug == bug)
     }
 }
 
@@ -248,7 +252,7 @@ impl ReportedCulprit {
                 .collect()
         };
         let plans = plan_files(found);
-        let investigated = evidence.iter().flat_map(|facts| facts.files.clone());
+        let investigated = evidence.iter().flat_map(|it| it.files.clone());
         let files = plans
             .iter()
             .map(|(name, _)| (*name).to_owned())

@@ -14,7 +14,7 @@ pub(super) enum Span {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Phrase(pub Vec<Span>);
 
-/// Joins text, [`code`] and other lines into a [`Phrase`].
+/// Joins text, [`code`] and other phrases into a [`Phrase`].
 macro_rules! words {
     ($($part:expr),* $(,)?) => {
         $crate::report::prose::Phrase([$($crate::report::prose::Phrase::from($part).0),*].concat())
@@ -40,15 +40,20 @@ impl From<String> for Phrase {
 }
 
 impl Phrase {
-    /// The lines as one, with `separator` between them.
-    pub(super) fn join(lines: impl IntoIterator<Item = Phrase>, separator: &str) -> Self {
-        let joined = lines
+    /// The phrases as one, with `separator` between them.
+    pub(super) fn join(phrases: impl IntoIterator<Item = Phrase>, separator: &str) -> Self {
+        let joined = phrases
             .into_iter()
-            .reduce(|all, line| words![all, separator, line]);
+            .reduce(|all, next| words![all, separator, next]);
         joined.unwrap_or_default()
     }
 
-    /// The line in some format, given how that writes text and code.
+    /// The phrase with nothing to mark its code.
+    pub(super) fn plain(&self) -> String {
+        self.render(str::to_owned, str::to_owned)
+    }
+
+    /// The phrase in some format, given how that writes text and code.
     pub(super) fn render(&self, text: fn(&str) -> String, code: fn(&str) -> String) -> String {
         let render = |span: &Span| match span {
             Span::Text(words) => text(words),

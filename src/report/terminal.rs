@@ -17,9 +17,7 @@ const TEXT_WIDTH: usize = 100 - LABEL_WIDTH;
 
 /// One line for a culprit that has just been confirmed.
 pub fn announce(culprit: &search::Culprit) -> String {
-    plain(&story::progress_line(&ReportedCulprit::new(
-        0, culprit, None,
-    )))
+    story::progress_line(&ReportedCulprit::new(0, culprit, None)).plain()
 }
 
 impl Report {
@@ -39,17 +37,13 @@ impl Report {
 
         let mut text = String::new();
         for chapter in &story.chapters {
-            text += &format!("{}\n\n", style(plain(&chapter.title)).bold());
+            text += &format!("{}\n\n", style(chapter.title.plain()).bold());
             text += &table(&chapter.opening);
             text += &table(&chapter.facts);
             text += "\n";
         }
         text + &table(&story.closing)
     }
-}
-
-fn plain(line: &Phrase) -> String {
-    line.render(str::to_owned, str::to_owned)
 }
 
 fn table(facts: &[Fact]) -> String {
@@ -69,9 +63,7 @@ fn rows(block: &Block) -> Vec<String> {
         Block::Text(line) => wrap(line),
         Block::List(items) => (excerpt(items).iter())
             .map(|(number, item)| {
-                let number = number
-                    .map(|number| format!("{number}."))
-                    .unwrap_or_default();
+                let number = number.map_or_default(|number| format!("{number}."));
                 format!("{number:>3} {}", item.render(str::to_owned, highlight))
             })
             .collect(),

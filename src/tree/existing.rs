@@ -14,7 +14,7 @@ pub struct Holder {
     pub path: PathBuf,
     pub content: Content,
     /// Whether the test runs it and it is a copy of what the build makes, so that there can be no
-    /// verdict until it is made again. Any other may be no part of this build, and is then let go.
+    /// verdict until it is made again. Any other may be no part of this build, and is forgotten if the build does not make it.
     pub is_required: bool,
 }
 

@@ -348,14 +348,14 @@ impl Tree {
         }
     }
 
-    /// Gives the stale files, and takes them to be moved out of the build's sight.
+    /// Gives the stale files, and marks them as moved aside.
     pub fn set_aside(&mut self) -> Paths {
         let stale = self.stale_files();
         self.change(&stale, |file| file.presence = Presence::Aside);
         stale
     }
 
-    /// Takes the files that were not made again to be back in their places.
+    /// Marks the files that are still aside as back in their places.
     pub fn put_back(&mut self) {
         for file in self.files.values_mut() {
             if file.presence == Presence::Aside {

@@ -42,11 +42,11 @@ pub struct TreeJob {
     pub(super) has_succeeded: bool,
     /// Whether only the clean command makes the build run it again.
     pub(super) needs_clean: bool,
-    /// The hashes of what it writes in an ordinary build, which has no tag to be known by.
+    /// The hashes of its outputs in an ordinary build. They have no tag, so only these identify them.
     pub(super) ordinary: Vec<u64>,
-    /// Files that were made before this round hold older code of its.
+    /// The last round in which its code changed. Files that were made before that hold older code.
     pub(super) changed_in: Round,
-    /// Files that were made before this round may hold older code of its, and have no tag to show it.
+    /// The same, for a change that no tag in those files would show.
     pub(super) untagged_changed_in: Round,
 }
 
@@ -131,8 +131,8 @@ impl TreeJob {
         })
     }
 
-    /// Whether `goal` changes code of its that programs may hold without a tag: an ordinary module,
-    /// or one whose tag is not among those that `reached` a program.
+    /// Whether `goal` changes a module of the job's that programs may hold without a tag: an ordinary
+    /// one, or one whose tag is not among those that `reached` a program.
     fn changes_untagged_code(
         &self,
         goal: Goal,

@@ -40,7 +40,7 @@ pub(super) struct Expected<'t> {
     latest: [Latest; 2],
 }
 
-/// The latest of some jobs' rounds of the same names.
+/// The maximum over some jobs of each of these fields of [`TreeJob`].
 #[derive(Default)]
 struct Latest {
     changed_in: Round,

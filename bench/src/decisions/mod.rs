@@ -31,7 +31,7 @@ use crate::{
     workloads,
 };
 use cost::{Cost, medians};
-use processes::{Way, replay_into_region};
+use processes::{Transport, replay_into_region};
 
 use trace::Job;
 
@@ -156,16 +156,16 @@ fn daemons(jobs: &[&Job], results: &mut Results) -> Result<()> {
     let on = Plan::default();
     let with_rule = plan_with_a_rule()?;
     let cases = [
-        (Way::Region, &on),
-        (Way::Region, &with_rule),
-        (Way::Unix, &on),
-        (Way::Tcp, &on),
+        (Transport::Region, &on),
+        (Transport::Region, &with_rule),
+        (Transport::Unix, &on),
+        (Transport::Tcp, &on),
     ];
-    let [ours, by_rule, unix, tcp] = medians(5, cases, |&(way, plan)| {
-        let cost = match way {
-            Way::Region => replay_into_region(jobs, 1, plan, WHOLE),
-            Way::Unix => processes::replay(jobs, 1, way, &unix.to_string_lossy(), 500),
-            Way::Tcp => processes::replay(jobs, 1, way, &tcp.to_string(), 20),
+    let [ours, by_rule, unix, tcp] = medians(5, cases, |&(transport, plan)| {
+        let cost = match transport {
+            Transport::Region => replay_into_region(jobs, 1, plan, WHOLE),
+            Transport::Unix => processes::replay(jobs, 1, transport, &unix.to_string_lossy(), 500),
+            Transport::Tcp => processes::replay(jobs, 1, transport, &tcp.to_string(), 20),
         };
         cost.map(Cost::wall_each)
     })?;

@@ -25,9 +25,9 @@ use super::{
     trace::{self, Job},
 };
 
-/// Who decides.
+/// How a client reaches whatever decides.
 #[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum Way {
+pub enum Transport {
     Region,
     Unix,
     Tcp,
@@ -36,7 +36,7 @@ pub enum Way {
 /// A stand-in for one compiler process.
 #[derive(Args)]
 pub struct Replay {
-    way: Way,
+    transport: Transport,
     address: String,
     /// The most actions to take from the job.
     limit: usize,
@@ -54,7 +54,7 @@ impl Replay {
             !record.entries.is_empty()
         });
 
-        meet()?;
+        wait_for_wave()?;
         trace::warm(&records);
         let through = |route: Route| {
             records
@@ -62,10 +62,10 @@ impl Replay {
                 .for_each(|record| trace::replay(record, Remote::new(&route)));
             Ok(None)
         };
-        let (work, client) = Cost::of(trace::actions(&records), || match self.way {
-            Way::Unix => through(Route::KeptOpen(UnixStream::connect(&self.address)?)),
-            Way::Tcp => through(Route::EachTime(self.address.parse()?)),
-            Way::Region => {
+        let (work, client) = Cost::of(trace::actions(&records), || match self.transport {
+            Transport::Unix => through(Route::KeptOpen(UnixStream::connect(&self.address)?)),
+            Transport::Tcp => through(Route::EachTime(self.address.parse()?)),
+            Transport::Region => {
                 let client = Client::new(&Region::open(&self.address)?, job);
                 for record in &records {
                     trace::replay(record, client.open(&trace::descriptor(record))?);
@@ -73,14 +73,14 @@ impl Replay {
                 Ok(Some(client))
             }
         })?;
-        meet()?;
+        wait_for_wave()?;
         let (detaching, _) = Cost::of(0, || Ok(client.map(drop)))?;
         Ok(serde_json::to_writer(io::stdout(), &(work + detaching))?)
     }
 }
 
 /// Tells the parent that this process is ready, and waits to be let go.
-fn meet() -> Result<()> {
+fn wait_for_wave() -> Result<()> {
     io::stdout().write_all(b"\n")?;
     io::stdout().flush()?;
     Ok(io::stdin().read_exact(&mut [0])?)
@@ -90,7 +90,7 @@ fn meet() -> Result<()> {
 pub fn replay(
     jobs: &[&Job],
     at_once: usize,
-    way: Way,
+    transport: Transport,
     address: &str,
     limit: usize,
 ) -> Result<Cost> {
@@ -101,7 +101,7 @@ pub fn replay(
             command.args([
                 "helper",
                 "replay",
-                &format!("{way:?}").to_lowercase(),
+                &format!("{transport:?}").to_lowercase(),
                 address,
                 &limit.to_string(),
             ]);
@@ -145,7 +145,7 @@ pub fn replay_into_region(
     let cost = replay(
         jobs,
         at_once,
-        Way::Region,
+        Transport::Region,
         &place.path().to_string_lossy(),
         limit,
     )?;

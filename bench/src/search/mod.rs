@@ -52,7 +52,7 @@ pub struct Options {
     only: Vec<Method>,
     /// How shmbisect is made to steer the compilers. `level` is for the workloads in C.
     #[arg(long, default_value = "plugin")]
-    way: ours::Way,
+    way: ours::Control,
     /// Time nothing: only write each bug's script, for profiling by hand.
     #[arg(long, conflicts_with = "only")]
     plant: bool,

@@ -26,9 +26,9 @@ use crate::{
     workloads::Workload,
 };
 
-/// One of the ways in `docs/reference/compilers.md`.
+/// How plans reach the compiler. See `docs/reference/compilers.md`.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Way {
+pub enum Control {
     Plugin,
     /// Stock flags.
     Flags,
@@ -36,8 +36,8 @@ pub enum Way {
     Level,
 }
 
-impl Way {
-    /// Shell commands that leave shmbisect nothing better.
+impl Control {
+    /// Shell commands that keep shmbisect from using a finer control.
     fn exports(self) -> Result<String> {
         Ok(match self {
             Self::Plugin => String::new(),
@@ -75,7 +75,7 @@ fn write_executable(path: &Path, text: &str) -> Result<()> {
 }
 
 /// Writes the script that searches for a bug, and passes its arguments on to `shmbisect run`.
-pub fn write_script(planted: &Planted, seed: u64, way: Way) -> Result<PathBuf> {
+pub fn write_script(planted: &Planted, seed: u64, way: Control) -> Result<PathBuf> {
     let workload = planted.workload;
     let text = format!(
         "#!/bin/sh -e\ncd {}\n{}\n{}\nexec {} run --build {} --test {} \"$@\"\n",
@@ -106,7 +106,12 @@ pub fn warm_up(workload: &Workload) -> Result<()> {
 }
 
 /// The output folder stays beside the script, for a look at the trials.
-pub fn search(planted: &Planted, script: &Path, method: Method, way: Way) -> Result<Measurement> {
+pub fn search(
+    planted: &Planted,
+    script: &Path,
+    method: Method,
+    way: Control,
+) -> Result<Measurement> {
     let quick = method == Method::Quick;
     let out = script.with_extension(if quick { "quick" } else { "full" });
     if out.exists() {
@@ -169,7 +174,7 @@ pub fn attached_build(healthy: &Planted, jobs: u64) -> Result<Measurement> {
 pub fn follow(
     mut command: Command,
     out: &Path,
-    (bug, way): (&Bug, Way),
+    (bug, way): (&Bug, Control),
     ending: impl FnOnce(u32) -> Result<()>,
 ) -> Result<Work> {
     let (reader, writer) = io::pipe()?;
@@ -182,7 +187,8 @@ pub fn follow(
     let (mut printed, mut answered_after) = (String::new(), None);
     for line in BufReader::new(reader).lines() {
         let (line, seconds) = (line?, started.elapsed().as_secs_f64());
-        let is_answer = line.contains("PlantedPass") || way == Way::Level && line.contains(LEVEL);
+        let is_answer =
+            line.contains("PlantedPass") || way == Control::Level && line.contains(LEVEL);
         if is_answer || line.contains("planted") || line.contains(super::bug::GCC_PASS) {
             answered_after.get_or_insert(seconds);
         }
@@ -208,7 +214,7 @@ pub fn follow(
             _ if fault == "program" || fault == "floating-point" => {
                 Answer::Wrong(format!("the fault is put down to {fault}"))
             }
-            _ if way == Way::Level && pass == LEVEL && bug.is_in(module) => Answer::Right,
+            _ if way == Control::Level && pass == LEVEL && bug.is_in(module) => Answer::Right,
             _ => bug.judge(pass, function, module),
         },
         answered_after,

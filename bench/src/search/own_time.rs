@@ -89,7 +89,7 @@ pub fn measure(jobs: u32) -> Result<OwnTime> {
         ours::follow(
             command,
             &root.join("out"),
-            (&bug, ours::Way::Plugin),
+            (&bug, ours::Control::Plugin),
             |pid| cpu_at_exit(pid).map(|cpu| coordinator = cpu),
         )
     })?;

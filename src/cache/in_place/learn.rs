@@ -57,14 +57,14 @@ fn unused_by(files: &BTreeSet<PathBuf>, objects: &[(&TreeJob, &Path)]) -> Vec<Jo
     let latest = files.iter().filter_map(|path| time(path)).max();
     let names = BTreeSet::from_iter(objects.iter().filter_map(|(_, path)| path.file_name()));
     let mut answers = HashMap::new();
-    let mut cleared_until = |job: &TreeJob| {
-        let ask = |folder: &PathBuf| ninja::cleared_until(folder, files, &names);
+    let mut independent_until = |job: &TreeJob| {
+        let ask = |folder: &PathBuf| ninja::independent_until(folder, files, &names);
         *answers
             .entry(job.result.cwd.clone())
             .or_insert_with_key(ask)
     };
     (objects.iter())
-        .filter(|&&(job, object)| time(object) > latest || cleared_until(job) >= latest)
+        .filter(|&&(job, object)| time(object) > latest || independent_until(job) >= latest)
         .map(|&(job, _)| job.result.job)
         .collect()
 }

@@ -11,9 +11,9 @@ use std::time::SystemTime;
 
 use crate::files;
 
-/// When Ninja last ran a command in `folder`, if none of `written` is made from any of `objects`.
-/// What was written until then is made from none of them.
-pub fn cleared_until(
+/// If Ninja says that none of `written` depends on any of `objects`, the time at which it last ran a
+/// command in `folder`. Its answer says nothing of files that were written after that.
+pub fn independent_until(
     folder: &Path,
     written: &BTreeSet<PathBuf>,
     objects: &BTreeSet<&OsStr>,

@@ -34,7 +34,7 @@ const MOST_ORDERS: usize = 128;
 pub struct Batch(Vec<VariantOrder>);
 
 impl Batch {
-    /// Shares orders out, so that all cores finish together.
+    /// Groups orders into batches, so that all cores finish together.
     pub fn pack(orders: Vec<VariantOrder>, cores: usize) -> Vec<Self> {
         let bytes =
             |order: &VariantOrder| order.modules.iter().map(|saved| saved.bytes).sum::<u64>();
@@ -157,18 +157,18 @@ impl Batch {
     }
 }
 
-/// How newly compiled modules depart from the ordinary compile, before their plan explains it.
+/// How newly compiled modules differ from the ordinary compile, before the first action that they skip.
 fn disagreement(
     order: &VariantOrder,
     modules: &[ModuleState],
     folder: &Folder,
 ) -> Result<Option<String>> {
-    // With everything off, the plans part at the first action.
+    // With everything off, the plans diverge at the first action.
     if order.all_off {
         return Ok(None);
     }
     for saved in &order.modules {
-        // These change the IR with no action skipped, so no record shows where the plans part.
+        // These change the IR with no action skipped, so no record shows where the plans diverge.
         let plan = ModulePlan::new(&order.plan, &saved.info);
         if plan.splits_actions() || plan.inlining().is_some() {
             continue;
@@ -204,7 +204,7 @@ fn store(
     modules.extend_from_slice(&order.bitcode.upstream);
     modules.sort_by_key(|module| module.info.id);
 
-    let mut entry = CacheEntry::open_as_it_is(folder, order.command)?;
+    let mut entry = CacheEntry::open_unchecked(folder, order.command)?;
     // The build may have compiled new sources meanwhile.
     ensure!(
         entry

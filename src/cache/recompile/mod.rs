@@ -79,7 +79,7 @@ impl Recompiler {
     }
 
     /// Runs at most `jobs` compilers at once from the next order on. It should be what the build
-    /// was seen to run, which may be fewer than there are cores, for want of memory.
+    /// was seen to run, which may be fewer than there are cores, for lack of memory.
     pub fn set_jobs(&self, jobs: usize) {
         self.0.queue.lock().jobs = jobs.clamp(1, self.0.cores);
     }

@@ -11,6 +11,8 @@ use crate::model::Wanted;
 use crate::model::{Fidelity, ModuleState};
 use crate::{files, folder::Folder};
 
+const DAMAGED_PLAN: &str = "the plan cannot be decoded";
+
 /// The variants of some commands under one plan.
 pub struct Orders {
     pub plan: Arc<Plan>,
@@ -86,7 +88,7 @@ impl Orders {
             .variants
             .first()
             .ok_or("the store has no outputs of it")?;
-        let damaged = |_| "the plan cannot be decoded";
+        let damaged = |_| DAMAGED_PLAN;
         let Wanted { all_off, exact, .. } = wanted(&base.modules).map_err(damaged)?;
         if index.find(wanted).map_err(damaged)?.is_some() {
             return Err("the store has this variant already");
@@ -111,9 +113,7 @@ impl Orders {
         siblings.retain(|variant| variant.origin == Some(hash));
         let (mut reused, mut modules, mut plans) = (Vec::new(), Vec::new(), Vec::new());
         for saved in &bitcode.saved {
-            let plan = plan_for(&saved.info)
-                .map_err(|_| "the plan cannot be decoded")?
-                .digest();
+            let plan = plan_for(&saved.info).map_err(|_| DAMAGED_PLAN)?.digest();
             let is_it = |module: &ModuleState| (&module.info, module.plan) == (&saved.info, plan);
             match siblings
                 .iter()

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use serde_json::json;
 use shmbisect_client::{Kind, Outcome, Unit};
 
-use super::{JsonList, Selection, View, groups::label};
+use super::{JsonList, Matches, View, groups::label};
 use crate::names;
 
 pub(super) struct Actions {
@@ -25,21 +25,21 @@ impl Actions {
 }
 
 impl View for Actions {
-    fn add(&mut self, selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
+    fn add(&mut self, matches: &Matches, out: &mut dyn Write) -> io::Result<()> {
         if let Some(list) = &mut self.json {
-            return json(selection, list, out);
+            return json(matches, list, out);
         }
-        let record = selection.record;
+        let record = matches.record;
         let module = format!("{:24}", label(&record.module.name, &record.module.stage));
         let passes = record.passes.iter();
         let passes: Vec<_> = passes
             .map(|p| format!("{:28}", names::printable(&p.name)))
             .collect();
         // Demangling word by word suits a call site, and gives the same for a plain symbol.
-        let units = each_unit(selection, |unit| {
+        let units = each_unit(matches, |unit| {
             names::printable(&names::unit(Kind::Inline, &unit.name))
         });
-        for entry in selection.entries() {
+        for entry in matches.entries() {
             if !std::mem::replace(&mut self.has_heading, true) {
                 writeln!(
                     out,
@@ -59,21 +59,21 @@ impl View for Actions {
     }
 }
 
-fn json(selection: &Selection, list: &mut JsonList, out: &mut dyn Write) -> io::Result<()> {
-    let info = &selection.record.module;
+fn json(matches: &Matches, list: &mut JsonList, out: &mut dyn Write) -> io::Result<()> {
+    let info = &matches.record.module;
     let (name, id, stage) = (json!(info.name), info.id, json!(info.stage));
     let module = format!(r#""module":{name},"module_id":"{id}","stage":{stage}"#);
-    let passes: Vec<_> = (selection.record.passes.iter())
+    let passes: Vec<_> = (matches.record.passes.iter())
         .map(|pass| format!(r#""kind":{},"pass":{}"#, json!(pass.kind), json!(pass.name)))
         .collect();
-    let units = each_unit(selection, |unit| {
+    let units = each_unit(matches, |unit| {
         format!(
             r#""unit":{},"function":{}"#,
             json!(unit.name),
             json!(unit.function)
         )
     });
-    for entry in selection.entries() {
+    for entry in matches.entries() {
         let (pass, unit) = (&passes[entry.pass as usize], &units[entry.unit as usize]);
         let (instance, result) = (entry.instance, word(entry.outcome));
         list.next(out)?;
@@ -86,8 +86,8 @@ fn json(selection: &Selection, list: &mut JsonList, out: &mut dyn Write) -> io::
 }
 
 /// The text for each of the record's units; empty for those that are not wanted.
-fn each_unit(selection: &Selection, text: impl Fn(&Unit) -> String) -> Vec<String> {
-    let units = selection.record.units.iter().zip(&selection.units);
+fn each_unit(matches: &Matches, text: impl Fn(&Unit) -> String) -> Vec<String> {
+    let units = matches.record.units.iter().zip(&matches.units);
     units
         .map(|(unit, &wanted)| if wanted { text(unit) } else { String::new() })
         .collect()

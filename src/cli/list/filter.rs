@@ -16,7 +16,7 @@ pub(super) struct Filter<'a> {
 }
 
 /// The wanted part of one record.
-pub(super) struct Selection<'a> {
+pub(super) struct Matches<'a> {
     pub record: &'a Record,
     /// Whether each of the record's units is wanted.
     pub units: Vec<bool>,
@@ -34,7 +34,7 @@ impl<'a> Filter<'a> {
         }
     }
 
-    pub(super) fn select<'r>(&mut self, record: &'r Record) -> Option<Selection<'r>> {
+    pub(super) fn select<'r>(&mut self, record: &'r Record) -> Option<Matches<'r>> {
         let module = &record.module;
         if !self
             .module
@@ -42,7 +42,7 @@ impl<'a> Filter<'a> {
         {
             return None;
         }
-        Some(Selection {
+        Some(Matches {
             record,
             units: (record.units.iter())
                 .map(|unit| (self.function).test(names::owner(unit), |p| names_function(p, unit)))
@@ -54,7 +54,7 @@ impl<'a> Filter<'a> {
         })
     }
 
-    /// Fails if a filter matched no name at all, which is likelier a slip than a question.
+    /// Fails if a filter matched no name at all, which is most likely a typo.
     pub(super) fn check(&self) -> Result<()> {
         for wanted in [&self.module, &self.function, &self.pass] {
             if let (Some(pattern), Some(seen)) = (wanted.pattern, &wanted.misses) {
@@ -69,7 +69,7 @@ impl<'a> Filter<'a> {
     }
 }
 
-impl Selection<'_> {
+impl Matches<'_> {
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.record.entries.iter().filter(|entry| {
             self.passes[entry.pass as usize]

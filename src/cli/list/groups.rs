@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use shmbisect_client::ModuleId;
 
 use super::{
-    Field, JsonList, Selection, View,
+    GroupBy, JsonList, Matches, View,
     actions::{RESULTS, column},
 };
 use crate::names;
@@ -24,7 +24,7 @@ type Counts = [u64; RESULTS.len()];
 
 /// One part of a group's key.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Name {
+enum KeyPart {
     /// Its name, stage and id.
     Module(Rc<(String, String, ModuleId)>),
     Function(String),
@@ -32,13 +32,13 @@ enum Name {
 }
 
 pub(super) struct Groups<'a> {
-    by: &'a [Field],
+    by: &'a [GroupBy],
     json: bool,
-    groups: BTreeMap<Vec<Name>, Counts>,
+    groups: BTreeMap<Vec<KeyPart>, Counts>,
 }
 
 impl<'a> Groups<'a> {
-    pub(super) fn new(by: &'a [Field], json: bool) -> Self {
+    pub(super) fn new(by: &'a [GroupBy], json: bool) -> Self {
         Self {
             by,
             json,
@@ -52,7 +52,7 @@ impl<'a> Groups<'a> {
             let counts = headings()
                 .zip(with_total(counts))
                 .map(|(name, n)| (name, json!(n)));
-            let fields = key.iter().flat_map(Name::fields).chain(counts);
+            let fields = key.iter().flat_map(KeyPart::fields).chain(counts);
             let group: Map<_, _> = fields
                 .map(|(name, value)| (name.to_owned(), value))
                 .collect();
@@ -63,7 +63,7 @@ impl<'a> Groups<'a> {
     }
 
     fn write_table(&self, out: &mut dyn Write) -> io::Result<()> {
-        let fields = self.by.iter().filter_map(Field::to_possible_value);
+        let fields = self.by.iter().filter_map(GroupBy::to_possible_value);
         let fields: Vec<_> = fields
             .map(|field| field.get_name().to_uppercase())
             .collect();
@@ -75,7 +75,7 @@ impl<'a> Groups<'a> {
         let mut total = Counts::default();
         for (key, counts) in &self.groups {
             add(&mut total, counts);
-            rows.push((numbers(counts), key.iter().map(Name::label).collect()));
+            rows.push((numbers(counts), key.iter().map(KeyPart::label).collect()));
         }
         rows.push((numbers(&total), vec!["in all".to_owned()]));
 
@@ -105,11 +105,12 @@ impl<'a> Groups<'a> {
 }
 
 impl View for Groups<'_> {
-    fn add(&mut self, selection: &Selection, _: &mut dyn Write) -> io::Result<()> {
+    fn add(&mut self, matches: &Matches, _: &mut dyn Write) -> io::Result<()> {
         // Count by index first, so that names are touched once for each group.
-        let [by_function, by_pass] = [Field::Function, Field::Pass].map(|f| self.by.contains(&f));
+        let [by_function, by_pass] =
+            [GroupBy::Function, GroupBy::Pass].map(|f| self.by.contains(&f));
         let mut by_index = HashMap::<(u32, u32), Counts>::new();
-        for entry in selection.entries() {
+        for entry in matches.entries() {
             let key = (
                 entry.unit * u32::from(by_function),
                 entry.pass * u32::from(by_pass),
@@ -117,16 +118,16 @@ impl View for Groups<'_> {
             by_index.entry(key).or_default()[column(entry.outcome)] += 1;
         }
 
-        let record = selection.record;
+        let record = matches.record;
         let info = &record.module;
         let module = Rc::new((info.name.clone(), info.stage.clone(), info.id));
         for ((unit, pass), counts) in by_index {
             let key = self.by.iter().map(|field| match field {
-                Field::Module => Name::Module(module.clone()),
-                Field::Function => {
-                    Name::Function(names::owner(&record.units[unit as usize]).into())
+                GroupBy::Module => KeyPart::Module(module.clone()),
+                GroupBy::Function => {
+                    KeyPart::Function(names::owner(&record.units[unit as usize]).into())
                 }
-                Field::Pass => Name::Pass(record.passes[pass as usize].name.clone()),
+                GroupBy::Pass => KeyPart::Pass(record.passes[pass as usize].name.clone()),
             });
             add(self.groups.entry(key.collect()).or_default(), &counts);
         }
@@ -141,7 +142,7 @@ impl View for Groups<'_> {
     }
 }
 
-impl Name {
+impl KeyPart {
     fn label(&self) -> String {
         match self {
             Self::Module(module) => format!("{}  {}", module.2, label(&module.0, &module.1)),

@@ -13,7 +13,7 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use shmbisect_client::{Record, plan::Pattern};
 
-use filter::{Filter, Selection};
+use filter::{Filter, Matches};
 
 /// What to list, and how.
 #[derive(Args, Clone, Debug, Default)]
@@ -43,7 +43,7 @@ pub struct ListOptions {
         ignore_case = true,
         default_value = "module"
     )]
-    by: Vec<Field>,
+    by: Vec<GroupBy>,
 
     /// Print each action in the order it ran, instead of counts
     #[arg(long, conflicts_with = "by")]
@@ -55,7 +55,7 @@ pub struct ListOptions {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Field {
+enum GroupBy {
     Module,
     Function,
     Pass,
@@ -80,7 +80,7 @@ pub fn print(
 
 /// A way to present the selected actions.
 trait View {
-    fn add(&mut self, selection: &Selection, out: &mut dyn Write) -> io::Result<()>;
+    fn add(&mut self, matches: &Matches, out: &mut dyn Write) -> io::Result<()>;
     fn finish(&mut self, out: &mut dyn Write) -> io::Result<()>;
 }
 
@@ -96,8 +96,8 @@ fn write(
     let mut filter = Filter::new(options);
     for record in records {
         let record = record?;
-        if let Some(selection) = filter.select(&record) {
-            view.add(&selection, out)?;
+        if let Some(matches) = filter.select(&record) {
+            view.add(&matches, out)?;
         }
     }
     filter.check()?;

@@ -1,4 +1,4 @@
-//! Catches the parts of a plan that matched nothing, which would otherwise pass for a result.
+//! Catches the parts of a plan that matched nothing, since a build that ignored them would look like a result.
 
 use std::sync::Arc;
 

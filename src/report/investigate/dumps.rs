@@ -20,7 +20,7 @@ pub(super) fn describe(
     culprit: &Culprit,
     scrubber: &Scrubber,
     folder: &Path,
-    facts: &mut CulpritEvidence,
+    evidence: &mut CulpritEvidence,
 ) -> Result<()> {
     let (plan, actions) = match short_chain(culprit) {
         Some(chain) => {
@@ -29,6 +29,7 @@ pub(super) fn describe(
         }
         None => (&culprit.bad, vec![&culprit.action]),
     };
+    // Diffs are made from this text too, since a secret in a row that is cut short would not be found.
     let public = |text: &str| {
         let mut bytes = without_places(text).into_bytes();
         scrubber.scrub_source(&mut bytes);
@@ -46,13 +47,13 @@ pub(super) fn describe(
     let dumps = take_dumps(lab, plan, &culprit.module, &actions)?;
     for (action, dump) in actions.into_iter().zip(dumps) {
         let Some(dump) = dump else { continue };
-        facts.changes.push(change(action, &dump));
+        evidence.changes.push(change(action, &dump));
         let sides = [Some(&dump.before), dump.after.as_ref()];
         for (name, text) in file::DUMPS.into_iter().zip(sides) {
             if let Some(text) = text.filter(|_| *action == culprit.action) {
                 fs_err::create_dir_all(folder)?;
                 files::replace(&folder.join(name), public(text).as_bytes(), 0o666)?;
-                facts.files.push(name.into());
+                evidence.files.push(name.into());
             }
         }
     }
@@ -67,7 +68,7 @@ pub(super) fn describe(
     };
     if let Some(before) = output(number)? {
         let after = output(number + 1)?;
-        facts.transformation = Some(change(&culprit.action, &Dump { before, after }));
+        evidence.transformation = Some(change(&culprit.action, &Dump { before, after }));
     }
     Ok(())
 }

@@ -3,10 +3,7 @@
 use anyhow::Result;
 use shmbisect_client::{Action, Kind};
 
-use super::{
-    opt::extract,
-    stock::{Draft, Ran, ScriptCheck, Stock, command},
-};
+use super::stock::{Draft, LlvmTools, ScriptCheck, ToolResult, command};
 use crate::{
     diagnose::JobCommand,
     ir::{self, IrModule, diff},
@@ -22,11 +19,11 @@ const LESS_BACK_END: [&str; 2] = ["-O0", "-force-interpreter"];
 const DUMP: &str = "*** IR Dump After ";
 
 pub(super) fn reproduce(
-    stock: &Stock,
+    tools: &LlvmTools,
     culprit: &Culprit,
     job: &JobCommand,
     module: &str,
-    facts: &mut CulpritEvidence,
+    evidence: &mut CulpritEvidence,
 ) -> Result<()> {
     let level = match job.level() {
         's' | 'z' => "-O2".to_owned(),
@@ -49,10 +46,7 @@ pub(super) fn reproduce(
 
     let module = ir::without_use_lists(module);
     let function = culprit.action.unit.function.as_deref();
-    let extracted = function
-        .map(|name| extract(stock, name, &module))
-        .transpose()?
-        .flatten();
+    let extracted = tools.extract(function, &module)?;
     let input = extracted.as_deref().unwrap_or(&module);
 
     // One run tells whether llc dies, and what the pass does if it does not.
@@ -62,12 +56,12 @@ pub(super) fn reproduce(
         .iter()
         .flat_map(|only| command(["-print-after-all", only]));
     let mut shown = (llc.clone(), Shows::Assembly, ScriptCheck::Success);
-    match stock.run(&[llc.clone(), printing.collect()].concat(), input)? {
-        Ran::Died(shows) => shown = (llc, shows, ScriptCheck::Death),
-        Ran::Refused => {}
-        Ran::Done { stderr, .. } => {
+    match tools.run(&[llc.clone(), printing.collect()].concat(), input)? {
+        ToolResult::Died(shows) => shown = (llc, shows, ScriptCheck::Death),
+        ToolResult::Failed => {}
+        ToolResult::Done { stderr, .. } => {
             if let Some((argument, rows)) = machine_change(&stderr, &culprit.action) {
-                facts.changes.push(Change {
+                evidence.changes.push(Change {
                     action: ReportedAction::new(&culprit.module, &culprit.action),
                     diff: Some(rows),
                     from_llc: true,
@@ -82,7 +76,7 @@ pub(super) fn reproduce(
                         command(["lli", &level]),
                         ScriptCheck::RunsWith(less.to_owned()),
                     );
-                    if stock.offer(draft(&module, lli, Shows::WrongCode, check), facts)? {
+                    if tools.offer(draft(&module, lli, Shows::WrongCode, check), evidence)? {
                         return Ok(());
                     }
                 }
@@ -90,14 +84,14 @@ pub(super) fn reproduce(
         }
     }
     // The action that exposes a back-end bug need not be in the function that has it.
-    let input = if facts.blames_back_end() {
+    let input = if evidence.blames_back_end() {
         &module
     } else {
         input
     };
     let (command, shows, check) = shown;
-    if !stock.offer(draft(input, command, shows, check), facts)? {
-        facts.no_reproducer("stock llc does not take the module's IR");
+    if !tools.offer(draft(input, command, shows, check), evidence)? {
+        evidence.no_reproducer("stock llc does not take the module's IR");
     }
     Ok(())
 }

@@ -22,8 +22,8 @@ use super::{Evidence, evidence::CulpritEvidence, file, secrets::Secrets};
 use crate::diagnose::{Fault, JobCommand, Lab};
 use crate::search::{Culprit, Finding, Role};
 use scrub::Scrubber;
-use stock::Stock;
-use trail::Trail;
+use stock::LlvmTools;
+use trail::ChainSnapshots;
 
 /// Investigates each culprit, and writes its IR and reproducer into its folder in `out`. A fault of
 /// the program's gets none: it would read like proof of a compiler bug.
@@ -40,16 +40,16 @@ pub fn investigate(
     let mut culprits = Vec::new();
     for (index, culprit) in finding.culprits.iter().enumerate() {
         let diagnosis = evidence.diagnoses.iter().find(|it| it.bug == culprit.bug);
-        let mut facts = CulpritEvidence::default();
+        let mut found = CulpritEvidence::default();
         if let Some(diagnosis) = diagnosis.filter(|_| culprit.role == Role::Cause) {
-            facts.cures.clone_from(&diagnosis.workarounds);
-            facts.back_end.clone_from(&diagnosis.back_end);
+            found.cures.clone_from(&diagnosis.workarounds);
+            found.back_end.clone_from(&diagnosis.back_end);
         }
         let job = lab.job(culprit.module.job);
         if let Some(job) = &job {
-            facts.compiler = job.version();
-            facts.tracker = crate::compilers::of(job.tool).tracker(&job.program);
-            facts.flags = scrubber.public_flags(job);
+            found.compiler = job.version();
+            found.tracker = crate::compilers::of(job.tool).tracker(&job.program);
+            found.flags = scrubber.public_flags(job);
         }
         match job {
             _ if diagnosis.is_some_and(|it| it.fault.clears_compiler()) => {}
@@ -59,11 +59,11 @@ pub fn investigate(
                 &job,
                 scrubber,
                 &out.join(file::folder(index)),
-                &mut facts,
+                &mut found,
             )?,
-            None => facts.no_reproducer("no compile command is known for this module"),
+            None => found.no_reproducer("no compile command is known for this module"),
         }
-        culprits.push(facts);
+        culprits.push(found);
     }
     evidence.culprits = culprits;
 
@@ -102,20 +102,27 @@ fn gather(
     job: &JobCommand,
     scrubber: &Scrubber,
     folder: &Path,
-    facts: &mut CulpritEvidence,
+    evidence: &mut CulpritEvidence,
 ) -> Result<()> {
     if job.has_llvm_ir(&culprit.module) {
-        facts.transformation = trail::transformation(lab, culprit, scrubber)?;
-        if let Some(trail) = Trail::take(lab, culprit)? {
-            trail.describe(culprit, job, scrubber, facts)?;
-            reproduce((culprit, component), job, &trail, scrubber, folder, facts)?;
+        evidence.transformation = trail::transformation(lab, culprit, scrubber)?;
+        if let Some(trail) = ChainSnapshots::take(lab, culprit)? {
+            trail.describe(culprit, job, scrubber, evidence)?;
+            reproduce(
+                (culprit, component),
+                job,
+                &trail,
+                scrubber,
+                folder,
+                evidence,
+            )?;
         }
     } else {
-        dumps::describe(lab, culprit, scrubber, folder, facts)?;
+        dumps::describe(lab, culprit, scrubber, folder, evidence)?;
     }
     if scrubber.take_masked() {
         let gap = "In the IR's strings, the values of macros and variables are overwritten with x.";
-        facts.gaps.push(gap.to_owned());
+        evidence.gaps.push(gap.to_owned());
     }
     Ok(())
 }
@@ -132,34 +139,36 @@ fn secrets(lab: &impl Lab) -> Secrets {
 fn reproduce(
     (culprit, component): (&Culprit, Option<&str>),
     job: &JobCommand,
-    trail: &Trail,
+    trail: &ChainSnapshots,
     scrubber: &Scrubber,
     folder: &Path,
-    facts: &mut CulpritEvidence,
+    evidence: &mut CulpritEvidence,
 ) -> Result<()> {
     let in_back_end = trail::in_back_end(culprit);
-    match Stock::find(job, folder) {
-        Ok(stock) if (in_back_end || facts.blames_back_end()) && trail.codegen_input.exists() => {
+    match LlvmTools::find(job, folder) {
+        Ok(tools)
+            if (in_back_end || evidence.blames_back_end()) && trail.codegen_input.exists() =>
+        {
             llc::reproduce(
-                &stock,
+                &tools,
                 culprit,
                 job,
                 &scrubber.read(&trail.codegen_input)?,
-                facts,
+                evidence,
             )?;
         }
-        Ok(stock) if !in_back_end && !trail.steps.is_empty() => {
+        Ok(tools) if !in_back_end && !trail.steps.is_empty() => {
             opt::reproduce(
-                &stock,
+                &tools,
                 culprit,
                 job,
                 (&trail.steps, component),
                 scrubber,
-                facts,
+                evidence,
             )?;
         }
-        Ok(_) => facts.no_reproducer("the compiler left no IR for this action"),
-        Err(error) => facts.no_reproducer(&error.to_string()),
+        Ok(_) => evidence.no_reproducer("the compiler left no IR for this action"),
+        Err(error) => evidence.no_reproducer(&error.to_string()),
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ use shmbisect_client::{
 use super::{
     pipeline::PrintedPipeline,
     scrub::Scrubber,
-    stock::{Draft, Ran, ScriptCheck, Stock, command},
+    stock::{Draft, LlvmTools, ScriptCheck, ToolResult, command},
 };
 use crate::{
     diagnose::JobCommand,
@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// No new attempt begins after this.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// The default pipelines compute this once, and alias analysis only uses it if it is there.
 const GLOBALS_AA: &str = "require<globals-aa>";
 
@@ -41,12 +41,12 @@ struct Sample {
 }
 
 pub(super) fn reproduce(
-    stock: &Stock,
+    tools: &LlvmTools,
     culprit: &Culprit,
     job: &JobCommand,
     (steps, component): (&[Snapshot], Option<&str>),
     scrubber: &Scrubber,
-    facts: &mut CulpritEvidence,
+    evidence: &mut CulpritEvidence,
 ) -> Result<()> {
     let family = match Stage::of(&culprit.module) {
         Stage::Lto => "lto",
@@ -54,7 +54,7 @@ pub(super) fn reproduce(
         Stage::Compile => "default",
     };
     let passes = format!("-passes={family}<O{}>", job.level());
-    let printed = stock.output(
+    let printed = tools.output(
         &["opt", &passes, "-print-pipeline-passes", "-disable-output"],
         "",
     )?;
@@ -62,16 +62,10 @@ pub(super) fn reproduce(
     let pipeline = PrintedPipeline::parse(&printed);
 
     let last = steps.last().expect("the caller checked");
-    let (before, after) = (
-        scrubber.read(&last.before)?,
-        last.after
-            .as_deref()
-            .map(|path| scrubber.read(path))
-            .transpose()?,
-    );
+    let (before, after) = (scrubber.read(&last.before)?, scrubber.read_after(last)?);
     let changed =
         (after.as_deref()).map(|after| IrModule::new(&before).changes_to(&IrModule::new(after)));
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIME_LIMIT;
     // A change that does not show in the IR cannot be recognised in opt's output either.
     let visible = changed.as_ref().is_none_or(|changed| !changed.is_empty());
     // The IR is best taken while it is still right, which is before the pass at fault.
@@ -87,31 +81,41 @@ pub(super) fn reproduce(
             input: scrubber.read(&steps[0].before)?,
             expected: after.clone(),
         };
-        let simple = simplified(stock, &whole, steps)?;
+        let simple = simplified(tools, &whole, steps)?;
         let whole = (whole.input != simple.input).then_some(whole);
-        let held = other_calls_held(steps, after.as_deref());
+        let noinline = noinline_arguments(steps, after.as_deref());
         for sample in [simple].into_iter().chain(whole) {
-            for arguments in attempts(&pipeline, steps).into_iter().chain(held.clone()) {
+            for arguments in attempts(&pipeline, steps)
+                .into_iter()
+                .chain(noinline.clone())
+            {
                 let changed = changed.as_deref().unwrap_or_default();
                 if Instant::now() < deadline
-                    && attempt(stock, &sample, &arguments, changed, steps.len() - 1, facts)?
+                    && attempt(
+                        tools,
+                        &sample,
+                        &arguments,
+                        changed,
+                        steps.len() - 1,
+                        evidence,
+                    )?
                 {
                     return sample
                         .expected
-                        .map_or(Ok(()), |ir| stock.save(file::AFTER, &ir, facts));
+                        .map_or(Ok(()), |ir| tools.save(file::AFTER, &ir, evidence));
                 }
             }
         }
     }
 
-    facts.no_reproducer(&format!(
+    evidence.no_reproducer(&format!(
         "stock opt did not do the same from any step of the chain. The pass's input is in {}",
         file::BEFORE
     ));
-    stock.save(file::BEFORE, &before, facts)?;
+    tools.save(file::BEFORE, &before, evidence)?;
     after
         .as_ref()
-        .map_or(Ok(()), |after| stock.save(file::AFTER, after, facts))
+        .map_or(Ok(()), |after| tools.save(file::AFTER, after, evidence))
 }
 
 /// Arguments for `opt`. Only the last step's spelling varies.
@@ -139,7 +143,7 @@ fn attempts(pipeline: &PrintedPipeline, steps: &[Snapshot]) -> Vec<Vec<String>> 
 
 /// For an inliner that the plan allowed only some call sites: arguments that keep it from the
 /// functions that its caller still calls afterwards.
-fn other_calls_held(steps: &[Snapshot], after: Option<&str>) -> Option<Vec<String>> {
+fn noinline_arguments(steps: &[Snapshot], after: Option<&str>) -> Option<Vec<String>> {
     let [Snapshot { action, .. }] = steps else {
         return None;
     };
@@ -149,20 +153,20 @@ fn other_calls_held(steps: &[Snapshot], after: Option<&str>) -> Option<Vec<Strin
         .as_deref()
         .filter(|_| action.pass.name == inlining::PASS)?;
     let callees = IrModule::new(after?).functions_used_by(caller);
-    let held = callees
+    let noinline = callees
         .iter()
         .map(|callee| format!("-force-attribute={callee}:noinline"));
     Some(
         ["-passes=forceattrs,cgscc(inline)".to_owned()]
             .into_iter()
-            .chain(held)
+            .chain(noinline)
             .collect(),
     )
 }
 
-/// The sample as one would rather file it. A program that can be run is worth more than a short
+/// The sample made as short as is useful. A program that can be run is worth more than a short
 /// input, so it stays whole; otherwise one function is enough for steps that are all inside it.
-fn simplified(stock: &Stock, whole: &Sample, steps: &[Snapshot]) -> Result<Sample> {
+fn simplified(tools: &LlvmTools, whole: &Sample, steps: &[Snapshot]) -> Result<Sample> {
     let inside = |step: &Snapshot| {
         matches!(step.scope, Scope::Function | Scope::Loop)
             && step.action.unit == steps[0].action.unit
@@ -171,10 +175,7 @@ fn simplified(stock: &Stock, whole: &Sample, steps: &[Snapshot]) -> Result<Sampl
     let function = steps[0].action.unit.function.as_deref();
     let function = function.filter(|_| !runnable && steps.iter().all(inside));
     let simplify = |ir: &str| -> Result<String> {
-        let extracted = function
-            .map(|name| extract(stock, name, ir))
-            .transpose()?
-            .flatten();
+        let extracted = tools.extract(function, ir)?;
         Ok(ir::without_use_lists(extracted.as_deref().unwrap_or(ir)))
     };
     Ok(Sample {
@@ -183,20 +184,14 @@ fn simplified(stock: &Stock, whole: &Sample, steps: &[Snapshot]) -> Result<Sampl
     })
 }
 
-/// A module with one function's body, and what that refers to.
-pub(super) fn extract(stock: &Stock, function: &str, ir: &str) -> Result<Option<String>> {
-    let function = format!("--func={function}");
-    stock.output(&["llvm-extract", "-S", "--keep-const-init", &function], ir)
-}
-
 /// Offers a reproducer if `opt` dies as the compiler did, or makes the same of each `changed` item.
 fn attempt(
-    stock: &Stock,
+    tools: &LlvmTools,
     sample: &Sample,
     arguments: &[String],
     changed: &[&str],
     earlier_steps: usize,
-    facts: &mut CulpritEvidence,
+    evidence: &mut CulpritEvidence,
 ) -> Result<bool> {
     let command = [&command(["opt", "-S"]), arguments].concat();
     let draft = |shows, check| Draft {
@@ -206,9 +201,11 @@ fn attempt(
         check,
         earlier_steps,
     };
-    let (output, expected) = match (stock.run(&command, &sample.input)?, &sample.expected) {
-        (Ran::Died(shows), None) => return stock.offer(draft(shows, ScriptCheck::Death), facts),
-        (Ran::Done { stdout, .. }, Some(expected)) => (stdout, IrModule::new(expected)),
+    let (output, expected) = match (tools.run(&command, &sample.input)?, &sample.expected) {
+        (ToolResult::Died(shows), None) => {
+            return tools.offer(draft(shows, ScriptCheck::Death), evidence);
+        }
+        (ToolResult::Done { stdout, .. }, Some(expected)) => (stdout, IrModule::new(expected)),
         _ => return Ok(false),
     };
     let (input, output) = (IrModule::new(&sample.input), IrModule::new(&output));
@@ -217,10 +214,12 @@ fn attempt(
     if !changed.iter().all(same) || !changed.iter().any(moved) {
         return Ok(false);
     }
-    if input.is_safe_to_run() && stock.offer(draft(Shows::WrongResult, ScriptCheck::Runs), facts)? {
+    if input.is_safe_to_run()
+        && tools.offer(draft(Shows::WrongResult, ScriptCheck::Runs), evidence)?
+    {
         return Ok(true);
     }
-    let focus = facts
+    let focus = evidence
         .transformation
         .iter()
         .flat_map(|change| change.diff.iter().flatten());
@@ -228,13 +227,18 @@ fn attempt(
         .filter_map(|row| row.strip_prefix(['+', '-']))
         .map(masked)
         .collect();
-    let check = telltale(&input, &output, changed, &focus)
+    let check = distinguishing_instruction(&input, &output, changed, &focus)
         .map(|text| (text, true))
-        .or_else(|| Some((telltale(&output, &input, changed, &focus)?, false)))
+        .or_else(|| {
+            Some((
+                distinguishing_instruction(&output, &input, changed, &focus)?,
+                false,
+            ))
+        })
         .map(|(text, added)| ScriptCheck::Line { text, added });
-    stock.offer(
+    tools.offer(
         draft(Shows::Change, check.unwrap_or(ScriptCheck::Success)),
-        facts,
+        evidence,
     )
 }
 
@@ -244,8 +248,8 @@ fn masked(line: &str) -> String {
 }
 
 /// A masked instruction of a `changed` function in `with` that is nowhere in `without`, from
-/// `focus` if possible. It gives `llvm-reduce` something of the change to hold on to.
-fn telltale(
+/// `focus` if possible. `llvm-reduce` looks for it, to tell that the change still happens.
+fn distinguishing_instruction(
     without: &IrModule,
     with: &IrModule,
     changed: &[&str],

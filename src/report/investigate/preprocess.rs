@@ -7,10 +7,10 @@ use std::process::Stdio;
 use anyhow::Result;
 
 use super::scrub::Scrubber;
-use super::stock::seconds;
+use super::stock::time_limit_seconds;
 use crate::diagnose::{Diagnosis, JobCommand, is_crash};
 use crate::model::Cause;
-use crate::report::{evidence::Preprocessed, file, prose::shell};
+use crate::report::{evidence::SavedSource, file, prose::shell};
 use crate::toolchain::unattached;
 
 /// Writes the source into `folder`, inside `out`. `None` unless the command then takes it.
@@ -19,7 +19,7 @@ pub(super) fn save(
     diagnosis: &Diagnosis,
     scrubber: &Scrubber,
     (out, folder): (&Path, &str),
-) -> Result<Option<Preprocessed>> {
+) -> Result<Option<SavedSource>> {
     let Some(mut command) = job.command().filter(|_| job.flags().checks().is_some()) else {
         return super::rust::save(job, diagnosis, scrubber, (out, folder));
     };
@@ -36,24 +36,14 @@ pub(super) fn save(
         return Ok(None);
     };
     scrubber.scrub_source(&mut source);
-    let name = job
-        .program
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy();
-    let is_c = !name.contains("++")
-        && job
-            .args
-            .last()
-            .is_some_and(|it| Path::new(it).extension() == Some("c".as_ref()));
+    let is_c = !program_name(job).contains("++")
+        && (job.args.last()).is_some_and(|it| Path::new(it).extension() == Some("c".as_ref()));
     let file = if is_c {
         file::C_SOURCE
     } else {
         file::CXX_SOURCE
     };
     let mut flags = scrubber.public_flags(job);
-    let words = [flags.clone(), vec!["-c".into(), file.into()]].concat();
-
     // Only a crash is worth a whole compile: wrong code would not show in one.
     flags.extend((diagnosis.cause != Cause::CompilerCrash).then(|| "-fsyntax-only".into()));
     let Some(crashes) = crashes(job, &flags, (file, &source))? else {
@@ -61,14 +51,24 @@ pub(super) fn save(
     };
     fs_err::create_dir_all(out.join(folder))?;
     crate::files::replace(&out.join(folder).join(file), &source, 0o600)?;
-    Ok(Some(Preprocessed {
+    Ok(Some(SavedSource {
         bug: diagnosis.bug,
         file: format!("{folder}/{file}"),
         compiler: job.version(),
-        command: shell([name.into_owned()].into_iter().chain(words)),
+        command: stock_command(job, scrubber, file),
         crashes,
         text: Vec::new(),
     }))
+}
+
+fn program_name(job: &JobCommand) -> String {
+    (job.program.file_name()).map_or_default(|name| name.display().to_string())
+}
+
+/// The shell command that compiles `file` with the job's compiler and flags.
+pub(super) fn stock_command(job: &JobCommand, scrubber: &Scrubber, file: &str) -> String {
+    let (program, input) = (vec![program_name(job)], vec!["-c".into(), file.into()]);
+    shell([program, scrubber.public_flags(job), input].concat())
 }
 
 /// Whether the job's compiler crashes on a source of this name. `None` if it fails in another way.
@@ -82,7 +82,7 @@ pub(super) fn crashes(
     let mut command = unattached("timeout".as_ref());
     command
         .arg("--foreground")
-        .arg(seconds(&String::from_utf8_lossy(source)).to_string());
+        .arg(time_limit_seconds(&String::from_utf8_lossy(source)).to_string());
     command.arg(&job.program).args(flags).args(["-c", name]);
     command.args(job.flags().checks().map_or_default(|it| it.no_crash_files));
     let ran = command

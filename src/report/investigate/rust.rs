@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::scrub::Scrubber;
 use crate::diagnose::{Diagnosis, JobCommand};
 use crate::launch::lossy;
-use crate::report::{evidence::Preprocessed, file, prose::shell};
+use crate::report::{evidence::SavedSource, file, prose::shell};
 use crate::toolchain::{output, unattached};
 
 /// The longest source that goes into the text of an issue.
@@ -19,7 +19,7 @@ pub(super) fn save(
     diagnosis: &Diagnosis,
     scrubber: &Scrubber,
     (out, folder): (&Path, &str),
-) -> Result<Option<Preprocessed>> {
+) -> Result<Option<SavedSource>> {
     let args = lossy(&job.args);
     let root = args
         .iter()
@@ -30,17 +30,15 @@ pub(super) fn save(
     };
     scrubber.scrub_source(&mut source);
     let mut words = scrubber.public_flags(job);
-    for (option, next) in args.iter().zip(args.iter().skip(1).map(Some).chain([None])) {
-        let is_shape = |name: &str| ["--edition", "--crate-type", "--test"].contains(&name);
-        match next.filter(|_| option != "--test") {
-            Some(value) if is_shape(option) => words.push(format!("{option}={value}")),
-            _ => words.extend(
-                option
-                    .split('=')
-                    .next()
-                    .is_some_and(is_shape)
-                    .then(|| option.clone()),
-            ),
+    let mut rest = args.iter();
+    while let Some(option) = rest.next() {
+        match option.split_once('=').map_or(&**option, |(name, _)| name) {
+            "--test" => words.push(option.clone()),
+            "--edition" | "--crate-type" if option.contains('=') => words.push(option.clone()),
+            "--edition" | "--crate-type" => {
+                words.extend(rest.next().map(|value| format!("{option}={value}")));
+            }
+            _ => {}
         }
     }
     words.push(file::RUST_SOURCE.into());
@@ -55,7 +53,7 @@ pub(super) fn save(
     fs_err::create_dir_all(out.join(folder))?;
     crate::files::replace(&out.join(folder).join(file::RUST_SOURCE), &source, 0o600)?;
     let lines = Vec::from_iter(String::from_utf8_lossy(&source).lines().map(String::from));
-    Ok(Some(Preprocessed {
+    Ok(Some(SavedSource {
         bug: diagnosis.bug,
         file: format!("{folder}/{}", file::RUST_SOURCE),
         compiler: job.version(),

@@ -6,7 +6,7 @@
 
 use std::{cell::Cell, collections::HashSet, io, path::Path};
 
-use shmbisect_client::tag;
+use shmbisect_client::{llvm::snapshots::Snapshot, tag};
 
 use crate::diagnose::JobCommand;
 use crate::ir::edit::{escape, unescape};
@@ -45,6 +45,11 @@ impl Scrubber {
         Ok(self.scrub(&String::from_utf8_lossy(&fs_err::read(path)?)))
     }
 
+    /// The IR after a step. `None` if the compiler died in it.
+    pub fn read_after(&self, step: &Snapshot) -> io::Result<Option<String>> {
+        (step.after.as_deref().map(|path| self.read(path))).transpose()
+    }
+
     /// Overwrites the secrets in the string literals of preprocessed source.
     pub fn scrub_source(&self, source: &mut [u8]) {
         for line in source.split_mut(|&byte| byte == b'\n') {
@@ -73,7 +78,7 @@ impl Scrubber {
 
     pub fn scrub(&self, ir: &str) -> String {
         let command_lines: HashSet<_> = (ir.lines())
-            .filter_map(|line| operands(line, "!llvm.commandline"))
+            .filter_map(|line| named_nodes(line, "!llvm.commandline"))
             .flatten()
             .collect();
         let tags: HashSet<_> = (ir.lines().filter_map(|line| line.split_once(" = !{!\"")))
@@ -87,7 +92,7 @@ impl Scrubber {
                 _ if command_lines.contains(name) || tags.contains(name) => continue,
                 _ if name.starts_with(TAG_GLOBAL) => continue,
                 "!llvm.ident" => {
-                    let mut kept = operands(line, name).unwrap_or_default();
+                    let mut kept = named_nodes(line, name).unwrap_or_default();
                     kept.retain(|node| !tags.contains(node));
                     format!("{name} = !{{{}}}", kept.join(", "))
                 }
@@ -111,12 +116,10 @@ impl Scrubber {
     fn scrub_metadata(&self, line: &str) -> String {
         let mut line = line.to_owned();
         for (node, fields) in PRIVATE_FIELDS {
-            for field in fields
-                .iter()
-                .filter(|_| line.contains(node))
-                .collect::<Vec<_>>()
-            {
-                line = replace_string(&line, &format!(", {field}: \""), "");
+            if line.contains(node) {
+                for field in fields {
+                    line = replace_string(&line, &format!(", {field}: \""), "");
+                }
             }
         }
         if !line.contains("!DIFile(") {
@@ -141,7 +144,7 @@ impl Scrubber {
 }
 
 /// The nodes of the named metadata `name`, if `line` defines it.
-fn operands<'a>(line: &'a str, name: &str) -> Option<Vec<&'a str>> {
+fn named_nodes<'a>(line: &'a str, name: &str) -> Option<Vec<&'a str>> {
     let list = line.strip_prefix(name)?.strip_prefix(" = !{")?;
     Some(list.strip_suffix('}')?.split(", ").collect())
 }

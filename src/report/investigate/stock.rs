@@ -27,19 +27,20 @@ const TIMED_OUT: i32 = 124;
 const LONGEST_INPUT: usize = 24_000;
 
 /// The tools of the job's LLVM, and the folder that a reproducer goes in.
-pub(super) struct Stock {
+pub(super) struct LlvmTools {
     bin: PathBuf,
     folder: PathBuf,
     scratch: TempDir,
 }
 
 /// How a run of a tool ended.
-pub(super) enum Ran {
+pub(super) enum ToolResult {
     Done {
         stdout: String,
         stderr: String,
     },
-    Refused,
+    /// It exited with an error.
+    Failed,
     /// With [`Shows::Crash`] or [`Shows::Hang`].
     Died(Shows),
 }
@@ -90,7 +91,7 @@ struct Reduce<'a> {
     bin: &'a str,
 }
 
-impl Stock {
+impl LlvmTools {
     /// Prefers the tools beside the compiler. rustc has none, so those of its major version serve.
     pub(super) fn find(job: &JobCommand, folder: &Path) -> Result<Self> {
         let opt = match toolchain::sibling(&job.optimiser(), "opt") {
@@ -112,25 +113,26 @@ impl Stock {
     }
 
     /// Runs a tool, with its arguments, on IR.
-    pub(super) fn run(&self, command: &[impl AsRef<str>], input: &str) -> Result<Ran> {
+    pub(super) fn run(&self, command: &[impl AsRef<str>], input: &str) -> Result<ToolResult> {
         fs::write(self.scratch.path().join(file::BEFORE), input)?;
         let output = self
             .command("timeout")
-            .args(["--foreground", &seconds(input).to_string()])
+            .args(["--foreground", &time_limit_seconds(input).to_string()])
             .arg(self.bin.join(command[0].as_ref()))
             .args(command[1..].iter().map(AsRef::as_ref))
             .arg(file::BEFORE)
             .output()
             .context("cannot run `timeout`")?;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Ok(match output.status.code() {
-            Some(0) => Ran::Done {
-                stdout: text(&output.stdout),
-                stderr: text(&output.stderr),
+            Some(0) => ToolResult::Done {
+                stdout: String::from_utf8_lossy_owned(output.stdout),
+                stderr: String::from_utf8_lossy_owned(output.stderr),
             },
-            Some(TIMED_OUT) => Ran::Died(Shows::Hang),
-            code if code > Some(128) || output.status.signal().is_some() => Ran::Died(Shows::Crash),
-            _ => Ran::Refused,
+            Some(TIMED_OUT) => ToolResult::Died(Shows::Hang),
+            code if code > Some(128) || output.status.signal().is_some() => {
+                ToolResult::Died(Shows::Crash)
+            }
+            _ => ToolResult::Failed,
         })
     }
 
@@ -141,9 +143,19 @@ impl Stock {
         input: &str,
     ) -> Result<Option<String>> {
         Ok(match self.run(command, input)? {
-            Ran::Done { stdout, .. } => Some(stdout),
-            Ran::Refused | Ran::Died(_) => None,
+            ToolResult::Done { stdout, .. } => Some(stdout),
+            ToolResult::Failed | ToolResult::Died(_) => None,
         })
+    }
+
+    /// A module with only one function's body, and what that refers to. `None` if there is no
+    /// function, or `llvm-extract` fails.
+    pub(super) fn extract(&self, function: Option<&str>, ir: &str) -> Result<Option<String>> {
+        let Some(function) = function else {
+            return Ok(None);
+        };
+        let function = format!("--func={function}");
+        self.output(&["llvm-extract", "-S", "--keep-const-init", &function], ir)
     }
 
     /// The path of one of the tools.
@@ -164,10 +176,15 @@ impl Stock {
     }
 
     /// Writes a file for the user, and lists it in the report.
-    pub(super) fn save(&self, name: &str, text: &str, facts: &mut CulpritEvidence) -> Result<()> {
+    pub(super) fn save(
+        &self,
+        name: &str,
+        text: &str,
+        evidence: &mut CulpritEvidence,
+    ) -> Result<()> {
         self.write(name, text)?;
-        if !facts.files.iter().any(|listed| listed == name) {
-            facts.files.push(name.to_owned());
+        if !evidence.files.iter().any(|listed| listed == name) {
+            evidence.files.push(name.to_owned());
         }
         Ok(())
     }
@@ -183,35 +200,35 @@ impl Stock {
     }
 
     /// Writes the draft's script and runs it. Only one that reproduces gets into the report.
-    pub(super) fn offer(&self, draft: Draft, facts: &mut CulpritEvidence) -> Result<bool> {
+    pub(super) fn offer(&self, draft: Draft, evidence: &mut CulpritEvidence) -> Result<bool> {
         let (bin, command) = (
             shell([self.bin.to_string_lossy().trim_end_matches('/')]),
             shell(&draft.command),
         );
         let script = Reproduce {
             bin: &bin,
-            seconds: seconds(draft.input),
+            seconds: time_limit_seconds(draft.input),
             command: &command,
             check: &draft.check,
             shows: draft.shows,
         };
         let script = script.render()? + "\n";
-        self.save(file::BEFORE, draft.input, facts)?;
+        self.save(file::BEFORE, draft.input, evidence)?;
         let path = self.write(file::REPRODUCE, &script)?;
         if !self.command("sh").arg(path).output()?.status.success() {
             return Ok(false);
         }
 
-        self.save(file::REPRODUCE, &script, facts)?;
+        self.save(file::REPRODUCE, &script, evidence)?;
         let reducible = !matches!(draft.check, ScriptCheck::Success);
         if reducible {
             self.save(
                 file::REDUCE,
                 &(Reduce { bin: &bin }.render()? + "\n"),
-                facts,
+                evidence,
             )?;
         }
-        facts.reproducer = Some(Reproducer {
+        evidence.reproducer = Some(Reproducer {
             command: format!("{command} {}", file::BEFORE),
             shows: draft.shows,
             passes_with: match draft.check {
@@ -227,7 +244,7 @@ impl Stock {
 }
 
 /// How long a tool may take before it counts as hung.
-pub(super) fn seconds(input: &str) -> usize {
+pub(super) fn time_limit_seconds(input: &str) -> usize {
     10 + input.len() / 100_000
 }
 

@@ -14,13 +14,13 @@ use crate::{
     diagnose::{JobCommand, Lab, MOST_STEPS, all_snapshots, take_snapshots},
     ir::{self, diff},
     report::{
-        evidence::{Change, CulpritEvidence, Source},
+        evidence::{Change, CulpritEvidence, SourceLocation},
         model::ReportedAction,
     },
     search::{Culprit, Role, Verified},
 };
 
-pub(super) struct Trail {
+pub(super) struct ChainSnapshots {
     /// The IR passes that ran, up to the culprit.
     pub steps: Vec<Snapshot>,
     /// The IR that the back end got. There is no such file if the compiler died before.
@@ -49,7 +49,7 @@ pub(super) fn with_transformations_before(culprit: &Culprit, first_skipped: u32)
     plan
 }
 
-impl Trail {
+impl ChainSnapshots {
     /// Compiles the culprit's module under its chain. With no short one, a cause is taken alone.
     pub(super) fn take(lab: &mut impl Lab, culprit: &Culprit) -> Result<Option<Self>> {
         let folder = match short_chain(culprit) {
@@ -76,12 +76,12 @@ impl Trail {
         culprit: &Culprit,
         job: &JobCommand,
         scrubber: &Scrubber,
-        facts: &mut CulpritEvidence,
+        evidence: &mut CulpritEvidence,
     ) -> Result<()> {
         let mut changed_lines = Vec::new();
         for step in &self.steps {
             let (change, lines) = change(culprit, step, scrubber)?;
-            facts.changes.push(change);
+            evidence.changes.push(change);
             changed_lines = if in_back_end(culprit) {
                 Vec::new()
             } else {
@@ -92,11 +92,11 @@ impl Trail {
             .steps
             .iter()
             .filter(|step| step.action.unit.function == culprit.action.unit.function);
-        facts.source = own
+        evidence.source = own
             .find_map(|step| step.source.as_ref())
             .map(|(file, line)| {
                 let file = Path::new(file);
-                Source {
+                SourceLocation {
                     file: file
                         .strip_prefix(&job.cwd)
                         .unwrap_or(file)
@@ -143,11 +143,7 @@ fn change(
     scrubber: &Scrubber,
 ) -> Result<(Change, Vec<u32>)> {
     let before = scrubber.read(&snapshot.before)?;
-    let after = snapshot
-        .after
-        .as_deref()
-        .map(|path| scrubber.read(path))
-        .transpose()?;
+    let after = scrubber.read_after(snapshot)?;
     let diff =
         after.map(|after| diff::modules(&ir::IrModule::new(&before), &ir::IrModule::new(&after)));
     let (diff, source_lines) = diff.map(|diff| (diff.rows, diff.source_lines)).unzip();

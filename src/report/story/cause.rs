@@ -30,12 +30,12 @@ pub(super) fn words(cause: Cause) -> (&'static str, &'static str) {
             "A pointer that is dereferenced, is `this`, or goes to a `nonnull` parameter must not be null, and the compiler may drop a test of it. Test it first.",
         ),
         Cause::ShiftOutOfRange => (
-            "a shift by too much",
-            "A shift count must be at least 0, and less than the width of the type. Mask it, or treat that case apart.",
+            "a shift count that is out of range",
+            "A shift count must be at least 0, and less than the width of the type. Mask it, or handle that case separately.",
         ),
         Cause::DivisionByZero => (
             "an invalid division",
-            "An integer must not be divided by zero, nor the least one by -1. Test the divisor first.",
+            "An integer must not be divided by zero, nor `INT_MIN` by -1. Test the divisor first.",
         ),
         Cause::FloatCastOverflow => (
             "a conversion from floating point that is out of range",
@@ -47,7 +47,7 @@ pub(super) fn words(cause: Cause) -> (&'static str, &'static str) {
         ),
         Cause::InvalidBuiltinArgument => (
             "an invalid argument to a builtin",
-            "A builtin such as `__builtin_clz` is undefined for some arguments, such as 0. Treat those apart.",
+            "A builtin such as `__builtin_clz` is undefined for some arguments, such as 0. Handle those separately.",
         ),
         Cause::OutOfBounds => (
             "an access out of bounds",
@@ -59,7 +59,7 @@ pub(super) fn words(cause: Cause) -> (&'static str, &'static str) {
         ),
         Cause::OverlappingCopy => (
             "a copy between overlapping memory",
-            "The arguments of `memcpy` and its like must not overlap. Use `memmove`.",
+            "The arguments of `memcpy` and similar functions must not overlap. Use `memmove`.",
         ),
         Cause::MissingReturn => (
             "a missing return",
@@ -91,7 +91,7 @@ pub(super) fn words(cause: Cause) -> (&'static str, &'static str) {
         ),
         Cause::FastMath => (
             "fast math",
-            "The build's own flags allow arithmetic to be reordered, and NaN, infinity and signed zero to be ignored. The program needs what they give up.",
+            "The build's own flags allow arithmetic to be reordered, and NaN, infinity and signed zero to be ignored. The program depends on one of those.",
         ),
         Cause::WrongCode => ("wrong code", "The compiler changes what the program does."),
         Cause::InvalidIr => (

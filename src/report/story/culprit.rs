@@ -11,7 +11,7 @@ use crate::{
     names,
     report::{
         MARKDOWN, Report,
-        evidence::{Change, CulpritEvidence, Reproducer, Shows, Source},
+        evidence::{Change, CulpritEvidence, Reproducer, Shows, SourceLocation},
         file,
         model::{ReportedAction, ReportedCulprit},
         prose::{Block, Phrase, code, facts, say, shell, words},
@@ -30,13 +30,14 @@ pub(super) fn chapter<'a>(
         .diagnosis(culprit.bug)
         .filter(|_| culprit.role == Role::Cause);
     let diagnosed = |tell: &dyn Fn(&Diagnosis) -> Vec<Block>| found.map_or_default(tell);
-    let is_innocent = found.is_some_and(|it| it.fault.clears_compiler());
-    let reproducer = evidence.and_then(|facts| facts.reproducer.as_ref());
+    let clears_compiler = found.is_some_and(|it| it.fault.clears_compiler());
+    let reproducer = evidence.and_then(|evidence| evidence.reproducer.as_ref());
     let several_bugs = report.culprits.iter().any(|other| other.bug != culprit.bug);
     let number = several_bugs
         .then_some(culprit.bug)
         .map_or_default(|bug| format!("Bug {bug}. "));
-    let (faulty, changes) = evidence.map_or_default(|facts| split_changes(culprit, facts, found));
+    let (faulty, changes) =
+        evidence.map_or_default(|evidence| split_changes(culprit, evidence, found));
     let module = super::module(
         &culprit.action.module,
         &culprit.action.stage,
@@ -53,8 +54,8 @@ pub(super) fn chapter<'a>(
         facts: facts([
             (
                 "Source",
-                known(&|facts| {
-                    facts
+                known(&|evidence| {
+                    evidence
                         .source
                         .iter()
                         .filter(|_| !has_lines)
@@ -65,25 +66,28 @@ pub(super) fn chapter<'a>(
             (
                 "Workaround",
                 found.map_or_else(
-                    || known(&|facts| workaround::passed(&facts.cures, module.clone())),
+                    || known(&|evidence| workaround::passed(&evidence.cures, module.clone())),
                     workaround::of,
                 ),
             ),
             ("Versions", diagnosed(&workaround::versions)),
             (
                 "Search",
-                meaning(report, culprit, is_innocent, several_bugs),
+                meaning(report, culprit, clears_compiler, several_bugs),
             ),
             ("Symbol", symbol(&culprit.action)),
-            ("Compiler", known(&|facts| compiler(facts, &culprit.target))),
+            (
+                "Compiler",
+                known(&|evidence| compiler(evidence, &culprit.target)),
+            ),
             ("Checks", diagnosed(&diagnosis::checks)),
             (
                 "Back end",
-                known(&|facts| workaround::back_end(&facts.back_end)),
+                known(&|evidence| workaround::back_end(&evidence.back_end)),
             ),
             (
                 "Inside",
-                if is_innocent {
+                if clears_compiler {
                     Vec::new()
                 } else {
                     transformation(culprit)
@@ -102,9 +106,9 @@ pub(super) fn chapter<'a>(
             ("Dumps", dumps(culprit, &out.join(&culprit.folder))),
             (
                 "To file",
-                known(&|facts| {
-                    let is_theirs = found.is_some_and(|it| it.fault == Fault::Compiler);
-                    let tracker = facts.tracker.iter().filter(|_| is_theirs);
+                known(&|evidence| {
+                    let is_compiler_bug = found.is_some_and(|it| it.fault == Fault::Compiler);
+                    let tracker = evidence.tracker.iter().filter(|_| is_compiler_bug);
                     let text = code(out.join(MARKDOWN).to_string_lossy());
                     let line = |it: &Tracker| {
                         say![text.clone(), " is written for ", code(&it.address), "."]
@@ -112,10 +116,7 @@ pub(super) fn chapter<'a>(
                     tracker.map(line).collect()
                 }),
             ),
-            (
-                "Missing",
-                known(&|facts| facts.gaps.iter().map(|gap| say![gap.as_str()]).collect()),
-            ),
+            ("Missing", known(&gaps)),
         ]),
         changes,
         input: reproducer.and_then(|reproducer| reproducer.input.as_deref()),
@@ -128,10 +129,10 @@ type Titled<'a> = (Phrase, &'a Change);
 /// The diff of the step that is at fault, or else of the culprit, and those of the others.
 pub(super) fn split_changes<'a>(
     culprit: &ReportedCulprit,
-    facts: &'a CulpritEvidence,
+    evidence: &'a CulpritEvidence,
     diagnosis: Option<&Diagnosis>,
 ) -> (Option<Titled<'a>>, Vec<Titled<'a>>) {
-    let mut changes = changes(culprit, facts);
+    let mut changes = changes(culprit, evidence);
     let component = diagnosis.and_then(|it| it.component.as_ref());
     let position =
         |is_it: &dyn Fn(&Change) -> bool| changes.iter().rposition(|(_, change)| is_it(change));
@@ -141,8 +142,8 @@ pub(super) fn split_changes<'a>(
 }
 
 /// Each diff under a title that begins with the step's number in the chain.
-fn changes<'a>(culprit: &ReportedCulprit, facts: &'a CulpritEvidence) -> Vec<(Phrase, &'a Change)> {
-    let steps = facts.changes.iter().filter_map(|change| {
+fn changes<'a>(culprit: &ReportedCulprit, evidence: &'a CulpritEvidence) -> Vec<Titled<'a>> {
+    let steps = evidence.changes.iter().filter_map(|change| {
         let step = match culprit.chain.iter().position(|it| *it == change.action) {
             Some(place) => format!("Step {}: ", place + 1),
             None if change.action == culprit.action => String::new(),
@@ -157,7 +158,7 @@ fn changes<'a>(culprit: &ReportedCulprit, facts: &'a CulpritEvidence) -> Vec<(Ph
     });
     let alone = culprit
         .transformation
-        .zip(facts.transformation.as_ref())
+        .zip(evidence.transformation.as_ref())
         .map(|(number, change)| {
             (
                 words![
@@ -170,7 +171,7 @@ fn changes<'a>(culprit: &ReportedCulprit, facts: &'a CulpritEvidence) -> Vec<(Ph
     steps.chain(alone).collect()
 }
 
-/// For a culprit that has only just been confirmed, and may be innocent.
+/// For a culprit that has only just been confirmed, and may not be at fault.
 pub(in crate::report) fn progress_line(culprit: &ReportedCulprit) -> Phrase {
     match culprit.role {
         Role::Cause => words!["The failure first shows at ", culprit.action.locate()],
@@ -178,7 +179,7 @@ pub(in crate::report) fn progress_line(culprit: &ReportedCulprit) -> Phrase {
     }
 }
 
-/// Claims no more than the evidence does: an action is "the culprit" only while nothing clears it.
+/// Says "Culprit" only if no experiment points to another step or to the back end.
 pub(super) fn title(culprit: &ReportedCulprit) -> Phrase {
     let claim = match culprit.role {
         Role::Needed => "Also needed: ",
@@ -200,7 +201,7 @@ fn blames_back_end(culprit: &ReportedCulprit) -> bool {
 fn meaning(
     report: &Report,
     culprit: &ReportedCulprit,
-    is_innocent: bool,
+    clears_compiler: bool,
     several_bugs: bool,
 ) -> Vec<Block> {
     let confirmed = words![
@@ -220,7 +221,9 @@ fn meaning(
             " It only changes which copy of a function is linked or called. The cause above is \
              what damages that copy."
         ],
-        (Role::Cause, _) if is_innocent => words![" The step is entitled to do what it does."],
+        (Role::Cause, _) if clears_compiler => {
+            words![" The compiler is allowed to do what that step does."]
+        }
         (Role::Cause, Some(true)) if several_bugs => {
             words![" With the other bugs' steps skipped, skipping it cures the full build."]
         }
@@ -242,7 +245,7 @@ fn meaning(
     vec![say![confirmed, limit]]
 }
 
-fn source(source: &Source) -> Block {
+fn source(source: &SourceLocation) -> Block {
     let place = code(format!("{}:{}", source.file, source.line));
     let lines = source
         .changed_lines
@@ -263,6 +266,11 @@ fn source(source: &Source) -> Block {
     }
 }
 
+/// Why something that a report usually has is missing.
+pub(super) fn gaps(evidence: &CulpritEvidence) -> Vec<Block> {
+    (evidence.gaps.iter().map(|gap| say![gap.as_str()])).collect()
+}
+
 fn symbol(action: &ReportedAction) -> Vec<Block> {
     let mangled = action
         .function
@@ -271,11 +279,11 @@ fn symbol(action: &ReportedAction) -> Vec<Block> {
     mangled.map(|name| say![code(name)]).collect()
 }
 
-pub(super) fn compiler(facts: &CulpritEvidence, target: &str) -> Vec<Block> {
+pub(super) fn compiler(evidence: &CulpritEvidence, target: &str) -> Vec<Block> {
     let parts = [
-        facts.compiler.as_deref().map(Phrase::from),
+        evidence.compiler.as_deref().map(Phrase::from),
         (!target.is_empty()).then(|| code(target)),
-        (!facts.flags.is_empty()).then(|| code(shell(&facts.flags))),
+        (!evidence.flags.is_empty()).then(|| code(shell(&evidence.flags))),
     ];
     let line = Phrase::join(parts.into_iter().flatten(), ", ");
     Vec::from_iter((line != Phrase::default()).then_some(Block::Text(line)))
@@ -311,8 +319,13 @@ fn transformation(culprit: &ReportedCulprit) -> Vec<Block> {
     }
 }
 
-fn steps(steps: &[ReportedAction], home: &ReportedAction) -> Block {
-    Block::List(steps.iter().map(|step| step.describe_from(home)).collect())
+fn steps(steps: &[ReportedAction], culprit: &ReportedAction) -> Block {
+    Block::List(
+        steps
+            .iter()
+            .map(|step| step.describe_from(culprit))
+            .collect(),
+    )
 }
 
 pub(super) fn chain(culprit: &ReportedCulprit) -> Vec<Block> {

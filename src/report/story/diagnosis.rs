@@ -151,11 +151,7 @@ pub(super) fn checks(diagnosis: &Diagnosis) -> Vec<Block> {
 }
 
 pub(super) fn preprocessed(report: &Report, diagnosis: &Diagnosis, out: &Path) -> Vec<Block> {
-    let Some(source) = report
-        .preprocessed
-        .iter()
-        .find(|it| it.bug == diagnosis.bug)
-    else {
+    let Some(source) = report.source(diagnosis.bug) else {
         return Vec::new();
     };
     let path = code(out.join(&source.file).to_string_lossy());

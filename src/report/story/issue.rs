@@ -1,4 +1,4 @@
-//! A compiler bug as its developers would want it told: nothing of the search, or of plans.
+//! A compiler bug as an issue for its developers, with no mention of the search or of plans.
 
 use super::{Chapter, cause, culprit, diagnosis, workaround};
 use crate::diagnose::{Diagnosis, Fault};
@@ -15,7 +15,7 @@ pub(super) fn chapter<'a>(report: &'a Report, found: &Diagnosis) -> Option<Chapt
     let culprit = report.culprits.iter().find(|it| it.bug == found.bug);
     let evidence = culprit.and_then(|it| it.evidence.as_ref());
     let reproducer = evidence.and_then(|it| it.reproducer.as_ref());
-    let source = report.preprocessed.iter().find(|it| it.bug == found.bug);
+    let source = report.source(found.bug);
 
     let (expected, actual) = match found.cause {
         Cause::CompilerCrash => ("The file compiles.", "The compiler crashes".into()),
@@ -98,11 +98,7 @@ pub(super) fn chapter<'a>(report: &'a Report, found: &Diagnosis) -> Option<Chapt
                 "Workaround",
                 workaround::passed(&found.workarounds, "this file".into()),
             ),
-            (
-                "Missing",
-                evidence
-                    .map_or_default(|it| it.gaps.iter().map(|gap| say![gap.as_str()]).collect()),
-            ),
+            ("Missing", evidence.map_or_default(culprit::gaps)),
         ]),
         changes,
         input: reproducer.and_then(|it| it.input.as_deref()),

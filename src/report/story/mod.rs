@@ -58,7 +58,7 @@ impl Report {
             chapters,
             closing: facts([
                 ("Unfinished", self.unfinished()),
-                ("Unsearched", self.unsearched_unless_told()),
+                ("Unsearched", self.unsearched_unless_listed()),
                 ("Caution", self.undefined_behaviour()),
                 ("Flaky test", self.flaky_test()),
                 ("Shortcuts", self.shortcuts_off()),
@@ -76,7 +76,7 @@ impl Report {
         }
     }
 
-    /// The story for other people. A compiler bug is told as its developers would want it.
+    /// The story for `report.md`, in which a compiler bug is an issue for its developers.
     pub(super) fn story_to_send(&self) -> Story<'_> {
         let issues = Vec::from_iter(
             self.diagnoses
@@ -86,7 +86,7 @@ impl Report {
         if issues.is_empty() {
             return self.story(Path::new(""));
         }
-        // The other bugs are no matter for the compiler's developers, but must not go unmentioned.
+        // The other bugs do not concern the compiler's developers, so they are only counted.
         let others = (self.diagnoses.len() - issues.len()) as u64;
         let words = format!(
             "The same build has {} that could not be put down to the compiler.",
@@ -146,7 +146,7 @@ impl Report {
     }
 
     /// Where unsearched code decided the outcome, the outcome's chapter lists it.
-    fn unsearched_unless_told(&self) -> Vec<Block> {
+    fn unsearched_unless_listed(&self) -> Vec<Block> {
         match self.fails_with_all_off {
             true => Vec::new(),
             false => self.unsearched(),
@@ -160,7 +160,7 @@ impl Report {
                 None => "",
             };
             say![format!(
-                "Trial {trial} took a shortcut, and real compiles of its plan gave another verdict. \
+                "Trial {trial} took a shortcut, and real compiles of its plan gave a different verdict. \
                  The search was done again with no shortcut.{caveat}"
             )]
         };
@@ -283,9 +283,9 @@ impl ReportedAction {
         ]
     }
 
-    /// Names the module only if it is not that of `home`.
-    fn describe_from(&self, home: &ReportedAction) -> Phrase {
-        match self.module_id == home.module_id {
+    /// Names the module only if it is not that of the `culprit`.
+    fn describe_from(&self, culprit: &ReportedAction) -> Phrase {
+        match self.module_id == culprit.module_id {
             true => self.describe(),
             false => self.locate(),
         }

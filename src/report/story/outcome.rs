@@ -181,7 +181,7 @@ fn fails_unoptimised(run: &Run) -> Vec<Block> {
     next.extend(sanitizers(run));
     next.extend(advice(run, |flags| flags.beyond_actions()));
     next.push(say![
-        "Unoptimised code may also fail for want of stack or time, and so hide a miscompile. To \
+        "Unoptimised code may also fail for lack of stack or time, and so hide a miscompile. To \
          rule that out, put ",
         code("ulimit -s unlimited;"),
         " before the test and raise its time limits."
@@ -200,8 +200,8 @@ fn inconclusive(report: &Report, out: &Path) -> Vec<Block> {
     });
     let advice = say![
         code("shmbisect log"),
-        " shows each trial. Make the test fail more steadily, or exit 125 less often. To step \
-         around a pass that the build cannot do without, add ",
+        " shows each trial. Make the test fail more reliably, or exit 125 less often. If the \
+         build needs some pass, keep that on with ",
         code("--keep PASS"),
         "."
     ];

@@ -6,18 +6,18 @@ use std::path::PathBuf;
 use fastrand::Rng;
 use shmbisect_client::plan::{ModulePlan, Plan};
 
-use super::project::{self, Action, Project, Step, Trigger};
+use super::project::{self, BuildStep, FakeProject, Operation, Trigger};
 use crate::files;
 use crate::model::{FailureKind, JobEnd, JobResult, ModuleState};
 use crate::tree::{Content, FileKind};
 
 /// The variant of each job whose code a file holds.
-pub type Code = BTreeMap<usize, Option<u64>>;
+pub type Variants = BTreeMap<usize, Option<u64>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct File {
     pub kind: FileKind,
-    pub code: Code,
+    pub code: Variants,
     pub is_stripped: bool,
     /// Tells the user's files apart, which hold no job's code.
     pub salt: u64,
@@ -62,7 +62,7 @@ impl File {
 }
 
 pub struct Disk<'p> {
-    project: &'p Project,
+    project: &'p FakeProject,
     pub files: BTreeMap<PathBuf, File>,
     /// The outputs of the steps whose stamps exist.
     stamps: BTreeSet<PathBuf>,
@@ -80,7 +80,7 @@ pub struct Built {
 
 impl<'p> Disk<'p> {
     /// A tree that is not built, with some programs and objects of the user's own in it.
-    pub fn new(project: &'p Project, rng: Rng) -> Self {
+    pub fn new(project: &'p FakeProject, rng: Rng) -> Self {
         let mine = [
             ("/tree/mine", FileKind::Program),
             ("/tree/mine.o", FileKind::Object),
@@ -89,7 +89,7 @@ impl<'p> Disk<'p> {
         let file = |(salt, (path, kind)): (u64, (&str, _))| {
             let file = File {
                 kind,
-                code: Code::new(),
+                code: Variants::new(),
                 is_stripped: salt == 1,
                 salt,
                 modified: 0,
@@ -120,7 +120,7 @@ impl<'p> Disk<'p> {
         (self.files.values()).any(|file| file.code.values().any(Option::is_some))
     }
 
-    pub fn run_test(&self) -> Option<Code> {
+    pub fn run_test(&self) -> Option<Variants> {
         Some(self.files.get(&self.project.tested)?.code.clone())
     }
 
@@ -157,7 +157,7 @@ impl<'p> Disk<'p> {
         built
     }
 
-    fn is_due(&self, step: &Step) -> bool {
+    fn is_due(&self, step: &BuildStep) -> bool {
         let Some(output) = self
             .files
             .get(&step.output)
@@ -179,22 +179,22 @@ impl<'p> Disk<'p> {
     }
 
     /// Runs one step, and says whether it worked.
-    fn run(&mut self, step: &Step, plan: Option<&Plan>, results: &mut Vec<JobResult>) -> bool {
+    fn run(&mut self, step: &BuildStep, plan: Option<&Plan>, results: &mut Vec<JobResult>) -> bool {
         let inputs = step.inputs.iter().map(|input| self.files.get(input));
         let inputs: Option<Vec<_>> = inputs.collect();
         let code = inputs.map(|inputs| inputs.iter().flat_map(|it| it.code.clone()).collect());
         let (kind, code, is_stripped) = match step.action {
-            Action::Compile { job, .. } => {
+            Operation::Compile { job, .. } => {
                 let variant = plan.and_then(|plan| self.project.variant(job, plan));
                 let fails = plan.is_some_and(|plan| self.project.fails_to_compile(job, plan));
                 (
                     FileKind::Object,
-                    (!fails).then(|| Code::from([(job, variant)])),
+                    (!fails).then(|| Variants::from([(job, variant)])),
                     false,
                 )
             }
-            Action::Combine(kind) => (kind, code, false),
-            Action::Copy { strips } => (FileKind::Program, code, strips),
+            Operation::Combine(kind) => (kind, code, false),
+            Operation::Copy { strips } => (FileKind::Program, code, strips),
         };
         let now = self.tick();
         let file = code.map(|code| File {
@@ -217,10 +217,10 @@ impl<'p> Disk<'p> {
     }
 
     /// What the launcher would say of a step that wrote `file`, if the step is a job.
-    fn result(&self, step: &Step, plan: &Plan, file: Option<&File>) -> Option<JobResult> {
+    fn result(&self, step: &BuildStep, plan: &Plan, file: Option<&File>) -> Option<JobResult> {
         let (mut result, mut output) = (JobResult::default(), step.output.clone());
         match step.action {
-            Action::Compile { job, renames } => {
+            Operation::Compile { job, renames } => {
                 output.add_extension(if renames { "tmp" } else { "" });
                 let info = project::module(job);
                 result.job = info.job;
@@ -235,11 +235,11 @@ impl<'p> Disk<'p> {
                     is_outline: false,
                 }];
             }
-            Action::Combine(FileKind::Program) if !self.project.faults.unseen_links => {
+            Operation::Combine(FileKind::Program) if !self.project.faults.unseen_links => {
                 result.job = shmbisect_client::JobId(files::hash(&output));
                 result.link_inputs = Some(step.inputs.clone());
             }
-            Action::Combine(_) | Action::Copy { .. } => return None,
+            Operation::Combine(_) | Operation::Copy { .. } => return None,
         }
         result.end = if file.is_some() {
             JobEnd::Done

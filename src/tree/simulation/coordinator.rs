@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use shmbisect_client::plan::Plan;
 
-use super::build_tool::{Code, Disk, File};
-use super::project::Project;
+use super::build_tool::{Disk, File, Variants};
+use super::project::FakeProject;
 use crate::model::{Fidelity, JobResult};
 use crate::tree::{
     AfterBuild, Author, FileKind, Goal, Holder, Paths, Policy, Rebuild, Sighting, SymbolMatch, Tree,
@@ -15,9 +15,9 @@ use crate::tree::{
 #[derive(Debug)]
 pub struct Killed;
 
-pub enum Outcome {
+pub enum TrialEnd {
     /// The test ran this code, or found no program.
-    Tested(Option<Code>),
+    Tested(Option<Variants>),
     Failed {
         is_proven: bool,
     },
@@ -25,7 +25,7 @@ pub enum Outcome {
 }
 
 pub struct Coordinator<'a, 'p> {
-    pub project: &'p Project,
+    pub project: &'p FakeProject,
     disk: &'a mut Disk<'p>,
     pub tree: Tree,
     /// What is on disk of the session: its state, its journal, and results that are not taken in.
@@ -41,7 +41,7 @@ pub struct Coordinator<'a, 'p> {
 }
 
 impl<'a, 'p> Coordinator<'a, 'p> {
-    pub fn new(project: &'p Project, disk: &'a mut Disk<'p>, kill_at: Option<u32>) -> Self {
+    pub fn new(project: &'p FakeProject, disk: &'a mut Disk<'p>, kill_at: Option<u32>) -> Self {
         Self {
             project,
             disk,
@@ -182,16 +182,16 @@ impl<'a, 'p> Coordinator<'a, 'p> {
         Ok(failed)
     }
 
-    pub fn trial(&mut self, plan: &Plan) -> Result<Outcome, Killed> {
+    pub fn trial(&mut self, plan: &Plan) -> Result<TrialEnd, Killed> {
         let goal = strict(plan);
         loop {
             match self.build(goal)? {
                 AfterBuild::Test(_) => self.step()?,
                 AfterBuild::Failed(failure) => {
                     let is_proven = failure.is_proven;
-                    return Ok(Outcome::Failed { is_proven });
+                    return Ok(TrialEnd::Failed { is_proven });
                 }
-                AfterBuild::Again | AfterBuild::Stop(_) => return Ok(Outcome::Stopped),
+                AfterBuild::Again | AfterBuild::Stop(_) => return Ok(TrialEnd::Stopped),
             }
             let ran = self.disk.run_test();
             if self.project.faults.can_watch && self.tree.tested().is_empty() {
@@ -202,7 +202,7 @@ impl<'a, 'p> Coordinator<'a, 'p> {
                     continue;
                 }
             }
-            return Ok(Outcome::Tested(ran));
+            return Ok(TrialEnd::Tested(ran));
         }
     }
 

@@ -14,8 +14,8 @@ use fastrand::Rng;
 use shmbisect_client::plan::{Decision, Plan, Rule};
 
 use build_tool::Disk;
-use coordinator::{Coordinator, Killed, Outcome};
-use project::{Faults, Project};
+use coordinator::{Coordinator, Killed, TrialEnd};
+use project::{FakeProject, Faults};
 
 use super::JobState;
 
@@ -23,7 +23,7 @@ const SEEDS: u64 = 2000;
 const TRIALS: usize = 8;
 
 /// Each module is on, off, or has one of a few passes skipped.
-fn plan(project: &Project, rng: &mut Rng) -> Plan {
+fn plan(project: &FakeProject, rng: &mut Rng) -> Plan {
     let mut plan = Plan::default();
     for module in project.modules() {
         let off = Rule::module(Decision::Skip, module.id);
@@ -41,7 +41,7 @@ fn plan(project: &Project, rng: &mut Rng) -> Plan {
 
 /// How many trials ended in each way.
 #[derive(Debug, Default)]
-struct Tally {
+struct Counts {
     tested: u32,
     failed: u32,
     stopped: u32,
@@ -50,7 +50,7 @@ struct Tally {
 }
 
 /// Runs trials until one is stopped, and checks each test against the truth.
-fn search(coordinator: &mut Coordinator, rng: &mut Rng, tally: &mut Tally) -> Result<(), Killed> {
+fn search(coordinator: &mut Coordinator, rng: &mut Rng, counts: &mut Counts) -> Result<(), Killed> {
     let project = coordinator.project;
     for trial in 0..TRIALS {
         let plan = match trial {
@@ -58,27 +58,27 @@ fn search(coordinator: &mut Coordinator, rng: &mut Rng, tally: &mut Tally) -> Re
             _ => plan(project, rng),
         };
         match coordinator.trial(&plan)? {
-            Outcome::Tested(ran) => {
-                tally.tested += 1;
+            TrialEnd::Tested(ran) => {
+                counts.tested += 1;
                 let mut wanted = BTreeMap::new();
                 for job in project.tested_jobs() {
                     let known = coordinator.tree.job(project::id(job));
                     // Such a job is reported as not searched, and must be ordinary.
                     let is_ordinary = known.is_none_or(|job| job.state == JobState::Unreachable);
-                    tally.unreachable += u32::from(is_ordinary);
+                    counts.unreachable += u32::from(is_ordinary);
                     wanted.insert(job, project.variant(job, &plan).filter(|_| !is_ordinary));
                 }
                 assert_eq!(ran, Some(wanted), "trial {trial} tested stale code");
             }
-            Outcome::Failed { is_proven } => {
-                tally.failed += 1;
+            TrialEnd::Failed { is_proven } => {
+                counts.failed += 1;
                 assert!(
                     !is_proven || project.breaks(&plan),
                     "trial {trial} blamed its plan"
                 );
             }
-            Outcome::Stopped => {
-                tally.stopped += 1;
+            TrialEnd::Stopped => {
+                counts.stopped += 1;
                 break;
             }
         }
@@ -87,9 +87,9 @@ fn search(coordinator: &mut Coordinator, rng: &mut Rng, tally: &mut Tally) -> Re
 }
 
 /// Searches under `faults`, with a kill at the given step, and checks what the user is left with.
-fn check(seed: u64, faults: Faults, kill_at: Option<u32>, tally: &mut Tally) -> u32 {
+fn check(seed: u64, faults: Faults, kill_at: Option<u32>, counts: &mut Counts) -> u32 {
     let mut rng = Rng::with_seed(seed);
-    let project = Project::draw(&mut rng, faults);
+    let project = FakeProject::draw(&mut rng, faults);
     let _context = Context(seed, kill_at, &project);
     let mut disk = Disk::new(&project, rng.fork());
     let users = disk.users_files();
@@ -106,17 +106,17 @@ fn check(seed: u64, faults: Faults, kill_at: Option<u32>, tally: &mut Tally) -> 
                 .all(|&job| coordinator.tree.job(project::id(job)).is_some())
         );
     }
-    let ended = search(&mut coordinator, &mut rng, tally).and_then(|()| coordinator.restore());
+    let ended = search(&mut coordinator, &mut rng, counts).and_then(|()| coordinator.restore());
     if ended.is_err() {
         coordinator.recover();
         // A resumed search must be as right as one that was not killed.
         if rng.bool() {
-            search(&mut coordinator, &mut rng, tally).unwrap();
+            search(&mut coordinator, &mut rng, counts).unwrap();
             coordinator.restore().unwrap();
         }
     }
     let steps = coordinator.steps;
-    tally.builds += coordinator.builds;
+    counts.builds += coordinator.builds;
 
     assert_eq!(disk.users_files(), users, "a file of the user's was lost");
     assert!(!disk.has_planned_code(), "planned code was left");
@@ -135,7 +135,7 @@ fn check(seed: u64, faults: Faults, kill_at: Option<u32>, tally: &mut Tally) -> 
 }
 
 /// Says which case an assertion failed in.
-struct Context<'p>(u64, Option<u32>, &'p Project);
+struct Context<'p>(u64, Option<u32>, &'p FakeProject);
 
 impl Drop for Context<'_> {
     fn drop(&mut self) {
@@ -145,76 +145,79 @@ impl Drop for Context<'_> {
     }
 }
 
-fn tally(faults: impl Fn(&mut Rng) -> Faults) -> Tally {
-    let mut tally = Tally::default();
+fn counts(faults: impl Fn(&mut Rng) -> Faults) -> Counts {
+    let mut counts = Counts::default();
     for seed in 0..SEEDS {
-        check(seed, faults(&mut Rng::with_seed(!seed)), None, &mut tally);
+        check(seed, faults(&mut Rng::with_seed(!seed)), None, &mut counts);
     }
-    tally
+    counts
 }
 
 #[test]
 fn a_sound_build_takes_one_build_for_each_trial() {
-    let tally = tally(|_| Faults::default());
-    assert_eq!((tally.stopped, tally.failed, tally.unreachable), (0, 0, 0));
-    assert!(tally.builds <= tally.tested + SEEDS as u32, "{tally:?}");
+    let counts = counts(|_| Faults::default());
+    assert_eq!(
+        (counts.stopped, counts.failed, counts.unreachable),
+        (0, 0, 0)
+    );
+    assert!(counts.builds <= counts.tested + SEEDS as u32, "{counts:?}");
 }
 
 #[test]
 fn no_fault_but_a_stamp_stops_a_search_or_needs_a_clean() {
-    let tally = tally(|rng| Faults {
+    let counts = counts(|rng| Faults {
         stamps: false,
         can_clean: false,
         ..Faults::draw(rng)
     });
-    assert_eq!((tally.stopped, tally.unreachable), (0, 0), "{tally:?}");
-    assert!(tally.failed > 0, "{tally:?}");
+    assert_eq!((counts.stopped, counts.unreachable), (0, 0), "{counts:?}");
+    assert!(counts.failed > 0, "{counts:?}");
 }
 
 #[test]
 fn with_a_clean_command_nothing_stops_a_search() {
-    let tally = tally(|rng| Faults {
+    let counts = counts(|rng| Faults {
         can_clean: true,
         ..Faults::draw(rng)
     });
-    assert_eq!((tally.stopped, tally.unreachable), (0, 0), "{tally:?}");
+    assert_eq!((counts.stopped, counts.unreachable), (0, 0), "{counts:?}");
 }
 
 #[test]
 fn without_one_a_stamp_stops_it_or_leaves_jobs_unsearched() {
-    let tally = tally(|rng| Faults {
+    let counts = counts(|rng| Faults {
         stamps: true,
         can_clean: false,
         ..Faults::draw(rng)
     });
-    assert!(tally.stopped > 0 && tally.unreachable > 0, "{tally:?}");
+    assert!(counts.stopped > 0 && counts.unreachable > 0, "{counts:?}");
 }
 
 #[test]
 fn a_tree_that_is_built_already_is_proven_like_any_other() {
-    let tally = tally(|rng| Faults {
+    let counts = counts(|rng| Faults {
         is_built: true,
         stamps: false,
         ignored_errors: false,
         can_clean: false,
         ..Faults::draw(rng)
     });
-    assert_eq!((tally.stopped, tally.failed), (0, 0), "{tally:?}");
+    assert_eq!((counts.stopped, counts.failed), (0, 0), "{counts:?}");
 }
 
 #[test]
 fn a_kill_at_any_step_loses_nothing() {
-    let mut tally = Tally::default();
+    let mut counts = Counts::default();
     for seed in 0..SEEDS {
         let mut rng = Rng::with_seed(!seed);
         let (faults, one) = (Faults::draw(&mut rng), rng.u32(..200));
         // A search has a few hundred steps, so only the first seeds try them all.
         let steps = match seed {
-            0..20 => 0..check(seed, faults, None, &mut tally),
+            0..20 => 0..check(seed, faults, None, &mut counts),
             _ => one..one + 1,
         };
         for step in steps {
-            check(seed, faults, Some(step), &mut tally);
+            check(seed, faults, Some(step), &mut counts);
         }
     }
 }

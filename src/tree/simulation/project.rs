@@ -65,7 +65,7 @@ pub enum Trigger {
 }
 
 #[derive(Clone, Debug)]
-pub enum Action {
+pub enum Operation {
     Compile {
         job: usize,
         renames: bool,
@@ -78,19 +78,19 @@ pub enum Action {
 }
 
 #[derive(Clone, Debug)]
-pub struct Step {
-    pub action: Action,
+pub struct BuildStep {
+    pub action: Operation,
     pub inputs: Vec<PathBuf>,
     pub output: PathBuf,
     pub trigger: Trigger,
 }
 
 #[derive(Debug)]
-pub struct Project {
+pub struct FakeProject {
     pub faults: Faults,
     pub jobs: usize,
     /// In an order in which they can run.
-    pub steps: Vec<Step>,
+    pub steps: Vec<BuildStep>,
     /// The file that the test runs.
     pub tested: PathBuf,
     /// The job that fails to compile when it is wholly off, if any does.
@@ -110,7 +110,7 @@ pub fn module(job: usize) -> ModuleInfo {
     }
 }
 
-impl Project {
+impl FakeProject {
     pub fn draw(rng: &mut Rng, faults: Faults) -> Self {
         let jobs = rng.usize(2..7);
         let object = |job| PathBuf::from(format!("/tree/{job}.o"));
@@ -122,7 +122,7 @@ impl Project {
                 5 if faults.stamps => Trigger::Stamp,
                 _ => Trigger::Times,
             };
-            steps.push(Step {
+            steps.push(BuildStep {
                 action,
                 inputs,
                 output: output.clone(),
@@ -134,18 +134,18 @@ impl Project {
             let renames = faults.renamed_outputs && rng.bool();
             add(
                 rng,
-                Action::Compile { job, renames },
+                Operation::Compile { job, renames },
                 Vec::new(),
                 object(job),
             );
         }
         // The last job goes only into a tool that the test does not run.
-        let (archived, link) = (rng.usize(..jobs), Action::Combine(FileKind::Program));
+        let (archived, link) = (rng.usize(..jobs), Operation::Combine(FileKind::Program));
         let mut inputs = Vec::from_iter((archived..jobs - 1).map(object));
         if archived > 0 {
             let (members, action) = (
                 (0..archived).map(object).collect(),
-                Action::Combine(FileKind::Archive),
+                Operation::Combine(FileKind::Archive),
             );
             inputs.push(add(rng, action, members, "/tree/lib.a".into()));
         }
@@ -162,7 +162,7 @@ impl Project {
             } else {
                 "/tree/bin/app"
             };
-            let action = Action::Copy { strips: rng.bool() };
+            let action = Operation::Copy { strips: rng.bool() };
             tested = add(rng, action, vec![tested], place.into());
         }
         Self {

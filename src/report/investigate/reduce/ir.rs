@@ -1,10 +1,9 @@
-//! Shrinks a reproducer in LLVM's IR, with the user's own test as the judge of each candidate.
+//! Shrinks a reproducer in LLVM's IR, and runs the user's own test on each candidate.
 //!
 //! A candidate is the faulty function's IR. It is linked into the rest of its module and compiled in
 //! place of the source: once as it is before the faulty step, when the test must pass, and once as
 //! it is after, when the test must fail. So the result is still correct code that is miscompiled.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,15 +16,14 @@ use super::reducer::Reducer;
 use crate::diagnose::{self, Experiment, Lab, Source};
 use crate::files;
 use crate::ir::{IrModule, edit};
-use crate::model::{JobChange, Tweak};
+use crate::model::Tweak;
 use crate::process::Group;
 use crate::report::evidence::{Reproducer, Shows};
 use crate::report::file;
 use crate::report::investigate::{
-    opt::extract,
     scrub::Scrubber,
     secrets,
-    stock::{Ran, Stock},
+    stock::{LlvmTools, ToolResult},
 };
 use crate::report::model::ReportedCulprit;
 use crate::search::Verdict;
@@ -39,20 +37,20 @@ pub struct IrReduction {
 
 /// How IR is built on one side of the faulty step.
 #[derive(Clone, Default)]
-struct Side {
+struct SideBuild {
     /// The stock command that it goes through first, if any.
     command: Vec<String>,
     plan: Plan,
     flags: Vec<String>,
 }
 
-/// Judges candidates.
-struct Judge<'a, L> {
+/// Builds and tests candidates.
+struct Tester<'a, L> {
     lab: &'a mut L,
-    stock: &'a Stock,
+    tools: &'a LlvmTools,
     source: Source,
     /// The side that must pass, and the one that must fail.
-    sides: [Side; 2],
+    sides: [SideBuild; 2],
     /// The rest of the module. Empty if a candidate is all of it.
     rest: String,
 }
@@ -69,14 +67,8 @@ impl IrReduction {
 
     /// Writes `reduced.ll`, and says what it is. If it is interrupted, that is the best so far.
     pub fn run(&self, lab: &mut impl Lab, group: &Group) -> Result<String> {
-        let module = lab
-            .modules()
-            .into_iter()
-            .find(|it| it.id == self.culprit.action.module_id);
-        let found = module.and_then(|module| Some((lab.job(module.job)?, module)));
-        let (job, module) =
-            found.context("the culprit's job is no longer known; run the search again")?;
-        let stock = Stock::find(&job, &self.folder)?;
+        let (module, job) = super::module_and_job(lab, self.culprit.action.module_id)?;
+        let tools = LlvmTools::find(&job, &self.folder)?;
         let scrubber = Scrubber::new(secrets(lab));
         let path = self.folder.join(file::REDUCED);
         let mut smallest = None;
@@ -88,31 +80,36 @@ impl IrReduction {
         };
 
         let mut command = shlex::split(&self.reproducer.command).unwrap_or_default();
+        // Its last word is the input file.
         command.pop();
+        ensure!(
+            !command.is_empty(),
+            "the report's reproducer has no command"
+        );
         let dies = matches!(self.reproducer.shows, Shows::Crash | Shows::Hang);
         let (ended, claim) = if dies {
             let dies = |candidate: &str| {
                 lab.check_interrupt()?;
-                let is_same = matches!(stock.run(&command, candidate)?, Ran::Died(shows) if shows == self.reproducer.shows);
-                is_same
-                    .then(|| keep(candidate))
-                    .transpose()
-                    .map(|kept| kept.is_some())
+                let is_same = matches!(tools.run(&command, candidate)?, ToolResult::Died(shows) if shows == self.reproducer.shows);
+                if is_same {
+                    keep(candidate)?;
+                }
+                Ok(is_same)
             };
             let input = fs::read_to_string(self.folder.join(file::BEFORE))?;
             (
-                Reducer::of_ir(&stock).reduce(group, &input, dies),
+                Reducer::of_ir(&tools).reduce(group, &input, dies),
                 "Stock LLVM still dies on it.",
             )
         } else {
             ensure!(
                 job.flags().checks().is_some(),
-                "only a file that clang compiles without LTO can be reduced under your test; {} needs none",
+                "your test can guide a reduction only of a file that clang compiles without LTO; try {}, which uses stock tools alone",
                 self.folder.join(file::REDUCE).display()
             );
             let source = Source::unread(module, job);
             let ended =
-                self.reduce_wrong_code(lab, (&stock, group), source, command.clone(), &mut keep);
+                self.reduce_wrong_code(lab, (&tools, group), source, command.clone(), &mut keep);
             (
                 ended,
                 "With it in your program the test passes, and it fails once the faulty step has run.",
@@ -129,17 +126,17 @@ impl IrReduction {
     fn reduce_wrong_code(
         &self,
         lab: &mut impl Lab,
-        (stock, group): (&Stock, &Group),
+        (tools, group): (&LlvmTools, &Group),
         source: Source,
         command: Vec<String>,
         keep: &mut impl FnMut(&str) -> Result<()>,
     ) -> Result<()> {
         let (whole, sides) = self.take_input(lab, &source.module, command)?;
-        let whole = stock.output(&["opt", "-S", "-strip-debug"], &whole)?;
+        let whole = tools.output(&["opt", "-S", "-strip-debug"], &whole)?;
         let whole = whole.context("stock opt does not take the module's IR")?;
-        let mut judge = Judge {
+        let mut tester = Tester {
             lab,
-            stock,
+            tools,
             source,
             sides,
             rest: String::new(),
@@ -148,7 +145,7 @@ impl IrReduction {
         // A pass on the whole module may need the function's callers.
         let mut input = None;
         if let Some(function) = &self.culprit.action.function {
-            judge.rest = stock
+            tester.rest = tools
                 .output(
                     &[
                         "llvm-extract",
@@ -159,15 +156,15 @@ impl IrReduction {
                     &whole,
                 )?
                 .unwrap_or_default();
-            input = extract(stock, function, &whole)?;
+            input = tools.extract(Some(function), &whole)?;
         }
         let input = match input {
-            Some(input) if judge.shows_bug(&input)? => input,
+            Some(input) if tester.shows_bug(&input)? => input,
             _ => {
-                judge.rest.clear();
-                if !judge.shows_bug(&whole)? {
+                tester.rest.clear();
+                if !tester.shows_bug(&whole)? {
                     bail!(
-                        "your test does not tell the two sides of the faulty step apart when they are built from stock tools' IR"
+                        "cannot reduce: built from the IR of stock tools, your test does not pass before the faulty step and fail after it"
                     );
                 }
                 whole
@@ -179,21 +176,16 @@ impl IrReduction {
         let undefined =
             |text: &str| text.matches(" undef").count() + text.matches(" poison").count();
         let undefined_at_first = undefined(&input);
-        let was_clean = judge.is_clean(&input)?;
-        let mut verdicts = HashMap::from([(files::hash(&input), true)]);
-        Reducer::of_ir(stock).reduce(group, &input, |candidate| {
-            judge.lab.check_interrupt()?;
-            let key = files::hash(&candidate);
-            if let Some(&known) = verdicts.get(&key) {
-                return Ok(known);
-            }
-            let holds = undefined(candidate) <= undefined_at_first
-                && judge.shows_bug(candidate)?
-                && (!was_clean || judge.is_clean(candidate)?);
+        let was_clean = tester.is_clean(&input)?;
+        Reducer::of_ir(tools).reduce(group, &input, |candidate| {
+            tester.lab.check_interrupt()?;
+            let holds = candidate == input
+                || undefined(candidate) <= undefined_at_first
+                    && tester.shows_bug(candidate)?
+                    && (!was_clean || tester.is_clean(candidate)?);
             if holds {
                 keep(candidate)?;
             }
-            verdicts.insert(key, holds);
             Ok(holds)
         })
     }
@@ -204,15 +196,15 @@ impl IrReduction {
         lab: &mut impl Lab,
         module: &ModuleInfo,
         command: Vec<String>,
-    ) -> Result<(String, [Side; 2])> {
+    ) -> Result<(String, [SideBuild; 2])> {
         let chain = Plan::load(self.folder.join(file::CHAIN))?;
         let taken = diagnose::all_snapshots(lab, &chain, module)?;
-        let with = |rules: &[Rule]| Side {
+        let with = |rules: &[Rule]| SideBuild {
             plan: Plan {
                 rules: [&chain.rules, rules].concat(),
                 ..chain.clone()
             },
-            ..Side::default()
+            ..SideBuild::default()
         };
         let skip = |kind| Rule {
             kind,
@@ -236,7 +228,7 @@ impl IrReduction {
             let off = with(&[skip(None)]);
             return Ok((
                 diagnose::read_ir(&step.before)?,
-                [off.clone(), Side { command, ..off }],
+                [off.clone(), SideBuild { command, ..off }],
             ));
         }
         let bad = with(&[skip(Some(Kind::Ir)), skip(Some(Kind::Inline))]);
@@ -246,7 +238,7 @@ impl IrReduction {
             .as_ref()
             .and_then(|it| Experiment::passed(&it.back_end));
         let good = match cure {
-            Some(cure) => Side {
+            Some(cure) => SideBuild {
                 flags: cure.flags.clone(),
                 ..bad.clone()
             },
@@ -256,12 +248,12 @@ impl IrReduction {
     }
 }
 
-impl<L: Lab> Judge<'_, L> {
+impl<L: Lab> Tester<'_, L> {
     fn shows_bug(&mut self, candidate: &str) -> Result<bool> {
         let [good, bad] = self.sides.clone();
         let after = match bad.command.is_empty() {
             true => Some(candidate.to_owned()),
-            false => self.stock.output(&bad.command, candidate)?,
+            false => self.tools.output(&bad.command, candidate)?,
         };
         // A build costs far more than seeing that the pass now does nothing.
         let acts = |after: &String| {
@@ -286,11 +278,11 @@ impl<L: Lab> Judge<'_, L> {
         Ok(uses.is_some_and(|uses| uses.is_empty()))
     }
 
-    fn verdict(&mut self, side: &Side, part: &str) -> Result<Verdict> {
+    fn verdict(&mut self, side: &SideBuild, part: &str) -> Result<Verdict> {
         let Some(linked) = self.linked(part)? else {
             return Ok(Verdict::Untestable);
         };
-        let mut change: JobChange = diagnose::from_ir(self.lab, &linked)?;
+        let mut change = diagnose::from_ir(self.lab, &linked)?;
         change.flags.extend(side.flags.clone());
         let tweak = Tweak::of([(self.source.module.job, change)]);
         diagnose::trial_once(self.lab, "Reducing", &side.plan, &tweak)
@@ -302,7 +294,7 @@ impl<L: Lab> Judge<'_, L> {
         }
         let path = self.lab.scratch()?.join("part.ll");
         fs::write(&path, part)?;
-        self.stock.output(
+        self.tools.output(
             &["llvm-link", "-S", &format!("--override={}", path.display())],
             &self.rest,
         )

@@ -7,8 +7,9 @@ mod source;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use shmbisect_client::{ModuleId, ModuleInfo};
 
-use crate::diagnose::Lab;
+use crate::diagnose::{JobCommand, Lab};
 use crate::names;
 use crate::process::{Group, Interrupted};
 use crate::report::Report;
@@ -47,6 +48,13 @@ impl Reduction {
             Self::Source(reduction) => reduction.run(lab, group),
         }
     }
+}
+
+/// The culprit's module, and the job that compiles it.
+fn module_and_job(lab: &impl Lab, id: ModuleId) -> Result<(ModuleInfo, JobCommand)> {
+    let module = lab.modules().into_iter().find(|it| it.id == id);
+    let job = module.as_ref().and_then(|module| lab.job(module.job));
+    (module.zip(job)).context("the culprit's job is no longer known; run the search again")
 }
 
 /// How far a reduction that has `ended` got, given the lines of its `smallest` candidate.

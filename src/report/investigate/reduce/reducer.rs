@@ -1,5 +1,6 @@
 //! Runs `llvm-reduce` or C-Vise with a test that this process answers, since it holds the build tree.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
@@ -13,7 +14,7 @@ use nix::sys::stat::Mode;
 
 use crate::files;
 use crate::process::Group;
-use crate::report::investigate::stock::Stock;
+use crate::report::investigate::stock::LlvmTools;
 use crate::toolchain::unattached;
 
 /// Sends the candidate's path through one pipe, and exits with what comes back through another. Each
@@ -38,8 +39,8 @@ pub struct Reducer {
 }
 
 impl Reducer {
-    pub fn of_ir(stock: &Stock) -> Self {
-        let mut command = stock.command(stock.tool("llvm-reduce"));
+    pub fn of_ir(tools: &LlvmTools) -> Self {
+        let mut command = tools.command(tools.tool("llvm-reduce"));
         command.args(["--test=./test.sh", "-o", "output.ll"]);
         let input = "input.ll";
         Self { command, input }
@@ -55,7 +56,8 @@ impl Reducer {
         Ok(Self { command, input })
     }
 
-    /// Offers smaller and smaller forms of `input`, for as long as one `is_interesting`.
+    /// Offers smaller and smaller forms of `input`, for as long as one `is_interesting`. Reducers
+    /// often come to the same text again, and that is asked only once about each.
     pub fn reduce(
         mut self,
         group: &Group,
@@ -80,7 +82,7 @@ impl Reducer {
             .spawn()
             .with_context(|| format!("cannot run {name}"))?;
 
-        let mut has_asked = false;
+        let mut verdicts = HashMap::new();
         while reducer.try_wait()?.is_none() {
             let pipe = PollFd::new(questions.get_ref().as_fd(), PollFlags::POLLIN);
             if questions.buffer().is_empty() && poll(&mut [pipe], POLL) != Ok(1) {
@@ -92,13 +94,22 @@ impl Reducer {
             let answer = files::if_present(open_pipe(&path.with_added_extension("answer")))?;
             let candidate = files::if_present(fs::read_to_string(&path))?;
             if let Some((mut answer, candidate)) = answer.zip(candidate) {
-                writeln!(answer, "{}", u8::from(!is_interesting(&candidate)?))?;
-                has_asked = true;
+                let key = files::hash(&candidate);
+                let verdict = match verdicts.get(&key) {
+                    Some(&known) => known,
+                    None => is_interesting(&candidate)?,
+                };
+                verdicts.insert(key, verdict);
+                writeln!(answer, "{}", u8::from(!verdict))?;
             }
         }
         // It may crash late on some input, and what it has found by then still holds.
         let printed = fs::read_to_string(folder.join("log"))?;
-        ensure!(has_asked, "{name} failed:\n{}", printed.trim_end());
+        ensure!(
+            !verdicts.is_empty(),
+            "{name} failed:\n{}",
+            printed.trim_end()
+        );
         Ok(())
     }
 }
@@ -106,4 +117,26 @@ impl Reducer {
 /// Opens both ends, so that neither side waits for the other to open it.
 fn open_pipe(path: &Path) -> std::io::Result<fs::File> {
     fs::OpenOptions::new().read(true).write(true).open(path)
+}
+
+#[test]
+fn a_candidate_that_comes_again_is_not_tested_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let script =
+        "for text in good bad good bad; do printf $text >$1; ./test.sh; echo $? >>$0; done";
+    let (mut command, statuses) = (
+        crate::process::shell(script),
+        folder.path().join("statuses"),
+    );
+    command.arg(&statuses);
+    let group = Group::new(&tempfile::tempfile().unwrap()).unwrap();
+    let (input, mut tested) = ("input.c", Vec::new());
+    let is_interesting = |candidate: &str| {
+        tested.push(candidate.to_owned());
+        Ok(candidate == "good")
+    };
+    let reducer = Reducer { command, input };
+    reducer.reduce(&group, "", is_interesting).unwrap();
+    assert_eq!(tested, ["good", "bad"]);
+    assert_eq!(fs::read_to_string(statuses).unwrap(), "0\n1\n0\n1\n");
 }

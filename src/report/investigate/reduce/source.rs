@@ -18,7 +18,7 @@ use crate::files;
 use crate::model::{Cause, Tweak};
 use crate::process::Group;
 use crate::report::investigate::{preprocess, scrub::Scrubber, secrets};
-use crate::report::{Report, file, model::ReportedCulprit, prose::shell};
+use crate::report::{Report, file, model::ReportedCulprit};
 use crate::search::Verdict;
 
 /// Stops at undefined behaviour, with no runtime.
@@ -54,10 +54,7 @@ impl SourceReduction {
         culprit: &ReportedCulprit,
         out: &Path,
     ) -> Option<Self> {
-        let source = report
-            .preprocessed
-            .iter()
-            .find(|it| it.bug == diagnosis.bug)?;
+        let source = report.source(diagnosis.bug)?;
         let workaround = Experiment::passed(&diagnosis.workarounds);
         (source.crashes || ![Cause::CompilerCrash, Cause::CompilerHang].contains(&diagnosis.cause))
             .then(|| Self {
@@ -71,9 +68,7 @@ impl SourceReduction {
 
     pub fn run(&self, lab: &mut impl Lab, group: &Group) -> Result<String> {
         let reducer = Reducer::of_source(self.is_c)?;
-        let module = lab.modules().into_iter().find(|it| it.id == self.module);
-        let (job, module) = (module.and_then(|module| Some((lab.job(module.job)?, module))))
-            .context("the culprit's job is no longer known; run the search again")?;
+        let (module, job) = super::module_and_job(lab, self.module)?;
         ensure!(
             self.crashes || !job.has_llvm_ir(&module),
             "the report has no IR reproducer to shrink"
@@ -90,7 +85,7 @@ impl SourceReduction {
         let name = file::REDUCED_SOURCES[usize::from(!self.is_c)];
         let (path, mut smallest) = (self.folder.join(name), None);
         let failing = Plan::load(self.folder.join(file::BAD))?;
-        let known = self.invalidities(&job, &input)?.unwrap_or_default();
+        let at_first = self.count_warnings(&job, &input)?.unwrap_or_default();
         let ended = reducer.reduce(group, &input, |candidate| {
             lab.check_interrupt()?;
             let mut gives = |verdict, decision, flags: &[String]| -> Result<bool> {
@@ -107,9 +102,9 @@ impl SourceReduction {
                         == Some(true)
                 }
                 false => {
-                    let found = self.invalidities(&job, candidate)?;
+                    let found = self.count_warnings(&job, candidate)?;
                     found.is_some_and(|found| {
-                        found.iter().zip(known).all(|(now, first)| *now <= first)
+                        found.iter().zip(at_first).all(|(now, first)| *now <= first)
                     }) && gives(Verdict::Bad, Decision::Run, &[])?
                         && gives(Verdict::Good, Decision::Skip, &TRAPS.map(Into::into))?
                         && (self.workaround.is_empty()
@@ -130,27 +125,20 @@ impl SourceReduction {
                 "In place of your file it fails the test when optimised, and passes unoptimised under UBSan. Check that it is still valid code."
             }
         };
-        let program = job
-            .program
-            .file_name()
-            .unwrap_or_default()
-            .display()
-            .to_string();
-        let command = [
-            vec![program],
-            scrubber.public_flags(&job),
-            vec!["-c".into(), name.into()],
-        ];
         let reached = super::reached(ended, smallest)?;
         Ok(format!(
             "{reached}: {}\n{claim}\n  {}",
             path.display(),
-            shell(command.concat())
+            preprocess::stock_command(&job, &scrubber, name)
         ))
     }
 
     /// How many warnings of each [`INVALID`] kind a text gets. `None` if it does not compile.
-    fn invalidities(&self, job: &JobCommand, text: &str) -> Result<Option<[usize; INVALID.len()]>> {
+    fn count_warnings(
+        &self,
+        job: &JobCommand,
+        text: &str,
+    ) -> Result<Option<[usize; INVALID.len()]>> {
         let scratch = tempfile::tempdir()?;
         let name = file::REDUCED_SOURCES[usize::from(!self.is_c)];
         fs::write(scratch.path().join(name), text)?;
