@@ -1,8 +1,6 @@
 //! Builds of many shapes are attached with no edit, and left as they were.
 
-use crate::support::Project;
-
-const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
+use crate::support::{PLANTED, Project};
 
 /// A planted project with no Makefile, and a compiler with its flags in `$COMPILE`.
 fn sources() -> Project {

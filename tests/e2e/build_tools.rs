@@ -1,6 +1,6 @@
 //! Meson, autotools and compiler launchers: each is searched, and keeps nothing of ours.
 
-use crate::support::Project;
+use crate::support::{PLANTED, Project};
 
 /// A planted project with no Makefile, and its compiler in `$CC` and `$CFLAGS`.
 fn sources() -> Project {
@@ -17,7 +17,7 @@ fn sources() -> Project {
 /// file names the hooks, the plugin or the output folder.
 #[track_caller]
 fn assert_found_and_clean(project: &Project, app: &str) {
-    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    assert_eq!(project.culprit(), PLANTED);
     project.run(app).exits(1);
     let search = "grep -rlE 'shmbisect-hook|libshmbisect|shmbisect\\.out' \
                   --exclude-dir=shmbisect.out --exclude='*.log' --exclude='*-log.txt' .";

@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use crate::support::{Contents, Project, Ran};
+use crate::support::{Contents, PLANTED, Project, Ran};
 
-const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
 const RUN: &str = "shmbisect run --quick --build 'make -j4'";
 
 /// A planted project with two files whose code runs, and three whose code does not.

@@ -1,8 +1,7 @@
 //! The search by hand, in one shell or many.
 
-use crate::support::Project;
+use crate::support::{PLANTED, Project};
 
-const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
 const ATTACH: &str = r#"eval "$(shmbisect env)""#;
 
 /// Marks each trial truly, until there is a report.

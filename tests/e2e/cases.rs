@@ -1,20 +1,17 @@
-//! Real miscompiles, each hidden among twenty healthy files.
+//! Real miscompiles: a quick search finds the action that stock `-opt-bisect-limit` does.
 
 use crate::support::{Case, Project};
 
+/// Asserts that the last search blamed `pass` on the case's first bad unit. The tests that diagnose
+/// the other cases call this too.
 #[track_caller]
-fn finds(name: &str, pass: &str) {
-    let (case, project) = (Case::load(name), Project::with_case(name, 20));
-    project.sh("make -j8");
-    let ordinary = project.contents();
-    project.bisect("--quick").exits(0).says(pass);
-
+pub fn assert_first_bad(project: &Project, name: &str, pass: &str) {
+    let case = Case::load(name);
     let action = &project.report()["culprits"][0]["action"];
     assert_eq!(
         [&action["module"], &action["unit"], &action["pass"]],
         ["case.c", &case.first_bad_unit, pass]
     );
-    assert_eq!(project.contents(), ordinary);
     // Older compilers print the class, where the report has the pipeline's name.
     project
         .sh(&format!(
@@ -25,44 +22,14 @@ fn finds(name: &str, pass: &str) {
 }
 
 #[test]
-fn constraint_elimination() {
-    finds(
-        "constraint-elim-coefficient-overflow",
-        "constraint-elimination",
-    );
-}
-
-#[test]
-fn store_feeding_assume() {
-    finds("dse-store-feeding-assume", "simplifycfg");
-}
-
-#[test]
-fn stale_rotate_range() {
-    finds("instcombine-stale-rotate-range", "instcombine");
-}
-
-#[test]
-fn recursive_argument() {
-    finds("ipsccp-recursive-argument", "ipsccp");
-}
-
-#[test]
-fn wrapping_index() {
-    finds("loop-vectorize-wrapping-index", "loop-vectorize");
-}
-
-#[test]
-fn multiply_high_shift() {
-    finds("x86-multiply-high-shift", "sroa");
-}
-
-#[test]
-fn global_isel_under_qemu() {
-    let project = Project::with_case("aarch64-gisel-test-bit-zext", 2);
-    project.sh("shmbisect run --build 'make -j8' --test 'qemu-aarch64 ./app' --quick");
-    let action = &project.report()["culprits"][0]["action"];
-    assert_eq!([&action["module"], &action["kind"]], ["case.c", "gisel"]);
+fn a_miscompile_is_found_among_twenty_healthy_files() {
+    let name = "instcombine-stale-rotate-range";
+    let project = Project::with_case(name, 20);
+    project.sh("make -j8");
+    let ordinary = project.contents();
+    project.bisect("--quick").exits(0).says("instcombine");
+    assert_eq!(project.contents(), ordinary);
+    assert_first_bad(&project, name, "instcombine");
 }
 
 #[test]

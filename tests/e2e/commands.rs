@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::support::Project;
+use crate::support::{PLANTED, Project};
 
-const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
 const TWICE: &str = "int twice(int x) { return 2 * x; }\n";
 
 /// A planted project with no Makefile, and a compiler with its flags in `$COMPILE`.

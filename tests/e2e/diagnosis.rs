@@ -1,6 +1,9 @@
 //! Whose fault it is: invalid programs, real compiler bugs, and both at once.
 
-use crate::support::{Case, Project};
+use nix::sys::signal::Signal;
+
+use crate::cases::assert_first_bad;
+use crate::support::{Case, Project, Ran, signal, wait_for};
 
 /// Runs a case, and checks all that its `case.toml` says of the diagnosis.
 #[track_caller]
@@ -10,8 +13,9 @@ pub fn diagnose(name: &str) -> Project {
     project
 }
 
+/// The same, in a project that the caller has set up.
 #[track_caller]
-pub fn check(name: &str, project: &Project) {
+pub fn check(name: &str, project: &Project) -> Ran {
     let case = Case::load(name);
     let options = match &*case.symptom {
         "compiler-crash" => String::new(),
@@ -57,6 +61,7 @@ pub fn check(name: &str, project: &Project) {
         "{output}"
     );
     assert!(!ran.stderr.contains("Culprit"));
+    ran
 }
 
 macro_rules! cases {
@@ -69,10 +74,10 @@ macro_rules! cases {
     )*};
 }
 
-// The other cases are diagnosed in `reports` and `reducing`, which go on from there.
+// The other cases are diagnosed by tests that go on from there: below, and in `reports`,
+// `reducing` and `workarounds`.
 cases! {
     aarch64_bti_setjmp_clobber
-    aarch64_gisel_test_bit_zext
     #[ignore = "slow"] coro_elide_across_throw
     dag_odd_width_rotate_compare
     fp_compensated_sum
@@ -82,11 +87,8 @@ cases! {
     harmless_shift_and_over_read
     #[ignore = "slow"] harmless_uninitialised_argument
     #[ignore = "slow"] instcombine_stale_rotate_range
-    ipsccp_recursive_argument
-    lto_ipsccp_recursive_argument
     #[ignore = "slow"] optional_noreturn
     ub_alias_length_block
-    ub_asm_early_clobber
     ub_asm_memory_clobber
     ub_bool_from_bytes
     ub_clz_of_zero
@@ -99,10 +101,22 @@ cases! {
     ub_pointer_wrap_test
     ub_setjmp_local
     ub_shift_by_width
-    ub_signed_abs_overflow
     ub_uninit_argument
     ub_use_after_scope
     #[ignore = "slow"] unroll_nest_hang
+}
+
+#[test]
+fn global_isel_under_qemu() {
+    let project = diagnose("aarch64-gisel-test-bit-zext");
+    let action = &project.report()["culprits"][0]["action"];
+    assert_eq!([&action["module"], &action["kind"]], ["case.c", "gisel"]);
+}
+
+#[test]
+fn a_pass_on_the_whole_module() {
+    let name = "ipsccp-recursive-argument";
+    assert_first_bad(&diagnose(name), name, "ipsccp");
 }
 
 #[test]
@@ -289,15 +303,9 @@ fn a_report_is_there_early_and_each_run_goes_on_from_the_last() {
         .says("Without --quick, the same command goes on");
     let trials = project.report()["trials"].as_array().unwrap().len();
 
-    let mut stopped = project.command(&format!("exec {run}")).spawn().unwrap();
-    while !project
-        .run("grep -q ubsan app")
-        .code
-        .is_some_and(|code| code == 0)
-    {
-        assert!(stopped.try_wait().unwrap().is_none());
-    }
-    project.sh(&format!("kill -INT {}", stopped.id()));
+    let mut stopped = project.spawn(run);
+    wait_for(|| project.run("grep -q ubsan app").code == Some(0));
+    signal(&stopped, Signal::SIGINT);
     assert_eq!(stopped.wait().unwrap().code(), Some(130));
     project
         .sh("shmbisect report")

@@ -8,9 +8,7 @@ use std::process::{Child, Stdio};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use crate::support::{Project, wait_for};
-
-const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
+use crate::support::{PLANTED, Project, wait_for};
 
 /// A read-only root with its own `/tmp`, `/dev/shm` and process ids.
 const SANDBOX: &str = concat!(

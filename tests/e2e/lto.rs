@@ -1,17 +1,6 @@
 //! Link-time optimisation.
 
-use crate::support::{Project, planted_plugin};
-
-#[test]
-fn a_real_bug_in_full_lto() {
-    let project = Project::with_case("lto-ipsccp-recursive-argument", 2);
-    project.sh("make");
-    let ordinary = project.contents();
-    project.bisect("--quick").exits(0);
-    let action = &project.report()["culprits"][0]["action"];
-    assert_eq!([&action["pass"], &action["stage"]], ["ipsccp", "lto"]);
-    assert_eq!(project.contents(), ordinary);
-}
+use crate::support::{PLANTED, Project, planted_plugin};
 
 #[test]
 fn a_bug_in_a_thin_lto_back_end_behind_a_cache() {
@@ -52,7 +41,7 @@ fn a_bug_before_thin_lto_is_found_at_compile_time() {
         &format!("-O2 -flto=thin -fuse-ld=lld -Qunused-arguments {flag}"),
     );
     project.bisect("--quick").exits(0);
-    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    assert_eq!(project.culprit(), PLANTED);
     assert_eq!(
         project.report()["culprits"][0]["action"]["stage"],
         "compile"

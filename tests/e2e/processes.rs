@@ -1,13 +1,8 @@
 //! Nothing that a command starts outlives it, waits for a terminal, or fills the disk.
 
-use std::process::{Child, Stdio};
+use nix::sys::signal::Signal;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-
-use crate::support::{Project, wait_for};
-
-const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
+use crate::support::{PLANTED, Project, signal, wait_for};
 
 /// Leaves four sleepers, and adds their ids to `../pids`: a plain one, one in its own process group,
 /// a daemon, and a stopped one that ignores SIGTERM.
@@ -32,16 +27,6 @@ fn project_with_strays() -> Project {
         .write("../none-left.sh", NONE_LEFT)
         .write("../pids", "");
     project
-}
-
-fn spawn(project: &Project, line: &str) -> Child {
-    let mut command = project.command(&format!("exec {line}"));
-    let command = command.stdout(Stdio::null()).stderr(Stdio::null());
-    command.spawn().unwrap()
-}
-
-fn signal(child: &Child, signal: Signal) {
-    kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap();
 }
 
 fn strays(project: &Project) -> usize {
@@ -76,7 +61,7 @@ fn an_overdue_test_is_asked_to_end_even_in_its_own_process_group() {
         "trap 'echo $$ >> ../asked; exit' TERM; echo $$ >> ../pids; sleep 600 & wait",
     );
     project.sh(
-        "shmbisect run --quick --timeout 2 --build make --test './app || timeout 600 sh ../hang.sh'",
+        "shmbisect run --quick --timeout 1 --build make --test './app || timeout 600 sh ../hang.sh'",
     );
     assert_eq!(project.culprit(), PLANTED);
     assert!(strays(&project) > 0);
@@ -89,7 +74,7 @@ fn no_child_outlives_an_interrupted_or_killed_coordinator() {
     for ending in [Signal::SIGINT, Signal::SIGHUP, Signal::SIGKILL] {
         let project = project_with_strays();
         let run = "shmbisect run --build make --test 'sh ../strays.sh; sleep 600'";
-        let mut child = spawn(&project, &format!("env --default-signal=HUP {run}"));
+        let mut child = project.spawn(&format!("env --default-signal=HUP {run}"));
         wait_for(|| strays(&project) == 4);
         signal(&child, ending);
         let status = child.wait().unwrap();
@@ -127,7 +112,7 @@ fn a_hangup_does_not_end_a_search_under_nohup() {
     let project = Project::planted(0, "result");
     let test = "touch ../testing; until test -e ../sent; do sleep 0.01; done; ./app";
     let run = format!("nohup shmbisect run --quick --build make --test '{test}'");
-    let mut child = spawn(&project, &run);
+    let mut child = project.spawn(&run);
     wait_for(|| project.path("../testing").exists());
     signal(&child, Signal::SIGHUP);
     project.write("../sent", "");

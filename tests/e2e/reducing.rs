@@ -1,13 +1,33 @@
-//! `shmbisect reduce`.
+//! `shmbisect reduce`, and the report's script for stock `llvm-reduce`.
 
+use crate::cases::assert_first_bad;
 use crate::diagnosis::diagnose;
 use crate::support::Project;
 
 const FOLDER: &str = "shmbisect.out/culprit-1";
 
+fn check_script_for_llvm_reduce(project: &Project) {
+    project.sh(&format!(
+        "{FOLDER}/reduce.sh --delta-passes=module-data --max-pass-iterations=1"
+    ));
+    let size = |name| project.read(&format!("{FOLDER}/{name}")).len();
+    assert!(size("reduced.ll") < size("before.ll"));
+    project.sh(&format!(
+        "{FOLDER}/reproduce.sh {FOLDER}/reduced.ll && rm {FOLDER}/reduced.ll"
+    ));
+    // The output already gives the wrong result, so it is not an interesting input.
+    project
+        .run(&format!("{FOLDER}/reproduce.sh {FOLDER}/after.ll"))
+        .exits(1);
+}
+
 #[test]
 fn what_is_left_is_right_before_the_faulty_pass_and_wrong_after_it() {
-    let project = diagnose("constraint-elim-coefficient-overflow");
+    let name = "constraint-elim-coefficient-overflow";
+    let project = diagnose(name);
+    assert_first_bad(&project, name, "constraint-elimination");
+    check_script_for_llvm_reduce(&project);
+
     let ordinary = project.contents();
     project
         .sh("shmbisect reduce --max-time 15")
@@ -37,9 +57,7 @@ fn what_is_left_is_right_before_the_faulty_pass_and_wrong_after_it() {
 
 #[test]
 fn a_fault_of_the_program_is_refused() {
-    let project = Project::with_case("ub-signed-abs-overflow", 0);
-    project.bisect("").exits(0);
-    project
+    diagnose("ub-signed-abs-overflow")
         .run("shmbisect reduce")
         .exits(2)
         .says("not a compiler bug");

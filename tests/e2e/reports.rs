@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::cases::assert_first_bad;
 use crate::diagnosis::{check, diagnose};
 use crate::support::Project;
 
@@ -42,7 +43,9 @@ fn browse(project: &Project) -> String {
 
 #[test]
 fn the_chain_holds_the_pass_that_did_the_damage() {
-    let project = diagnose("dse-store-feeding-assume");
+    let name = "dse-store-feeding-assume";
+    let project = diagnose(name);
+    assert_first_bad(&project, name, "simplifycfg");
     let culprit = culprit(&project);
     assert!(passes(&culprit["chain"]).contains(&"dse"));
     assert_eq!(culprit["suspect_back_end"], false);
@@ -92,7 +95,9 @@ fn the_chain_holds_the_pass_that_did_the_damage() {
 
 #[test]
 fn a_pass_that_only_exposes_the_back_end_is_not_blamed() {
-    let project = diagnose("x86-multiply-high-shift");
+    let name = "x86-multiply-high-shift";
+    let project = diagnose(name);
+    assert_first_bad(&project, name, "sroa");
     assert_eq!(project.culprit(), ["case.c", "apply_gain", "sroa"]);
     assert_eq!(project.report()["culprits"].as_array().unwrap().len(), 1);
     let found = culprit(&project);
@@ -110,11 +115,10 @@ fn a_pass_that_only_exposes_the_back_end_is_not_blamed() {
 
 #[test]
 fn a_stock_flag_and_a_source_line_are_offered() {
-    let project = Project::with_case("loop-vectorize-wrapping-index", 0);
-    check(
-        "loop-vectorize-wrapping-index",
-        project.makefile("clang-22", "-O2 -g"),
-    );
+    let name = "loop-vectorize-wrapping-index";
+    let project = Project::with_case(name, 0);
+    check(name, project.makefile("clang-22", "-O2 -g"));
+    assert_first_bad(&project, name, "loop-vectorize");
     project.sh("shmbisect report").says("-fno-vectorize");
     project.sh("clang-22 -O2 -fno-vectorize case.c -o cured && ./cured");
 
@@ -136,22 +140,6 @@ fn a_stock_flag_and_a_source_line_are_offered() {
         ))
         .exits(2)
         .says("cannot read");
-}
-
-#[test]
-fn llvm_reduce_takes_the_reproducer() {
-    let project = Project::with_case("constraint-elim-coefficient-overflow", 0);
-    project.bisect("").exits(0);
-    project.sh(&format!(
-        "{FOLDER}/reduce.sh --delta-passes=module-data --max-pass-iterations=1"
-    ));
-    let size = |name| project.read(&format!("{FOLDER}/{name}")).len();
-    assert!(size("reduced.ll") < size("before.ll"));
-    project.sh(&format!("{FOLDER}/reproduce.sh {FOLDER}/reduced.ll"));
-    // The output already gives the wrong result, so it is not an interesting input.
-    project
-        .run(&format!("{FOLDER}/reproduce.sh {FOLDER}/after.ll"))
-        .exits(1);
 }
 
 #[test]

@@ -2,9 +2,7 @@
 
 use shmbisect_client::region::Place;
 
-use crate::support::{Contents, Project, wait_for};
-
-const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
+use crate::support::{Contents, PLANTED, Project, wait_for};
 
 /// A planted project that is built, and what it then holds.
 fn built() -> (Project, Contents) {

@@ -1,23 +1,10 @@
 //! Nothing is lost to Ctrl-C or a kill, and the tree always comes back.
 
-use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
-use crate::support::{Project, wait_for};
-
-const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
-
-fn spawn(project: &Project, line: &str) -> Child {
-    project
-        .command(&format!("exec {line}"))
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap()
-}
+use crate::support::{PLANTED, Project, signal, wait_for};
 
 fn trials(project: &Project) -> Vec<String> {
     project
@@ -35,11 +22,11 @@ fn ctrl_c_ends_the_children_restores_the_tree_and_resumes() {
     let ordinary = project.contents();
     let test = "echo >> ../runs; test $(wc -l < ../runs) = 4 && { sleep 600 & echo $! > ../pid; wait; }; ./app";
     let run = format!("shmbisect run --quick --clean 'make clean' --build make --test '{test}'");
-    let mut child = spawn(&project, &run);
+    let mut child = project.spawn(&run);
     wait_for(|| {
         std::fs::read_to_string(project.path("../pid")).is_ok_and(|pid| pid.ends_with('\n'))
     });
-    kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGINT).unwrap();
+    signal(&child, Signal::SIGINT);
     assert_eq!(child.wait().unwrap().code(), Some(130));
 
     let sleeper = format!("/proc/{}/cmdline", project.read("../pid").trim());
@@ -64,7 +51,7 @@ fn kills_at_random_moments_repeat_no_trial() {
     let mut random = fastrand::Rng::with_seed(7);
     let mut finished = Vec::new();
     while finished.len() + 3 < undisturbed {
-        let mut child = spawn(&project, run);
+        let mut child = project.spawn(run);
         // Each kill comes some time after a new verdict, so that a slow machine gets on too.
         wait_for(|| trials(&project).len() > finished.len());
         std::thread::sleep(Duration::from_millis(random.u64(0..80)));
@@ -89,9 +76,9 @@ fn interrupted(project: &Project) -> &'static str {
     let run = "shmbisect run --quick --clean 'make clean' --build make --test 'sh test.sh'";
     let test =
         "echo >> ../runs; test $(wc -l < ../runs) = 7 && { touch ../waiting; sleep 600; }; ./app";
-    let mut child = spawn(project.write("test.sh", test), run);
+    let mut child = project.write("test.sh", test).spawn(run);
     wait_for(|| project.path("../waiting").exists());
-    kill(Pid::from_raw(child.id().cast_signed()), Signal::SIGTERM).unwrap();
+    signal(&child, Signal::SIGTERM);
     child.wait().unwrap();
     run
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::Project;
+use crate::support::{PLANTED, Project};
 
 /// A Make project with these files and a healthy one, and `damage` planted in `functions`.
 fn planted(compiler: &str, functions: &str, damage: &str, files: &[(&str, &str)]) -> Project {
@@ -199,7 +199,7 @@ fn deep_tail_recursion_under_a_test_runner() {
                 __attribute__((constructor)) static void start(void) { count(5000000 + sink); }\n";
     project.write("deep.c", deep);
     project.sh("shmbisect run --quick --build make --test './app || exit 8'");
-    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    assert_eq!(project.culprit(), PLANTED);
     assert_eq!(project.report()["needs_optimisation"][0]["name"], "deep.c");
 }
 
@@ -226,7 +226,7 @@ fn bisect_counting(script: &str) -> Project {
     let test = format!("echo >> runs\nn=$(wc -l < runs)\n{script}\n");
     project.write("test.sh", &test);
     project.sh("shmbisect run --build 'make -j8' --test 'sh test.sh' --quick");
-    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    assert_eq!(project.culprit(), PLANTED);
     project
 }
 
@@ -342,7 +342,7 @@ fn with_unfaithful_recompiles(condition: &str) -> Value {
     let mut project = Project::planted(2, "result");
     project.set(condition, "MAKEFLAGS");
     project.bisect("--quick").exits(0);
-    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    assert_eq!(project.culprit(), PLANTED);
     let report = project.report();
     assert!(report["flakiness"].is_null());
     report

@@ -1,10 +1,11 @@
 //! The shortcuts that make a search quick change neither its answer nor the tree.
 
-use crate::support::Project;
+use crate::support::{PLANTED, Project};
 
-const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
+/// Enough that a search switches some files off, on and off again.
+const FILLERS: usize = 6;
 
-/// Searches a project with enough files to swap, and gives the log of the build that restored it.
+/// Searches a project, and gives the log of the build that restored it.
 fn search(project: &Project, build: &str) -> String {
     project.sh(build);
     let ordinary = project.contents();
@@ -25,7 +26,7 @@ fn search(project: &Project, build: &str) -> String {
 
 #[test]
 fn objects_are_swapped_behind_makes_back() {
-    let project = Project::planted(18, "result");
+    let project = Project::planted(FILLERS, "result");
     // The other objects are as the build made them again, times and all.
     let restoring = search(&project, "make -j8");
     assert!(restoring.contains("victim.c") && !restoring.contains("filler0.c"));
@@ -43,9 +44,9 @@ fn trials_with(project: &Project, text: &str) -> usize {
 
 /// A Ninja project in which `parts` holds all objects but `main.o`, and is made by `rule`.
 fn ninja_project(rule: &str, parts: &str, more: &str) -> Project {
-    let mut project = Project::planted(18, "result");
+    let mut project = Project::planted(FILLERS, "result");
     let flag = project.plant(19, "victim", "result");
-    let names: Vec<_> = (0..18)
+    let names: Vec<_> = (0..FILLERS)
         .map(|n| format!("filler{n}"))
         .chain(["victim".into()])
         .collect();
@@ -124,7 +125,7 @@ fn a_library_of_altered_objects_is_left_to_the_build() {
 
 #[test]
 fn nothing_is_swapped_for_a_test_that_links() {
-    let project = Project::planted(18, "result");
+    let project = Project::planted(FILLERS, "result");
     let checker = "checker: $(OBJECTS)\n\t$(CC) $(OBJECTS) -o $@\n";
     project.write("Makefile", &(project.read("Makefile") + checker));
     project.sh("shmbisect run --quick --build 'make -j8' --test 'make checker && ./checker'");
@@ -133,7 +134,7 @@ fn nothing_is_swapped_for_a_test_that_links() {
 
 #[test]
 fn an_object_that_another_job_compiles_is_not_swapped() {
-    let project = Project::planted(18, "result");
+    let project = Project::planted(FILLERS, "result");
     let two_steps = "victim.bc: victim.c\n\t$(CC) $(CFLAGS) -emit-llvm -c $< -o $@\n\
                      victim.o: victim.bc\n\t$(CC) -c $< -o $@\n";
     project.write("Makefile", &(project.read("Makefile") + two_steps));
@@ -143,7 +144,7 @@ fn an_object_that_another_job_compiles_is_not_swapped() {
 
 #[test]
 fn objects_that_something_else_depends_on_are_not_swapped() {
-    let project = Project::planted(18, "result");
+    let project = Project::planted(FILLERS, "result");
     let packed = "app: all.tar\n\tmkdir -p in && tar -C in -xf all.tar && cd in && $(CC) $(OBJECTS) -o ../$@ && rm *.o\n\
                   all.tar: $(OBJECTS)\n\ttar --mtime=@0 -cf $@ $(OBJECTS)\nunused:";
     project.write(
@@ -193,7 +194,7 @@ fn a_slow_front_end_runs_only_for_the_first_build_and_to_confirm() {
 #[ignore = "slow"]
 fn many_files_are_switched_off_with_no_front_end() {
     for (llvm, flags) in [(16, "-g"), (19, "-flto=thin -fuse-ld=lld"), (22, "-fPIC")] {
-        let mut project = Project::planted(18, "result");
+        let mut project = Project::planted(FILLERS, "result");
         let flag = project.plant(llvm, "victim", "result");
         project.sh("for file in filler*.c; do echo '#warning parsed' >> $file; done");
         project.makefile(&format!("clang-{llvm}"), &format!("-O2 {flags} {flag}"));

@@ -1,8 +1,6 @@
 //! A test runs only this trial's code, whatever the build tool makes of file times.
 
-use crate::support::Project;
-
-const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
+use crate::support::{PLANTED, Project};
 
 /// A planted project whose Makefile has these rules first. `$(PARTS)` is every object but `main.o`.
 fn with_rules(rules: &str) -> Project {

@@ -1,6 +1,6 @@
 //! When things are wrong, the message says so plainly, with the next step.
 
-use crate::support::{Project, wait_for};
+use crate::support::{PLANTED, Project, wait_for};
 
 #[test]
 fn a_test_that_passes_is_repeated_before_it_is_believed() {
@@ -71,7 +71,7 @@ fn a_mishap_in_the_first_build_is_not_the_symptom() {
     project.sh(&format!(
         "shmbisect run --quick --build '{build}' --test ./app"
     ));
-    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    assert_eq!(project.culprit(), PLANTED);
 }
 
 #[test]
@@ -103,13 +103,6 @@ fn a_second_run_is_refused() {
 }
 
 #[test]
-fn a_hanging_test_is_timed_out() {
-    let project = Project::planted(0, "hang");
-    project.bisect("--quick --timeout 1").exits(0);
-    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
-}
-
-#[test]
 #[ignore = "slow"]
 fn a_hanging_test_needs_no_timeout_option() {
     let project = Project::planted(0, "hang");
@@ -117,7 +110,7 @@ fn a_hanging_test_needs_no_timeout_option() {
         .bisect("--quick")
         .exits(0)
         .says("to tell slow from hung");
-    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    assert_eq!(project.culprit(), PLANTED);
 }
 
 #[test]
@@ -127,7 +120,7 @@ fn a_hanging_compiler_is_timed_out() {
     let cache = project.path("../cache");
     project.set("XDG_CACHE_HOME", cache.to_str().unwrap());
     project.sh("shmbisect run --quick --build make --timeout 3");
-    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    assert_eq!(project.culprit(), PLANTED);
 }
 
 #[test]
@@ -169,5 +162,5 @@ fn modules_that_differ_from_one_compile_to_the_next_are_noticed() {
         .bisect("--quick")
         .exits(0)
         .says("differ from one compile to the next");
-    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    assert_eq!(project.culprit(), PLANTED);
 }

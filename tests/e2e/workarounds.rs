@@ -1,41 +1,77 @@
 //! What a report offers to ship passes when it is applied by hand, just as it is printed.
 
+use crate::diagnosis::check;
 use crate::support::Project;
 
-/// Appends the snippet to a file of the build system.
+/// Appends the snippet to the file of the build system that it names, which must be `file`.
+#[track_caller]
 fn apply_snippet(project: &Project, file: &str) {
-    let lines = project.diagnosis()["snippet"]["lines"].take();
-    let lines = lines
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|line| format!("{}\n", line.as_str().unwrap()));
+    let snippet = project.diagnosis()["snippet"].take();
+    assert_eq!(snippet["file"], file);
+    let lines = snippet["lines"].as_array().unwrap().iter();
+    let lines = lines.map(|line| format!("{}\n", line.as_str().unwrap()));
     project.write(file, &(project.read(file) + &lines.collect::<String>()));
 }
 
 #[test]
 fn for_make_even_at_link_time() {
-    let project = Project::with_case("lto-ipsccp-recursive-argument", 0);
+    let name = "lto-ipsccp-recursive-argument";
+    let project = Project::with_case(name, 0);
     project.write("Makefile", "CC = clang-22\nCFLAGS = -O2 -flto\napp: case.o queue.o\n\t$(CC) $(CFLAGS) -fuse-ld=lld $(LDFLAGS) $^ -o $@\n");
-    project
-        .sh("shmbisect run --build make --test ./app")
-        .says("In drain:");
+    project.sh("make");
+    let ordinary = project.contents();
+    check(name, &project)
+        .says("In drain:")
+        .says("on the command that links app.");
+    let action = &project.report()["culprits"][0]["action"];
+    assert_eq!([&action["pass"], &action["stage"]], ["ipsccp", "lto"]);
+    assert_eq!(project.contents(), ordinary);
     apply_snippet(&project, "Makefile");
     project.sh("make -B && ./app");
 }
 
+/// A target in a folder of its own, which the top file cannot name, and whose file has another name.
+fn cmake_project(case: &str, sources: &str, options: &str) -> Project {
+    let project = Project::with_case(case, 1);
+    let top =
+        "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nenable_testing()\nsubdirs(sub)\n";
+    let target = format!(
+        "add_executable(app {sources})\nset_target_properties(app PROPERTIES OUTPUT_NAME other)\n\
+         add_test(NAME app COMMAND app)\n"
+    );
+    project
+        .write("CMakeLists.txt", top)
+        .write("sub/CMakeLists.txt", &target)
+        .sh(&format!(
+            "CC=clang-22 cmake -B b -DCMAKE_BUILD_TYPE=Release {options} && cmake --build b"
+        ));
+    project
+}
+
+const CMAKE_SEARCH: &str = "shmbisect run --build 'cmake --build b' --test 'ctest --test-dir b'";
+
 #[test]
 fn for_cmake_under_ctest_with_and_without_unity_files() {
-    for unity in ["ON", "OFF"] {
-        let project = Project::with_case("ub-signed-abs-overflow", 1);
-        project.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nenable_testing()\nadd_executable(app case.c filler0.c)\nadd_test(app app)\n");
-        project.sh(&format!("cmake -GNinja -B b -DCMAKE_C_COMPILER=clang-22 -DCMAKE_BUILD_TYPE=Release -DCMAKE_UNITY_BUILD={unity} && ninja -C b"));
-        project
-            .sh("shmbisect run --build 'ninja -C b' --test 'ctest --test-dir b'")
-            .says("overflow at case.c:6");
-        apply_snippet(&project, "CMakeLists.txt");
-        project.sh("ninja -C b && ctest --test-dir b");
+    for options in ["-GNinja -DCMAKE_UNITY_BUILD=ON", "-G'Unix Makefiles'"] {
+        let project = cmake_project("ub-signed-abs-overflow", "../case.c ../filler0.c", options);
+        project.sh(CMAKE_SEARCH).says("overflow at case.c:6");
+        apply_snippet(&project, "sub/CMakeLists.txt");
+        project.sh("cmake --build b && ctest --test-dir b");
     }
+}
+
+#[test]
+#[ignore = "slow"]
+fn for_cmake_at_link_time() {
+    let options = "-GNinja -DCMAKE_C_FLAGS=-flto -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld";
+    let project = cmake_project(
+        "lto-ipsccp-recursive-argument",
+        "../case.c ../queue.c",
+        options,
+    );
+    project.sh(CMAKE_SEARCH).says("In drain:");
+    apply_snippet(&project, "sub/CMakeLists.txt");
+    project.sh("cmake --build b && ctest --test-dir b");
 }
 
 #[test]
@@ -54,10 +90,9 @@ fn for_meson() {
 
 #[test]
 fn an_attribute_in_the_source() {
-    let project = Project::with_case("ub-asm-early-clobber", 0);
-    project
-        .bisect("")
-        .exits(0)
+    let name = "ub-asm-early-clobber";
+    let project = Project::with_case(name, 0);
+    check(name, &project)
         .says("__attribute__((optnone)) on times_five, written at the start of case.c:2");
     project.sh("sed -i '2s/^/__attribute__((optnone)) /' case.c && make && ./app");
 }
@@ -72,8 +107,8 @@ fn for_cargo() {
             "[workspace]\n[package]\nname = 'my-app'\nedition = '2024'\n",
         )
         .write("src/main.rs", source);
-    // The symptom is that the helper has no symbol of its own.
-    let test = "nm target/release/my-app | grep -q 6my_app6helper";
+    // The symptom is that the helper has no symbol of its own. `nm` would load every linker plugin.
+    let test = "readelf -sW target/release/my-app | grep -q 6my_app6helper";
     project.run(&format!(
         "shmbisect run --build 'cargo build --release' --test '{test}'"
     ));

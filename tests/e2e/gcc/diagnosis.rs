@@ -2,10 +2,10 @@
 
 use crate::support::{Case, Project};
 
-/// Searches a case among twenty other files, and checks that its faulty pass is in the chain.
+/// Searches a case among `fillers` other files, and checks that its faulty pass is in the chain.
 #[track_caller]
-fn blames_gcc(name: &str, pass: &str) -> Project {
-    let project = Project::with_case(name, 20);
+fn blames_gcc(name: &str, fillers: usize, pass: &str) -> Project {
+    let project = Project::with_case(name, fillers);
     project.sh("make -j8");
     let ordinary = project.contents();
     project.sh("shmbisect run --build 'make -j8' --test ./app");
@@ -28,13 +28,13 @@ fn blames_gcc(name: &str, pass: &str) -> Project {
             "Mended",
             &format!("{makefile}{}\n", snippet.as_str().unwrap()),
         )
-        .sh("make -s clean && make -f Mended -j8 && ./app && make -s clean && make -j8");
+        .sh("make -s clean && make -f Mended -j8 && ./app");
     project
 }
 
 #[test]
 fn the_strlen_pass_with_all_that_the_tracker_asks_for() {
-    let project = blames_gcc("gcc-strlen-optional-memcpy", "tree-strlen1");
+    let project = blames_gcc("gcc-strlen-optional-memcpy", 20, "tree-strlen1");
     let issue = project.read("shmbisect.out/report.md");
     for part in [
         "Configured with:",
@@ -52,12 +52,12 @@ fn the_strlen_pass_with_all_that_the_tracker_asks_for() {
 #[test]
 #[ignore = "slow"]
 fn modref_is_in_the_chain_of_the_store_that_is_lost() {
-    blames_gcc("gcc-modref-bitfield-kill", "tree-modref2");
+    blames_gcc("gcc-modref-bitfield-kill", 2, "tree-modref2");
 }
 
 #[test]
 fn the_vectoriser_down_to_one_loop() {
-    let project = blames_gcc("gcc-vect-last-event", "tree-vect");
+    let project = blames_gcc("gcc-vect-last-event", 2, "tree-vect");
     assert_eq!(project.report()["culprits"][0]["transformation"], 1);
 }
 

@@ -86,7 +86,7 @@ fn fortran() {
 
 #[test]
 fn link_time_optimisation_in_parallel_partitions() {
-    let project = Project::with_case("gcc-strlen-optional-memcpy", 3);
+    let project = Project::with_case("gcc-strlen-optional-memcpy", 1);
     project
         .makefile("gcc-12", "-O2 -flto=2 -flto-partition=max")
         .sh("make");

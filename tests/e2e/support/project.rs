@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Child, Command, Output, Stdio};
 
 use serde_json::Value;
+
+/// The culprit of [`Project::planted`], as [`Project::culprit`] gives it.
+pub const PLANTED: [&str; 3] = ["victim.c", "victim", "planted"];
 
 /// A folder with a space in its path, as users have.
 pub struct Project {
@@ -133,6 +136,13 @@ impl Project {
         self.command(line).output().unwrap().into()
     }
 
+    /// Starts a command in the shell's place, so that a signal reaches it, and discards its output.
+    pub fn spawn(&self, line: &str) -> Child {
+        let mut command = self.command(&format!("exec {line}"));
+        let command = command.stdout(Stdio::null()).stderr(Stdio::null());
+        command.spawn().unwrap()
+    }
+
     /// Runs a command that must succeed.
     #[track_caller]
     pub fn sh(&self, line: &str) -> Ran {
@@ -171,6 +181,10 @@ impl Project {
     pub fn plant(&mut self, llvm: u32, functions: &str, damage: &str) -> String {
         self.set("PLANTED_FUNCTIONS", functions)
             .set("PLANTED_DAMAGE", damage);
+        // Symbolising each crash would take longer than the rest of the search.
+        if damage == "crash" {
+            self.set("LLVM_DISABLE_SYMBOLIZATION", "1");
+        }
         format!("-fpass-plugin={}", planted_plugin(llvm).display())
     }
 
