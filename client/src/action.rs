@@ -143,3 +143,30 @@ pub struct Action {
     /// Which run of that pass on that unit, from 1. A free-form key has none, and holds 0.
     pub instance: u32,
 }
+
+impl Action {
+    /// The [`LEVEL`] action of a module.
+    pub fn level() -> Self {
+        Self::on_module(Kind::Ir, LEVEL)
+    }
+
+    /// The [`BACK_END`] action of a module.
+    pub fn back_end() -> Self {
+        Self::on_module(Kind::Codegen, BACK_END)
+    }
+
+    fn on_module(kind: Kind, name: &str) -> Self {
+        Self {
+            pass: Pass {
+                kind,
+                name: name.into(),
+                alias: String::new(),
+            },
+            unit: Unit {
+                name: MODULE_UNIT.into(),
+                function: None,
+            },
+            instance: 1,
+        }
+    }
+}

@@ -49,6 +49,17 @@ impl Descriptor<'_> {
                 .fold(job.0, |seed, part| xxh3_64_with_seed(part, seed)),
         )
     }
+
+    /// The id and the names that this module has in `job`.
+    pub fn info(&self, job: JobId) -> ModuleInfo {
+        ModuleInfo {
+            id: self.id(job),
+            job,
+            name: self.name.into(),
+            stage: self.stage.into(),
+            target: self.target.into(),
+        }
+    }
 }
 
 /// Where modules get their decisions. Most programs need only [`Module::open`].
@@ -119,17 +130,13 @@ impl Client {
             Some(name) if descriptor.stage == "compile" => name,
             _ => descriptor.name,
         };
-        self.open_as(ModuleInfo {
-            id: Descriptor {
+        self.open_as(
+            Descriptor {
                 name,
                 ..*descriptor
             }
-            .id(self.job),
-            job: self.job,
-            name: name.into(),
-            stage: descriptor.stage.into(),
-            target: descriptor.target.into(),
-        })
+            .info(self.job),
+        )
     }
 
     pub(crate) fn open_as(&self, info: ModuleInfo) -> Result<Module, Error> {

@@ -161,9 +161,29 @@ impl Module {
     /// Records the next instance of `pass` on `unit`, and says whether it runs.
     #[inline]
     pub fn ask(&self, pass: PassHandle, unit: UnitHandle) -> Ticket {
+        self.log(pass, unit, |m, instance| m.decide(pass, unit, instance))
+    }
+
+    /// Records the next instance of an action that the caller has decided from [`Self::plan`].
+    pub fn record(&self, pass: &Pass, unit: &Unit, run: bool) -> Ticket {
+        let pass = self.pass(pass.kind, &pass.name, &pass.alias);
+        self.log(
+            pass,
+            self.unit(&unit.name, unit.function.as_deref()),
+            |_, _| Ok(run),
+        )
+    }
+
+    #[inline]
+    fn log(
+        &self,
+        pass: PassHandle,
+        unit: UnitHandle,
+        decide: impl FnOnce(&Attached, u32) -> Result<bool, Fault>,
+    ) -> Ticket {
         self.attempt(Ticket::UNRECORDED, |m| {
             let counted = m.compilation.count(&*m.mapping, pass.valid()?, unit.0)?;
-            let run = m.decide(pass, unit, counted.instance)?;
+            let run = decide(m, counted.instance)?;
             let entry = m.compilation.log(&*m.mapping, counted, first_state(run))?;
             Ok(Ticket {
                 entry,

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use shmbisect_client::llvm::recompile::Slot;
 
 use crate::cache::{CacheEntry, recompile::VariantOrder};
@@ -29,11 +29,17 @@ pub trait Recompile {
     /// The objects that this command made, in the order of the slots.
     fn objects(&self, scratch: &Path, slots: &[Slot]) -> Result<Vec<Vec<u8>>>;
 
-    /// The job's main output, given a new object for each of the order's modules.
+    /// The job's main output, given a new object for each of the order's modules. By default the
+    /// job has one module, and its output is that object.
     fn output(
         &self,
-        order: &VariantOrder,
+        _order: &VariantOrder,
         objects: Vec<Vec<u8>>,
-        entry: &CacheEntry,
-    ) -> Result<Vec<u8>>;
+        _entry: &CacheEntry,
+    ) -> Result<Vec<u8>> {
+        objects
+            .into_iter()
+            .next()
+            .context("the compiler wrote nothing")
+    }
 }

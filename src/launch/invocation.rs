@@ -58,14 +58,9 @@ pub trait Invocation {
         None
     }
 
-    /// The records of [`Self::compile`], if it did not use the build's region.
-    fn remote_records(&mut self) -> Option<Vec<Record>> {
-        None
-    }
-
-    /// Adds what it knows besides to the region's records of [`Self::compile`].
-    fn join_records(&self, records: Vec<Record>) -> Vec<Record> {
-        records
+    /// The records of [`Self::compile`], given those that it left in the build's region.
+    fn records(&mut self, in_region: Vec<Record>) -> Vec<Record> {
+        in_region
     }
 }
 

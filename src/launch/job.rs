@@ -28,6 +28,27 @@ pub struct Job {
 }
 
 impl Job {
+    /// The job that links `output`. A linker may read files that are not on its command line, so it
+    /// is never stored.
+    pub fn link(
+        tool: Tool,
+        program: PathBuf,
+        args: Vec<String>,
+        cwd: PathBuf,
+        output: &Path,
+    ) -> Self {
+        Self {
+            tool,
+            program,
+            args,
+            subject: output.to_owned(),
+            flags: Vec::new(),
+            triggers: Vec::from_iter(file_in(&cwd, output)),
+            outputs: None,
+            cwd,
+        }
+    }
+
     /// Jobs and their results are saved as JSON, which holds only UTF-8. A file whose path cannot be
     /// saved is no trigger, and is not stored.
     pub(super) fn make_utf8(&mut self) {
@@ -63,6 +84,11 @@ pub fn is_stream(path: &Path) -> bool {
     path == "-"
         || path.starts_with("/proc")
         || path.starts_with("/dev") && !path.starts_with("/dev/shm")
+}
+
+/// The file that a command in `cwd` means by `path`. `None` for a stream.
+pub fn file_in(cwd: &Path, path: impl AsRef<Path>) -> Option<PathBuf> {
+    (!is_stream(path.as_ref())).then(|| cwd.join(path))
 }
 
 pub(super) fn utf8(path: &Path) -> PathBuf {

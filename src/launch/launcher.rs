@@ -305,10 +305,7 @@ impl Launch {
     }
 
     fn collect(&mut self, region: &Region, compiler: &mut impl Invocation) -> Result<()> {
-        let records = match compiler.remote_records() {
-            Some(records) => records,
-            None => compiler.join_records(region.records_of(self.result.job)?),
-        };
+        let records = compiler.records(region.records_of(self.result.job)?);
         let records = crate::compilers::of(self.job.tool).join_parts(records);
         self.result.modules = self.folder.save_records(records)?;
         Ok(())

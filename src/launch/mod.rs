@@ -5,6 +5,7 @@
 
 mod ancestor;
 mod answers;
+mod context;
 mod identity;
 mod invocation;
 mod job;
@@ -24,10 +25,11 @@ use anyhow::{Context, Result};
 
 pub use ancestor::Ancestor;
 pub use answers::Answer;
+pub use context::JobContext;
 pub use invocation::{Invocation, Variables, run_with, with_variables};
-pub use job::{Job, is_probe, is_stream};
+pub use job::{Job, file_in, is_probe, is_stream};
 pub use launcher::Launch;
-pub use level::{Level, LevelDecision};
+pub use level::LevelDecision;
 pub use prefix::attached;
 pub use ticket::BuildTicket;
 

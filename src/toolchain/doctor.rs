@@ -21,6 +21,31 @@ pub const BASICS: &str = "passes and call sites";
 pub const SAMPLE: &str =
     "static int g(int x) { return x * x; } int f(int x) { return g(x) + g(x + 1); }\n";
 
+/// [`SAMPLE`] in a temporary folder. It is named as a configure step's test, so that a compile of it
+/// is no job of the search.
+pub struct Sample {
+    /// The folder.
+    pub folder: TempDir,
+    /// The source.
+    pub source: PathBuf,
+    /// A path for its object.
+    pub object: PathBuf,
+}
+
+impl Sample {
+    /// Writes the source.
+    pub fn new() -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let [source, object] = ["conftest.c", "conftest.o"].map(|name| folder.path().join(name));
+        fs_err::write(&source, SAMPLE)?;
+        Ok(Self {
+            folder,
+            source,
+            object,
+        })
+    }
+}
+
 /// The options of `shmbisect doctor`.
 #[derive(Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None)]

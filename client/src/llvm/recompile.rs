@@ -12,19 +12,23 @@ use super::host::{Ir, Pipeline};
 use super::identity::{self, COMPILE, THIN_LTO};
 use crate::client::say;
 use crate::region::codec;
-use crate::{ModuleInfo, env};
+use crate::{ModuleId, ModuleInfo, env};
 
 /// Stands for the module's id in [`SAVE_BITCODE`]'s file name.
 pub const ID: &str = "%m";
+
+/// The file that a value of [`SAVE_BITCODE`] names for one module.
+pub fn saved_path(template: &Path, module: ModuleId) -> PathBuf {
+    let name = template.file_name().unwrap_or_default().to_string_lossy();
+    template.with_file_name(name.replace(ID, &module.to_string()))
+}
 
 /// Saves the module, if the environment asks for that.
 pub(super) fn save(module: &ModuleInfo, ir: Ir) {
     let stage = env::get(SAVE_STAGE).unwrap_or(COMPILE.into());
     if let Some(path) = env::get(SAVE_BITCODE).filter(|_| stage == *module.stage) {
-        let path = Path::new(&path);
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
         // Saved bitcode only shortens later trials, so they do without if this fails.
-        let _ = ir.write_bitcode(&path.with_file_name(name.replace(ID, &module.id.to_string())));
+        let _ = ir.write_bitcode(&saved_path(path.as_ref(), module.id));
     }
 }
 

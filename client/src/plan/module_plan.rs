@@ -6,7 +6,7 @@ use super::{
     Decision, Plan, PlanError, Rule, Sieve, Window, binary, index::RuleIndex,
     window::WindowProgress,
 };
-use crate::{ModuleInfo, Pass, Unit, inlining::Replay};
+use crate::{Action, ModuleInfo, Pass, Unit, inlining::Replay};
 
 /// A plan narrowed to one compilation of one module, ready for quick decisions.
 #[derive(Debug)]
@@ -123,6 +123,23 @@ impl ModulePlan {
         };
         let rule = self.index.rules().iter().rfind(decides);
         rule.map_or(self.default, |rule| rule.decision)
+    }
+
+    /// Whether the module keeps its `-O` level, under a compiler whose passes are actions too. Those
+    /// run only above `-O0`. So a rule that runs any of them runs the level, and only a rule that
+    /// names the level skips it. No window does.
+    pub fn runs_level(&self) -> bool {
+        let Action {
+            pass,
+            unit,
+            instance,
+        } = Action::level();
+        let decides = |rule: &&Rule| {
+            let names_it = rule.pass.is_some() && rule.matches_action(&pass, &unit, instance);
+            rule.transformations.is_none() && (rule.decision == Decision::Run || names_it)
+        };
+        let rule = self.index.rules().iter().rfind(decides);
+        rule.map_or(self.default, |rule| rule.decision) == Decision::Run
     }
 
     /// The transformations to leave out of an action that runs: ascending, disjoint, from 1.

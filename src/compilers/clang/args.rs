@@ -116,12 +116,18 @@ impl DriverArgs {
     }
 
     /// The `-x` language in force for an input.
-    pub fn language(&self, input: &str) -> Option<&str> {
+    fn language(&self, input: &str) -> Option<&str> {
         self.inputs
             .iter()
             .find(|(path, _)| path == input)?
             .1
             .as_deref()
+    }
+
+    /// The last arguments of a command that compiles `source` alone.
+    pub fn compiling(&self, source: &str) -> Vec<String> {
+        let language = self.language(source).into_iter().flat_map(|it| ["-x", it]);
+        language.chain(["-c", source]).map(Into::into).collect()
     }
 
     /// A hash of all but the names of files and macros. The driver treats commands of one shape alike.

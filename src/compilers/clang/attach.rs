@@ -17,8 +17,8 @@ const LAUNCHER: &str = "SHMBISECT_LAUNCHER";
 pub const HOOK_NAME: &str = "shmbisect-hook";
 /// Where clang lists the files that it included. The hook opens it.
 pub const INCLUDES: &str = "/proc/self/fd/251";
-/// The options that make it do so.
-const LIST_INCLUDES: [&str; 4] = ["-Xclang", "-dependency-dot", "-Xclang", INCLUDES];
+/// The options that make it do so, in the file that follows them.
+pub const LIST_INCLUDES: [&str; 3] = ["-Xclang", "-dependency-dot", "-Xclang"];
 
 /// Holds edits that clang's driver makes to its own command line.
 pub const OVERRIDE: &str = "CCC_OVERRIDE_OPTIONS";
@@ -37,7 +37,12 @@ pub fn attach(hooks: &Hooks, environment: &mut Environment) -> Result<()> {
         let escaped = option.replace('\\', "\\\\").replace('"', "\\\"");
         format!("\"{escaped}\"\n")
     };
-    let lines: String = options.iter().chain(&LIST_INCLUDES).map(quoted).collect();
+    let lines: String = options
+        .iter()
+        .chain(&LIST_INCLUDES)
+        .chain([&INCLUDES])
+        .map(quoted)
+        .collect();
     let config = hooks.path().join("clang.cfg");
     files::replace(&config, lines.as_bytes(), 0o600)?;
 

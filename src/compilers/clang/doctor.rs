@@ -1,7 +1,6 @@
-//! Finds each clang, and tries its features.
+//! Tries a clang's features.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use shmbisect_client::Kind;
@@ -15,26 +14,6 @@ use crate::compilers::llvm::{self, plugin_for};
 use crate::compilers::other::{self, CompilerWords};
 use crate::model::{Control, Fallback};
 use crate::toolchain::{Check, Probe, SAMPLE, abilities, resolve, sibling, unattached};
-
-/// `clang` and `clang-N`, once for each real file.
-pub fn installed() -> Vec<PathBuf> {
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    let files = std::env::split_paths(&folders)
-        .flat_map(std::fs::read_dir)
-        .flatten()
-        .flatten();
-    let mut clangs: Vec<_> = files
-        .map(|file| file.path())
-        .filter(|path| Clang.recognises(path))
-        .collect();
-    clangs.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
-    let mut seen = HashSet::new();
-    // ccache's links are not compilers.
-    clangs.retain(|path| {
-        resolve(path).is_ok_and(|real| Clang.recognises(&real) && seen.insert(real))
-    });
-    clangs
-}
 
 /// `named` is a program, or several words such as `zig cc`.
 pub fn examine(named: &Path, probe: &Probe) -> Result<Vec<Check>> {

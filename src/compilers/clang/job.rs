@@ -11,6 +11,7 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
 
+use super::args::DriverArgs;
 use super::attach::{INCLUDES, unhook};
 use super::cc1::{Recorded, Traits, without_hook};
 use super::distcc::{self, Distributed, Route};
@@ -21,9 +22,7 @@ use super::steering::Steering;
 use super::step::{Cc1Step, Files};
 use super::stock::{self, Stock};
 use crate::folder::Folder;
-use crate::launch::{
-    BuildTicket, Job, Launch, is_probe, is_stream, lossy, program, replace_with, response,
-};
+use crate::launch::{BuildTicket, Job, Launch, is_stream, lossy, program, replace_with, response};
 use crate::model::{Fallback, Tool};
 
 /// Holds the id of a process that has already been run again without the hook.
@@ -56,9 +55,13 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
         return stopped.run_unattached();
     };
 
-    let command = stopped.driver.as_ref().map_or(&stopped.line, |it| &it.line);
     let job = stopped.job(&step, &cwd);
-    let mut launch = Launch::begin(folder, ticket, job, &(command, &step.files.source))?;
+    let mut launch = Launch::begin(
+        folder,
+        ticket,
+        job,
+        &(stopped.whole_command(), &step.files.source),
+    )?;
     launch.result.defers_to_linker = step.traits.defers_to_linker;
     // The coordinator could not find such a file again, to restore it.
     let is_nameless = |path: &String| {
@@ -138,12 +141,9 @@ impl Stopped {
 
     /// `None` if it runs no pass, or is a configure step's test.
     fn step(&self, folder: &Folder, cwd: &Path) -> Option<Cc1Step> {
-        let probes = |files: &Files| {
-            is_probe(cwd, files.source.as_ref()) || is_probe(cwd, files.output.as_ref())
-        };
         let guess = self.driver.as_ref().and_then(Files::guess);
         // Each test has options of its own, so asking about them would slow a configure step down.
-        if guess.as_ref().is_some_and(probes) {
+        if guess.as_ref().is_some_and(|files| files.is_probe(cwd)) {
             return None;
         }
         let step = match (&self.driver, self.is_child) {
@@ -161,17 +161,21 @@ impl Stopped {
             }),
             (driver, _) => Cc1Step::in_child(folder, driver.as_ref(), &lossy(&self.line)),
         };
-        step.filter(|step| !probes(&step.files))
+        step.filter(|step| !step.files.is_probe(cwd))
+    }
+
+    /// The command line that the build gave, of which this process may run only one step.
+    fn whole_command(&self) -> &Vec<OsString> {
+        self.driver
+            .as_ref()
+            .map_or(&self.line, |driver| &driver.line)
     }
 
     /// Whether the command names the descriptor that the hook has taken from the paused compiler.
     pub fn needs_hooks_descriptor(&self) -> bool {
-        let line = self
-            .driver
-            .as_ref()
-            .map_or(&self.line, |driver| &driver.line);
         let descriptor = INCLUDES.trim_start_matches("/proc/self");
-        line.iter()
+        self.whole_command()
+            .iter()
             .any(|word| word.as_encoded_bytes().ends_with(descriptor.as_bytes()))
     }
 
@@ -216,14 +220,11 @@ impl Stopped {
 
         let mut flags = driver.map_or_default(|driver| driver.args.flags.clone());
         let mut args = step.options.clone().unwrap_or_else(|| flags.clone());
-        let language = driver.and_then(|driver| driver.args.language(&step.subject));
         args.extend(
-            language
-                .into_iter()
-                .flat_map(|it| ["-x", it])
-                .map(String::from),
+            driver
+                .map_or(&DriverArgs::default(), |it| &it.args)
+                .compiling(&step.subject),
         );
-        args.extend(["-c".into(), step.subject.clone()]);
         flags.extend(
             (step.rank > 0).then(|| format!("step {} for {}", step.rank, step.traits.target)),
         );

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use shmbisect_client::{Record, tag};
 
-use super::attach::unhook;
+use super::attach::{LIST_INCLUDES, unhook};
 use super::cc1::Recorded;
 use super::driver::with_temporaries;
 use super::job::Stopped;
@@ -115,9 +115,7 @@ impl Invocation for Local {
                     command
                         .args(additions.for_driver())
                         .arg("-fno-crash-diagnostics");
-                    command
-                        .args(["-Xclang", "-dependency-dot", "-Xclang"])
-                        .arg(&self.includes);
+                    command.args(LIST_INCLUDES).arg(&self.includes);
                     Ok(command)
                 });
             }
@@ -150,10 +148,7 @@ impl Invocation for Local {
         }
 
         // The output names what was added. If it is meant to be the ordinary one, it is made again.
-        let files = &self.step.files;
-        let can_repeat = ![&files.source, &files.output]
-            .iter()
-            .any(|it| is_stream(it.as_ref()));
+        let can_repeat = !self.step.files.uses_stream();
         if recorded == Recorded::Cc1 && can_repeat && status.success() && !self.is_tagged()? {
             return run_with(
                 cc1_command(&stopped.program, &line).stderr(Stdio::null()),
@@ -191,10 +186,10 @@ impl Invocation for Local {
         inputs::read(driver, options, &self.step.files, &self.includes, started)
     }
 
-    fn remote_records(&mut self) -> Option<Vec<Record>> {
+    fn records(&mut self, in_region: Vec<Record>) -> Vec<Record> {
         match &mut self.way {
-            Way::Plugin(_) => None,
-            Way::Flags(stock) => Some(Vec::from_iter(stock.record.take())),
+            Way::Plugin(_) => in_region,
+            Way::Flags(stock) => Vec::from_iter(stock.record.take()),
         }
     }
 }

@@ -27,26 +27,24 @@ use anyhow::Result;
 pub(super) use args::DriverArgs;
 pub(super) use attach::OVERRIDE;
 pub(super) use driver::{Driver, with_temporaries};
-pub(super) use steering::ask_once;
+
 pub(super) use step::Files;
 pub(super) use stock::control as stock_control;
 pub(super) use unhooked::{launch as launch_unhooked, script};
 
 use super::{Compiler, FlagSyntax, Plugin, Recompile, llvm};
 use crate::attach::{Environment, Hooks};
-use crate::toolchain::{Check, Probe};
+use crate::toolchain::{self, Check, Probe};
 
 pub struct Clang;
 
 impl Compiler for Clang {
     fn recognises(&self, program: &Path) -> bool {
-        let name = program.file_name().unwrap_or_default().to_string_lossy();
-        let version = name.strip_prefix("clang-");
-        name == "clang" || version.is_some_and(|number| number.parse::<u32>().is_ok())
+        toolchain::is_version_of("clang", program)
     }
 
     fn installed(&self) -> Vec<PathBuf> {
-        doctor::installed()
+        toolchain::on_path("clang", |real| self.recognises(real))
     }
 
     fn attach(&self, hooks: &Hooks, environment: &mut Environment) -> Result<()> {

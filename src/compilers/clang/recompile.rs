@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use shmbisect_client::llvm::recompile::Slot;
 
 use super::Clang;
-use crate::cache::{CacheEntry, recompile::VariantOrder};
+use crate::cache::recompile::VariantOrder;
 use crate::compilers::Recompile;
 
 impl Recompile for Clang {
@@ -46,9 +46,5 @@ impl Recompile for Clang {
             (paths.find_map(|path| std::fs::read(path).ok())).context("clang wrote nothing")
         };
         slots.iter().map(object).collect()
-    }
-
-    fn output(&self, _: &VariantOrder, objects: Vec<Vec<u8>>, _: &CacheEntry) -> Result<Vec<u8>> {
-        objects.into_iter().next().context("clang wrote nothing")
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use shmbisect_client::plan::{Decision, Plan, Rule};
 use shmbisect_client::{Kind, Outcome};
 
@@ -47,26 +47,12 @@ impl Steering {
             folder,
             &("steering", clang.as_os_str(), crate::files::stamp(clang)),
         );
-        match ask_once(folder, &answer, || Self::of(clang))? {
+        match answer.get_or(|| Self::of(clang))? {
             // The cache may have been cleared between the commands of a search by hand.
             Self::Plugin(path) if !path.exists() => Self::of(clang),
             known => Ok(known),
         }
     }
-}
-
-/// As [`Answer::get_or`], but the other jobs of a parallel build wait, and do not ask too.
-pub fn ask_once<T: Serialize + DeserializeOwned>(
-    folder: &Folder,
-    answer: &Answer,
-    ask: impl FnOnce() -> Result<T>,
-) -> Result<T> {
-    if let Some(known) = answer.get() {
-        return Ok(known);
-    }
-    let lock = fs_err::File::create(folder.work().join("probe.lock"))?;
-    lock.file().lock()?;
-    answer.get_or(ask)
 }
 
 /// The plugin, once this clang has been seen to work with it.

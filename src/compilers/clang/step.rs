@@ -3,18 +3,17 @@
 //! The files come from the step's `-cc1` line. When the driver compiles in its own process there is
 //! no such line to see, and asking for it costs as much as a small compile. So [`DriverArgs`]
 //! guesses, and its guess is trusted only for a shape of command on which the driver has agreed.
-//!
-//! [`DriverArgs`]: super::args::DriverArgs
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::args::DriverArgs;
 use super::cc1::{Cc1, Traits};
 use super::driver::{Driver, without_random};
 use crate::folder::Folder;
-use crate::launch::{Answer, is_stream, lossy};
+use crate::launch::{Answer, is_probe, is_stream, lossy};
 
 /// One `-cc1` step that runs passes.
 #[derive(Debug)]
@@ -54,12 +53,28 @@ impl Files {
     pub fn guess(driver: &Driver) -> Option<Self> {
         let mut operands = driver.args.inputs.iter().map(|(operand, _)| operand);
         let source = operands.find(|operand| may_be_input(operand))?;
-        let text = |path: &Path| path.to_string_lossy().into_owned();
-        (!operands.any(|operand| may_be_input(operand))).then(|| Self {
-            output: text(&driver.args.output(source.as_ref())),
-            depfile: driver.args.depfile(source.as_ref()).as_deref().map(text),
-            source: source.clone(),
-        })
+        (!operands.any(|operand| may_be_input(operand)))
+            .then(|| Self::named_by(&driver.args, source))
+    }
+
+    /// Those of a driver's command that compiles `source`.
+    pub fn named_by(args: &DriverArgs, source: &str) -> Self {
+        let text = |path: PathBuf| path.to_string_lossy().into_owned();
+        Self {
+            source: source.into(),
+            output: text(args.output(source.as_ref())),
+            depfile: args.depfile(source.as_ref()).map(text),
+        }
+    }
+
+    /// Whether they belong to a configure step's test of the compiler.
+    pub fn is_probe(&self, cwd: &Path) -> bool {
+        is_probe(cwd, self.source.as_ref()) || is_probe(cwd, self.output.as_ref())
+    }
+
+    /// Whether the source or the output is a stream, so that the step cannot be run twice.
+    pub fn uses_stream(&self) -> bool {
+        is_stream(self.source.as_ref()) || is_stream(self.output.as_ref())
     }
 }
 

@@ -1,37 +1,32 @@
 //! Runs one of clang's compiles under a plan with stock flags, where it has no plugin.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Result, ensure};
-use shmbisect_client::llvm::{COMPILE, env::DROP_ANALYSES};
-use shmbisect_client::tag::{self, Tag};
-use shmbisect_client::{Descriptor, JobId, Record, plan::Plan, region::Region};
+use shmbisect_client::{Descriptor, Record, llvm::COMPILE, plan::Plan, tag::Tag};
 
 use super::Clang;
 use super::cc1::Traits;
 use super::step::Files;
 use crate::compilers::FlagSyntax;
-use crate::compilers::llvm::opt_bisect::{self, OptBisect, log};
+use crate::compilers::llvm::opt_bisect::{self, FirstAction, OptBisect, log};
 use crate::files;
-use crate::launch::{Launch, is_stream};
+use crate::launch::{JobContext, Launch};
 use crate::model::{CannotObey, Control, JobChange};
-use crate::toolchain::SAMPLE;
+use crate::toolchain::Sample;
 
 /// What the stock flags of a clang can do, given its bare `command`. It is an error if they do nothing.
 pub fn control(command: impl Fn() -> Command) -> Result<Control> {
-    let folder = tempfile::tempdir()?;
-    let (source, object) = (
-        folder.path().join("conftest.c"),
-        folder.path().join("conftest.o"),
-    );
-    fs_err::write(&source, SAMPLE)?;
+    let sample = Sample::new()?;
     let obeys = |option: &str, first_two: [bool; 2]| {
         let mut command = command();
-        keep_out_of_caches(&mut command, folder.path());
-        command
-            .args(["-O2", "-mllvm", option, "-c"])
-            .args([&source, Path::new("-o"), &object]);
+        keep_out_of_caches(&mut command, sample.folder.path());
+        command.args(["-O2", "-mllvm", option, "-c"]).args([
+            &sample.source,
+            Path::new("-o"),
+            &sample.object,
+        ]);
         command.output().is_ok_and(|output| {
             let lines = log::parse(&String::from_utf8_lossy(&output.stderr));
             output.status.success() && lines.iter().map(|line| line.ran).take(2).eq(first_two)
@@ -60,13 +55,8 @@ pub fn obstacle(args: &[String], files: &Files) -> Option<&'static str> {
             .is_some_and(|it| it == "ll" || it == "bc")
     };
     if args.iter().any(|arg| opt_bisect::conflicts_with(arg)) {
-        Some(
-            "its compiler has no plugin, and it has an -opt-bisect or -opt-disable option of its own: drop that",
-        )
-    } else if [&files.source, &files.output]
-        .iter()
-        .any(|path| is_stream(path.as_ref()))
-    {
+        Some(opt_bisect::CONFLICT)
+    } else if files.uses_stream() {
         Some(
             "its compiler has no plugin, and it uses a stream, so it cannot be run twice: compile from a file to a file",
         )
@@ -94,16 +84,12 @@ impl Additions<'_> {
 
 /// One job's one module.
 pub struct Stock {
-    region: PathBuf,
-    job: JobId,
-    name: String,
+    context: JobContext,
     triple: String,
     control: Control,
     args: Vec<String>,
     defers_to_linker: bool,
-    owner: u64,
-    tweak: Option<u64>,
-    drops_analyses: bool,
+
     /// What the last compile did.
     pub record: Option<Record>,
     /// Whether that made a planned object, and not the ordinary one.
@@ -112,22 +98,13 @@ pub struct Stock {
 
 impl Stock {
     pub fn new(launch: &Launch, traits: &Traits, control: Control) -> Self {
-        let tweak = launch
-            .ticket
-            .tweak
-            .as_ref()
-            .filter(|_| launch.result.tweak.is_some());
         Self {
-            region: launch.ticket.region.clone(),
-            job: launch.result.job,
-            name: launch.result.name.clone(),
+            context: JobContext::of(launch),
             triple: traits.triple().into(),
             control,
             args: launch.job.args.clone(),
             defers_to_linker: traits.defers_to_linker,
-            owner: files::owner(&launch.ticket.root),
-            tweak: launch.result.tweak,
-            drops_analyses: tweak.is_some_and(|it| it.variables.contains_key(DROP_ANALYSES)),
+
             record: None,
             has_tagged: false,
         }
@@ -161,28 +138,20 @@ impl Stock {
         output: &Path,
         command: impl Fn(&Additions) -> Result<Command>,
     ) -> Result<ExitStatus> {
-        ensure!(
-            !self.drops_analyses,
-            CannotObey("only the plugin can drop analyses".into())
-        );
-        let region = Region::open(&self.region)?;
         let level = Clang.level(&Clang.code_flags(&[&self.args[..], &change.flags].concat()));
         let module = Descriptor {
-            name: &self.name,
+            name: &self.context.name,
             stage: COMPILE,
             target: &self.triple,
             identity: &[],
         };
-        let mut bisect = OptBisect::new(&region, (self.job, module), self.control, false)?;
+
         // `-O0` marks each function `optnone`, which would reach into the link's modules.
-        if level != '0' && !self.defers_to_linker {
-            bisect = bisect.with_level();
-        }
-        let tag = tag::variant(bisect.digest(), self.tweak).map(|variant| Tag {
-            owner: self.owner,
-            module: module.id(self.job),
-            variant,
-        });
+        let first = (level != '0' && !self.defers_to_linker).then_some(FirstAction::Level);
+        let bisect = OptBisect::new(&self.context, module, self.control, first)?;
+        let tag = self
+            .context
+            .tag(module.id(self.context.job), bisect.digest());
         let ir = change
             .ir
             .as_deref()
@@ -222,11 +191,7 @@ impl Stock {
                 bisect.unlogged(),
             )
         } else {
-            let wanted = change
-                .snapshots
-                .as_ref()
-                .filter(|it| it.module == module.id(self.job));
-            let obeyed = bisect.obey_with_snapshots(wanted, command)?;
+            let obeyed = bisect.obey_with_snapshots(change.snapshots.as_ref(), command)?;
             // A wrapper may have served the object from a cache, or have hidden the log.
             ensure!(
                 level == '0'
@@ -235,7 +200,7 @@ impl Stock {
                     || !obeyed.record.entries.is_empty()
                     || self.args.iter().any(|it| it.contains("-disable-llvm-")),
                 "the compiler of {} printed no log for -opt-bisect-limit, so it cannot be shown to obey a plan",
-                self.name
+                self.context.name
             );
             (obeyed.status, obeyed.record)
         };

@@ -46,10 +46,8 @@ pub fn compiler(other: &Path, driver: &Driver, step: &Cc1Step) -> Result<ExitSta
     unhook(&mut command).args(options);
     command.args(["-w", "-fno-crash-diagnostics", "-include"]);
     command.arg(header.path());
-    if let Some(language) = driver.args.language(&step.subject) {
-        command.args(["-x", language]);
-    }
-    command.args(["-c", &step.subject, "-o", &step.files.output]);
+    command.args(driver.args.compiling(&step.subject));
+    command.args(["-o", &step.files.output]);
     let status = command.status()?;
     if !status.success() {
         crate::files::if_present(fs_err::remove_file(&step.files.output))?;

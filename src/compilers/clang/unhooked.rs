@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::Record;
 use tempfile::TempDir;
 
-use super::attach::OVERRIDE;
+use super::attach::{LIST_INCLUDES, OVERRIDE};
 use super::cc1::{Cc1, Recorded, Traits};
 use super::driver::parse_steps;
 use super::inputs;
@@ -87,15 +87,9 @@ impl Shape {
         let mut asking = command.compiler.command();
         stock::keep_out_of_caches(&mut asking, scratch.path());
         asking.args(command.args.options(|operand| operand == files.source));
-        asking.args(
-            command
-                .args
-                .language(&files.source)
-                .iter()
-                .flat_map(|it| ["-x", it]),
-        );
         asking
-            .args(["-###", "-c", &files.source, "-o"])
+            .args(command.args.compiling(&files.source))
+            .args(["-###", "-o"])
             .arg(scratch.path().join("probe.o"));
         let (steps, _) = parse_steps(&asking.output()?.stderr);
         let line = steps.first().map_or_default(|step| lossy(step));
@@ -219,7 +213,7 @@ impl Invocation for Unhooked<'_> {
                     }
                     None => command
                         .args(&given.given)
-                        .args(["-Xclang", "-dependency-dot", "-Xclang"])
+                        .args(LIST_INCLUDES)
                         .arg(&includes),
                 };
                 command
@@ -243,7 +237,7 @@ impl Invocation for Unhooked<'_> {
         inputs::read(args, &args.flags, &self.files, &self.includes(), started)
     }
 
-    fn remote_records(&mut self) -> Option<Vec<Record>> {
-        Some(Vec::from_iter(self.stock.record.take()))
+    fn records(&mut self, _: Vec<Record>) -> Vec<Record> {
+        Vec::from_iter(self.stock.record.take())
     }
 }

@@ -7,7 +7,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use shmbisect_client::llvm::{env::SAVE_BITCODE, recompile::ID};
+use shmbisect_client::llvm::{env::SAVE_BITCODE, recompile::saved_path};
 
 use super::assembler::Assembler;
 use super::cc1::Cc1;
@@ -15,7 +15,7 @@ use super::driver::Driver;
 use super::installation::load;
 use super::recompile::Steps;
 use crate::cache::{Inputs, ReplayCommand, inputs};
-use crate::launch::{Invocation, Level, LevelDecision, Variables, is_stream, run_with};
+use crate::launch::{Invocation, JobContext, LevelDecision, Variables, is_stream, run_with};
 use crate::model::JobChange;
 use crate::toolchain::unattached;
 
@@ -27,7 +27,7 @@ pub struct Compile {
     pub cc1: Cc1,
     pub source: String,
     pub assembler: Option<Assembler>,
-    pub level: Level,
+    pub context: JobContext,
     pub target: String,
     pub plugin: Option<PathBuf>,
     /// See [`Invocation::code_files`].
@@ -115,34 +115,37 @@ impl Invocation for Compile {
             None => self.cc1.value("-o").unwrap_or_default().into(),
         };
         let can_list = !self.cc1.touches_unlisted_files() && !is_stream(self.source.as_ref());
-        let builds = self.cc1.depfile().map(Path::new);
-        let ours = (can_list && builds.is_none()).then(|| scratch.path().join("headers.d"));
+        let builds_depfile = self.cc1.depfile().map(Path::new);
+        let our_depfile =
+            (can_list && builds_depfile.is_none()).then(|| scratch.path().join("headers.d"));
 
-        let status = self.level.obey(|decision| {
-            let status =
-                self.generate((&assembly, ours.as_deref()), decision, variables, change)?;
-            if !status.success() {
-                return Ok(status);
-            }
-            add_tag(&assembly, decision)?;
-            let saved = variables.iter().find(|(name, _)| *name == SAVE_BITCODE);
-            if let Some((_, Some(path))) = saved {
-                let path = Path::new(path);
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                fs_err::write(
-                    path.with_file_name(name.replace(ID, &decision.module.to_string())),
-                    "",
+        let has_plugin = self.plugin.is_some();
+        let status = self
+            .context
+            .obey_level(&self.target, has_plugin, |decision| {
+                let status = self.generate(
+                    (&assembly, our_depfile.as_deref()),
+                    decision,
+                    variables,
+                    change,
                 )?;
-            }
-            let is_changed = !decision.optimises || !change.flags.is_empty();
-            let can_repeat = !self.cc1.is_fortran() && !is_stream(self.source.as_ref());
-            match is_changed && can_repeat && builds.is_some() {
-                true => self.list_ordinary_headers(),
-                false => Ok(status),
-            }
-        })?;
-        let depfile = builds
-            .or(ours.as_deref())
+                if !status.success() {
+                    return Ok(status);
+                }
+                add_tag(&assembly, decision)?;
+                let saved = variables.iter().find(|(name, _)| *name == SAVE_BITCODE);
+                if let Some((_, Some(path))) = saved {
+                    fs_err::write(saved_path(path.as_ref(), decision.module), "")?;
+                }
+                let is_changed = !decision.optimises || !change.flags.is_empty();
+                let can_repeat = !self.cc1.is_fortran() && !is_stream(self.source.as_ref());
+                match is_changed && can_repeat && builds_depfile.is_some() {
+                    true => self.list_ordinary_headers(),
+                    false => Ok(status),
+                }
+            })?;
+        let depfile = builds_depfile
+            .or(our_depfile.as_deref())
             .filter(|it| can_list && !is_stream(it));
         let listed = depfile.and_then(|path| std::fs::read_to_string(path).ok());
         self.prerequisites = listed.map(|text| inputs::prerequisites(&text));
@@ -162,7 +165,7 @@ impl Invocation for Compile {
             assembler: assembler.without_files(),
             compiler,
         };
-        steps.replay_command(&self.level, &assembler.links)
+        steps.replay_command(&self.context, &assembler.links)
     }
 
     fn inputs(&self, started: SystemTime) -> Inputs {

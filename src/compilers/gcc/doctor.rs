@@ -1,39 +1,16 @@
-//! Finds each GCC, and tries its features.
+//! Tries a GCC's features.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use shmbisect_client::Kind;
 
 use super::driver::Driver;
 use super::installation::{Installation, load};
-use crate::toolchain::{BASICS, Check, Probe, resolve};
+use crate::toolchain::{BASICS, Check, Probe};
 
 const SAMPLE: &str =
     "int f(int *p, int n) { int k = 4, s = 0; while (n--) s += k * *p++; return s; }";
-
-/// `gcc` and `gcc-N`, once for each real file.
-pub fn installed() -> Vec<PathBuf> {
-    let is_named = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name == "gcc" || (name.strip_prefix("gcc-")).is_some_and(|it| it.parse::<u32>().is_ok())
-    };
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    let files = std::env::split_paths(&folders).flat_map(std::fs::read_dir);
-    let mut all = Vec::from_iter(
-        files
-            .flatten()
-            .flatten()
-            .map(|it| it.path())
-            .filter(is_named),
-    );
-    all.sort_by(|a, b| a.file_name().cmp(&b.file_name()));
-    let mut seen = HashSet::new();
-    // ccache's links are not compilers.
-    all.retain(|path| resolve(path).is_ok_and(|it| super::is_driver_name(&it) && seen.insert(it)));
-    all
-}
 
 pub fn examine(gcc: &Path, probe: &Probe) -> Result<Vec<Check>> {
     let driver = Driver::named(gcc)?;

@@ -1,5 +1,6 @@
 //! One copy of GCC, and the plugin that is built for it on first use.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::gcc::PLUGIN_FILE;
 
 use super::driver::Driver;
-use crate::toolchain::{bundle, cache, output, unattached};
+use crate::toolchain::{bundle, output, unattached};
 
 #[derive(Serialize, Deserialize)]
 pub struct Installation {
@@ -56,52 +57,47 @@ fn headers(driver: &Driver, target: &str, major: u32) -> Result<PathBuf> {
 /// The plugin takes GCC's functions from whichever of `cc1`, `f951` and `lto1` loads it.
 fn build(driver: &Driver, headers: &Path, target: &str) -> Result<PathBuf> {
     let version = fs_err::read(headers.join("plugin-version.h"))?;
-    let sources = Vec::from_iter(bundle::GCC_PLUGIN.iter().map(|file| file.digest));
-    let key = (version, target, &sources);
-    cache::file(
+    let compiler = || {
+        let compiler =
+            which::which("c++").context("it takes a C++ compiler: sudo apt install g++")?;
+        anyhow::Ok(unattached(&compiler))
+    };
+    let compile = |scratch: &Path, object: &Path| {
+        // GCC's headers need gmp.h, which a toolchain outside the system may have of its own.
+        let own = driver.program.with_file_name("../include");
+        output(
+            compiler()?
+                .current_dir(scratch)
+                .args(["-c", "-std=c++14", "-O1", "-fPIC"])
+                .args(["-fno-rtti", "-fno-exceptions"])
+                .arg(format!("-DTARGET_TRIPLE=\"{target}\""))
+                .args(["-isystem".as_ref(), headers, "-idirafter".as_ref(), &own])
+                .args(["plugin.cpp".as_ref(), "-o".as_ref(), object]),
+        )
+        .map(drop)
+    };
+    let link = |scratch: &Path, args: &[&OsStr]| {
+        output(
+            compiler()?
+                .current_dir(scratch)
+                .args(args)
+                .arg("-Wl,--as-needed"),
+        )?;
+        // A GCC that is linked statically has headers, and loads nothing.
+        let sample = ["-S", "-xc", "/dev/null", "-o", "/dev/null"];
+        output(
+            driver
+                .command()
+                .arg(load(&scratch.join(PLUGIN_FILE)))
+                .args(sample),
+        )
+        .map(drop)
+    };
+    bundle::build_plugin(
         PLUGIN_FILE,
-        (&key, bundle::STATIC_LIBRARY.digest),
-        |plugin| {
-            let scratch = plugin.parent().context("the cache has no folder")?;
-            for file in bundle::GCC_PLUGIN.iter().chain([&bundle::STATIC_LIBRARY]) {
-                fs_err::write(scratch.join(file.name), file.bytes)?;
-            }
-            let compiler =
-                which::which("c++").context("it takes a C++ compiler: sudo apt install g++")?;
-            let compiler = || {
-                let mut command = unattached(&compiler);
-                command.current_dir(scratch);
-                command
-            };
-            // The slow step is kept apart, so that a change to the Rust side costs only a link.
-            let object = cache::file("gcc-plugin.o", &key, |object| {
-                // GCC's headers need gmp.h, which a toolchain outside the system may have of its own.
-                let own = driver.program.with_file_name("../include");
-                let mut command = compiler();
-                command
-                    .args([
-                        "-c",
-                        "-std=c++14",
-                        "-O1",
-                        "-fPIC",
-                        "-fno-rtti",
-                        "-fno-exceptions",
-                    ])
-                    .arg(format!("-DTARGET_TRIPLE=\"{target}\""))
-                    .args(["-isystem".as_ref(), headers, "-idirafter".as_ref(), &own])
-                    .args(["plugin.cpp".as_ref(), "-o".as_ref(), object]);
-                output(&mut command).map(drop)
-            })?;
-            output(
-                compiler()
-                    .args([&object, Path::new(bundle::STATIC_LIBRARY.name)])
-                    .args(["-shared", "-pthread", "-ldl", "-o", PLUGIN_FILE])
-                    .args(["-Wl,--version-script=exports.map", "-Wl,--gc-sections"])
-                    .args(["-Wl,--as-needed", "-Wl,--strip-debug"]),
-            )?;
-            // A GCC that is linked statically has headers, and loads nothing.
-            let sample = ["-S", "-xc", "/dev/null", "-o", "/dev/null"];
-            output(driver.command().arg(load(plugin)).args(sample)).map(drop)
-        },
+        bundle::GCC_PLUGIN,
+        (version, target),
+        compile,
+        link,
     )
 }

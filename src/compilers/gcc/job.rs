@@ -12,7 +12,7 @@ use super::cc1::Cc1;
 use super::compile::Compile;
 use super::driver::Driver;
 use super::installation::Installation;
-use crate::launch::{Job, Launch, Level, is_probe, is_stream, program, replace_with};
+use crate::launch::{Job, JobContext, Launch, file_in, is_probe, is_stream, program, replace_with};
 use crate::model::{Control, Fallback, Tool};
 
 /// Takes the place of the compiler proper that has this `name`.
@@ -23,10 +23,15 @@ pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
         !is_probe(&cwd, source.as_ref()) && !is_probe(&cwd, &driver.args.output(source.as_ref()))
     };
     let files = cc1.source(&driver).zip(cc1.value("-o")).filter(is_job);
-    let (Some((source, output)), Some(_)) = (files, driver.session()) else {
+    let (Some((source, output)), Some((folder, _))) = (files, driver.session()) else {
         return replace_with(Command::new(driver.real(name)?).args(args));
     };
-    if !is_stream(source.as_ref()) && driver.only_assembles() && driver.is_hooked(ASSEMBLER)? {
+    // A compiler under test runs now, unattached, and so leaves nothing for the assembler's launcher.
+    if !is_stream(source.as_ref())
+        && driver.only_assembles()
+        && driver.is_hooked(ASSEMBLER)?
+        && !program::is_linked_here(&driver.real(name)?, &folder)
+    {
         return assembler::defer(&cc1, output).map(|()| ExitStatus::default());
     }
     run(driver, cc1, None)
@@ -45,14 +50,13 @@ pub fn run(driver: Driver, cc1: Cc1, assembler: Option<Assembler>) -> Result<Exi
     let output = output.context("GCC names no output")?;
     let job = job(&driver, &cc1, &source, output)?;
     let is_last_step = job.triggers == [job.cwd.join(output)];
-    let code_files = (!is_last_step)
-        .then(|| Vec::from_iter((!is_stream(output.as_ref())).then(|| job.cwd.join(output))));
+    let code_files = (!is_last_step).then(|| Vec::from_iter(file_in(&job.cwd, output)));
 
     let real = driver.real(&cc1.name)?;
     let command = (&driver.line, &source, crate::files::stamp(&real));
     let mut launch = Launch::begin(folder, ticket, job, &command)?;
     launch.result.defers_to_linker = cc1.defers_to_linker();
-    if program::is_linked_here(&real, &launch.folder) && assembler.is_none() {
+    if assembler.is_none() && program::is_linked_here(&real, &launch.folder) {
         launch.result.unattached =
             Some("it is compiled by a GCC that the build links itself".into());
         return launch.run_unattached(Command::new(real).args(&cc1.line));
@@ -70,7 +74,7 @@ pub fn run(driver: Driver, cc1: Cc1, assembler: Option<Assembler>) -> Result<Exi
             reason,
         });
         Compile {
-            level: Level::of(&launch, &installation.target),
+            context: JobContext::of(&launch),
             plugin: installation.plugin.ok(),
             target: installation.target,
             prerequisites: None,
@@ -97,14 +101,7 @@ fn job(driver: &Driver, cc1: &Cc1, source: &str, output: &str) -> Result<Job> {
     let mut args = driver
         .args
         .options(|it| it == "-" || Path::new(it).is_file());
-    let language = driver.args.language(source);
-    args.extend(
-        language
-            .into_iter()
-            .flat_map(|it| ["-x", it])
-            .map(Into::into),
-    );
-    args.extend(["-c".into(), source.into()]);
+    args.extend(driver.args.compiling(source));
     Ok(Job {
         tool: if cc1.is_fortran() {
             Tool::Gfortran
@@ -119,7 +116,7 @@ fn job(driver: &Driver, cc1: &Cc1, source: &str, output: &str) -> Result<Job> {
             source.into()
         },
         flags: driver.args.flags.clone(),
-        triggers: Vec::from_iter((!is_stream(&product)).then(|| cwd.join(&product))),
+        triggers: Vec::from_iter(file_in(&cwd, &product)),
         outputs: is_storable.then(|| outputs.iter().map(|path| cwd.join(path)).collect()),
         cwd,
     })

@@ -13,7 +13,7 @@ use super::driver::Driver;
 use super::installation::{Installation, load};
 use crate::compilers::linker::inputs;
 use crate::launch::{Invocation, Job, Launch, Variables};
-use crate::launch::{is_probe, is_stream, lossy, program, replace_with, response, run_with};
+use crate::launch::{is_probe, lossy, program, replace_with, response, run_with};
 use crate::model::{JobChange, Tool};
 use crate::toolchain::output;
 
@@ -37,17 +37,13 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
         return replace_with(&mut command);
     };
 
-    // A linker may read files that are not on its command line, so a link is never stored.
-    let job = Job {
-        tool: Tool::Collect2,
-        program: driver.program.clone(),
-        subject: output.to_owned(),
-        flags: Vec::new(),
-        triggers: Vec::from_iter((!is_stream(output)).then(|| cwd.join(output))),
-        outputs: None,
-        args: lossy(&driver.line),
+    let job = Job::link(
+        Tool::Collect2,
+        driver.program.clone(),
+        lossy(&driver.line),
         cwd,
-    };
+        output,
+    );
     let mut launch = Launch::begin(folder, ticket, job, &())?;
     launch.result.link_inputs = Some(inputs::inputs(&args, &system_folders(&driver)?));
     let plugin = launch.meanwhile(|| Installation::of(&driver))?.plugin;

@@ -23,7 +23,7 @@ use shmbisect_client::{ModuleInfo, Record};
 use super::{Compiler, FlagSyntax, Input, Plugin, Recompile};
 use crate::attach::{Environment, Hooks};
 use crate::model::{SourceMap, Tracker};
-use crate::toolchain::{Check, Probe, resolve, unattached};
+use crate::toolchain::{Check, Probe, on_path, resolve, unattached};
 use driver::Driver;
 use installation::Installation;
 
@@ -50,7 +50,7 @@ impl Compiler for Gcc {
     }
 
     fn installed(&self) -> Vec<PathBuf> {
-        doctor::installed()
+        on_path("gcc", is_driver_name)
     }
 
     fn attach(&self, hooks: &Hooks, environment: &mut Environment) -> Result<()> {

@@ -7,13 +7,13 @@ use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
-use shmbisect_client::llvm::recompile::Slot;
+use shmbisect_client::{gcc::PLUGIN_FILE, llvm::recompile::Slot};
 
 use super::Gcc;
 use super::compile::{add_tag, obey};
-use crate::cache::{CacheEntry, ReplayCommand, recompile::VariantOrder};
+use crate::cache::{ReplayCommand, recompile::VariantOrder};
 use crate::compilers::Recompile;
-use crate::launch::Level;
+use crate::launch::JobContext;
 
 /// The name under which the launcher does a recompile.
 pub const NAME: &str = "recompile";
@@ -27,13 +27,13 @@ pub struct Steps {
 
 impl Steps {
     /// `links` is the folder of the launcher's links for GCC.
-    pub fn replay_command(&self, level: &Level, links: &Path) -> Option<ReplayCommand> {
+    pub fn replay_command(&self, context: &JobContext, links: &Path) -> Option<ReplayCommand> {
         let mut command = Command::new(std::env::current_exe().ok()?);
         let words = [&self.compiler, &self.assembler].map(|it| it.iter());
         command.args([&self.target, &self.compiler.len().to_string()]);
         command
             .args(words.into_iter().flatten())
-            .envs(level.names());
+            .envs(context.recompile_variables());
         ReplayCommand::new(links.join(NAME), &command)
     }
 }
@@ -53,7 +53,11 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
     };
     let (target, compiler, assembler, object) = read().context("this is no replay command")?;
     let assembly = Path::new(object).with_extension("s");
-    let status = Level::of_recompile(target)?.obey(|decision| {
+    let has_plugin = compiler
+        .1
+        .iter()
+        .any(|it| Path::new(it).ends_with(PLUGIN_FILE));
+    let status = JobContext::of_recompile()?.obey_level(target, has_plugin, |decision| {
         let mut command = Command::new(compiler.0);
         command.args(compiler.1).arg("-o").arg(&assembly);
         let status = obey(&mut command, decision).status()?;
@@ -96,9 +100,5 @@ impl Recompile for Gcc {
 
     fn objects(&self, _: &Path, slots: &[Slot]) -> Result<Vec<Vec<u8>>> {
         Ok(vec![fs_err::read(slots[0].bitcode().with_extension("o"))?])
-    }
-
-    fn output(&self, _: &VariantOrder, objects: Vec<Vec<u8>>, _: &CacheEntry) -> Result<Vec<u8>> {
-        objects.into_iter().next().context("GCC wrote nothing")
     }
 }

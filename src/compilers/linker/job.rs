@@ -13,7 +13,7 @@ use super::{gold, inputs};
 use crate::compilers::llvm;
 use crate::folder::Folder;
 use crate::launch::{BuildTicket, Invocation, Job, Launch, Variables};
-use crate::launch::{is_probe, is_stream, lossy, program, replace_with, response, run_with};
+use crate::launch::{is_probe, lossy, program, replace_with, response, run_with};
 use crate::model::{JobChange, Tool};
 
 /// Links in place of the linker that the driver would have run.
@@ -38,17 +38,8 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
 
     let is_lld =
         is_elf_lld(&linker, &words) || (gold::is_named(&args) && is_lld_by_banner(&linker));
-    // A linker may read files that are not on its command line, so a link is never stored.
-    let job = Job {
-        tool: if is_lld { Tool::Lld } else { Tool::Ld },
-        program: linker.clone(),
-        subject: output.to_owned(),
-        flags: Vec::new(),
-        triggers: Vec::from_iter((!is_stream(output)).then(|| cwd.join(output))),
-        outputs: None,
-        args: words.clone(),
-        cwd,
-    };
+    let tool = if is_lld { Tool::Lld } else { Tool::Ld };
+    let job = Job::link(tool, linker.clone(), words.clone(), cwd, output);
     let mut launch = Launch::begin(folder, ticket, job, &())?;
     launch.result.link_inputs = Some(inputs::inputs(&args, &toolchain.system_folders));
     let attached = launch.meanwhile(|| match is_lld {

@@ -1,5 +1,6 @@
 //! Builds the LLVM plugin on first use, once for each installation of LLVM.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -7,7 +8,7 @@ use shmbisect_client::llvm::PLUGIN_FILE;
 
 use super::installation::{self, Headers};
 use crate::compilers::Plugin;
-use crate::toolchain::{bundle, cache, resolve};
+use crate::toolchain::{bundle, resolve};
 
 /// Makes every LLVM do without the plugin, if it is not empty.
 const NO_PLUGIN: &str = "SHMBISECT_NO_PLUGIN";
@@ -68,38 +69,26 @@ pub fn prebuilt_plugin(prefix: &Path, llvm: u32) -> PathBuf {
 
 /// The plugin names no LLVM library: it takes LLVM from whichever tool loads it.
 fn build(headers: &Headers) -> Result<PathBuf> {
-    let sources: Vec<_> = bundle::PLUGIN.iter().map(|file| file.digest).collect();
-    let key = (headers, &sources);
-    cache::file(
-        PLUGIN_FILE,
-        (key, bundle::STATIC_LIBRARY.digest),
-        |plugin| {
-            let scratch = plugin.parent().context("the cache has no folder")?;
-            for file in bundle::PLUGIN.iter().chain([&bundle::STATIC_LIBRARY]) {
-                fs_err::write(scratch.join(file.name), file.bytes)?;
-            }
-            // The slow step is kept apart, so that a change to the Rust side costs only a link.
-            let object = cache::file("plugin.o", key, |object| {
-                headers.compile(|command| {
-                    command
-                        .current_dir(scratch)
-                        .args(["-c", "-std=c++17", "-O2", "-DNDEBUG", "-fPIC"])
-                        .args(["-fno-rtti", "-fno-exceptions", "-ffunction-sections"])
-                        .args(["-fvisibility-inlines-hidden", "plugin.cpp"])
-                        .args(headers.folders.iter().flat_map(|it| [Path::new("-I"), it]))
-                        .args([Path::new("-o"), object])
-                })
-            })?;
-            headers.compile(|command| {
-                command
-                    .current_dir(scratch)
-                    .args([&object, Path::new(bundle::STATIC_LIBRARY.name)])
-                    .args(["-shared", "-pthread", "-ldl", "-o", PLUGIN_FILE])
-                    .arg(format!("-Wl,-soname,{PLUGIN_FILE}"))
-                    .args(["-Wl,--version-script=exports.map", "-Wl,--gc-sections"])
-                    // LLVM keeps pointers into the plugin until the process ends.
-                    .args(["-Wl,-z,nodelete", "-Wl,--strip-debug"])
-            })
-        },
-    )
+    let compile = |scratch: &Path, object: &Path| {
+        headers.compile(|command| {
+            command
+                .current_dir(scratch)
+                .args(["-c", "-std=c++17", "-O2", "-DNDEBUG", "-fPIC"])
+                .args(["-fno-rtti", "-fno-exceptions", "-ffunction-sections"])
+                .args(["-fvisibility-inlines-hidden", "plugin.cpp"])
+                .args(headers.folders.iter().flat_map(|it| [Path::new("-I"), it]))
+                .args([Path::new("-o"), object])
+        })
+    };
+    let link = |scratch: &Path, args: &[&OsStr]| {
+        headers.compile(|command| {
+            command
+                .current_dir(scratch)
+                .args(args)
+                .arg(format!("-Wl,-soname,{PLUGIN_FILE}"))
+                // LLVM keeps pointers into the plugin until the process ends.
+                .arg("-Wl,-z,nodelete")
+        })
+    };
+    bundle::build_plugin(PLUGIN_FILE, bundle::PLUGIN, headers, compile, link)
 }

@@ -11,12 +11,12 @@ use anyhow::{Context, Result, ensure};
 use super::command::CompilerCommand;
 use crate::cache::{Inputs, inputs};
 use crate::compilers::clang::Files;
-use crate::launch::{Invocation, Level, Variables, run_with};
+use crate::launch::{Invocation, JobContext, Variables, run_with};
 use crate::model::{CannotObey, JobChange};
 use crate::toolchain::{output, with_comment};
 
 pub struct ByLevel<'a> {
-    pub level: Level,
+    pub context: JobContext,
     pub command: &'a CompilerCommand,
     pub files: Files,
 }
@@ -29,7 +29,7 @@ impl Invocation for ByLevel<'_> {
             CannotObey("this compiler can only be given flags".into())
         );
         let path = Path::new(&self.files.output);
-        self.level.obey(|decision| {
+        self.context.obey_level("", false, |decision| {
             let mut command = self.command.compiler.command();
             let mut added = change.flags.clone();
             added.extend((!decision.optimises).then(|| "-O0".into()));

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::attach::user_value;
 use crate::compilers::clang::{DriverArgs, Files, OVERRIDE};
-use crate::launch::{Job, is_probe, is_stream, lossy, response};
+use crate::launch::{Job, file_in, lossy, response};
 use crate::model::Tool;
 use crate::toolchain::unattached;
 
@@ -141,13 +141,7 @@ impl CompilerCommand {
     /// The files of its first source. `None` if it optimises nothing, or is a configure step's test.
     pub fn files(&self, cwd: &Path) -> Option<Files> {
         let source = self.sources().next().filter(|_| !self.args.only_parses())?;
-        let text = |path: &Path| path.to_string_lossy().into_owned();
-        let output = self.args.output(source.as_ref());
-        (!is_probe(cwd, source.as_ref()) && !is_probe(cwd, &output)).then(|| Files {
-            output: text(&output),
-            depfile: self.args.depfile(source.as_ref()).as_deref().map(text),
-            source: source.clone(),
-        })
+        Some(Files::named_by(&self.args, source)).filter(|files| !files.is_probe(cwd))
     }
 
     /// Why no plan can reach it, as a clause that says what to do.
@@ -157,20 +151,15 @@ impl CompilerCommand {
                 "its compiler takes no hook, and so must make one object at a time: compile each source with -c",
             );
         }
-        [&files.source, &files.output]
-            .iter()
-            .any(|path| is_stream(path.as_ref()))
-            .then_some(
-                "its compiler takes no hook, and it uses a stream: compile from a file to a file",
-            )
+        files.uses_stream().then_some(
+            "its compiler takes no hook, and it uses a stream: compile from a file to a file",
+        )
     }
 
     /// The job of its first source. `program` stands for the compiler's words.
     pub fn job(&self, tool: Tool, program: PathBuf, files: &Files, cwd: &Path) -> Job {
         let mut args = self.args.options(|operand| operand == files.source);
-        let language = self.args.language(&files.source).into_iter();
-        args.extend(language.flat_map(|it| ["-x", it]).map(String::from));
-        args.extend(["-c".into(), files.source.clone()]);
+        args.extend(self.args.compiling(&files.source));
         let outputs = [&files.output].into_iter().chain(&files.depfile);
         Job {
             tool,
@@ -179,9 +168,7 @@ impl CompilerCommand {
             cwd: cwd.to_owned(),
             subject: files.source.clone().into(),
             flags: self.args.flags.clone(),
-            triggers: Vec::from_iter(
-                (!is_stream(files.output.as_ref())).then(|| cwd.join(&files.output)),
-            ),
+            triggers: Vec::from_iter(file_in(cwd, &files.output)),
             outputs: self
                 .obstacle(files)
                 .is_none()

@@ -15,14 +15,14 @@ use shmbisect_client::ModuleInfo;
 
 pub(super) use command::{CompilerCommand, CompilerWords};
 
-use super::evidence::{last_value, level_named, select};
+use super::evidence::select;
 use super::{Compiler, FlagSyntax, Plugin, clang};
 use crate::attach::{Environment, Hooks};
 use crate::files;
 use crate::folder::Folder;
-use crate::launch::{Answer, BuildTicket, Launch, Level, replace_with};
+use crate::launch::{Answer, BuildTicket, JobContext, Launch, replace_with};
 use crate::model::{Control, Fallback, Tool};
-use crate::toolchain::{Check, Probe, SAMPLE, output};
+use crate::toolchain::{Check, Probe, Sample, output};
 use by_level::ByLevel;
 
 /// Options, by prefix, with which compilers commonly read or write files that they do not list.
@@ -56,7 +56,7 @@ pub fn launch_unhooked(
         program.as_os_str(),
         files::stamp(&program),
     );
-    let fallback = clang::ask_once(folder, &Answer::to(folder, &question), || {
+    let fallback = Answer::to(folder, &question).get_or(|| {
         // What cannot compile a sample may yet start a compiler that a hook reaches.
         Ok(if is_hooked(compiler, attached())? {
             None
@@ -95,10 +95,10 @@ pub fn launch_unhooked(
         launch.result.unattached = Some(obstacle.into());
         return launch.run_unattached(&mut command.ordinary()).map(Some);
     }
-    let level = Level::of(&launch, "");
+    let context = JobContext::of(&launch);
     launch
         .run(Ok(ByLevel {
-            level,
+            context,
             command: &command,
             files,
         }))
@@ -108,13 +108,11 @@ pub fn launch_unhooked(
 /// Whether the compiler that `attached` starts loads one of the hooks. clang and GCC both name their
 /// folder under `-v`, and a clang that can load no library fails.
 pub(super) fn is_hooked(compiler: &CompilerWords, mut attached: Command) -> Result<bool> {
-    let (folder, hooks) = (tempfile::tempdir()?, Hooks::create()?);
-    let source = folder.path().join("conftest.c");
-    fs_err::write(&source, SAMPLE)?;
+    let (sample, hooks) = (Sample::new()?, Hooks::create()?);
     let ran = attached
         .args(&compiler.words()[1..])
         .args(["-v", "-E"])
-        .arg(source)
+        .arg(&sample.source)
         .output()?;
     let hooks = hooks.path().as_os_str().as_encoded_bytes();
     Ok(ran.status.success() && memchr::memmem::find(&ran.stderr, hooks).is_some())
@@ -128,19 +126,13 @@ pub(super) fn fallback(compiler: &CompilerWords) -> Result<Fallback> {
             "it loads no library here. A clang that does, with its headers, gives more",
         ),
         Err(_) => {
-            let folder = tempfile::tempdir()?;
-            let [source, object] =
-                ["conftest.c", "conftest.o"].map(|name| folder.path().join(name));
-            fs_err::write(&source, SAMPLE)?;
-            output(
-                compiler
-                    .command()
-                    .args(["-O0", "-c"])
-                    .arg(source)
-                    .arg("-o")
-                    .arg(&object),
-            )?;
-            let object = std::fs::read(object).ok();
+            let sample = Sample::new()?;
+            output(compiler.command().args(["-O0", "-c"]).args([
+                &sample.source,
+                Path::new("-o"),
+                &sample.object,
+            ]))?;
+            let object = std::fs::read(&sample.object).ok();
             (object.and_then(|it| crate::toolchain::with_comment(it, "")))
                 .context("it makes no ELF object of a sample of C")?;
             (
@@ -199,19 +191,12 @@ impl FlagSyntax for Other {
         select(args, &[], &["-O", "-f", "-m", "-std="])
     }
 
-    fn level(&self, code_flags: &[String]) -> char {
-        match last_value(code_flags, &["-O"]) {
-            None => '0',
-            Some("") => '1',
-            Some(value) => level_named(value),
-        }
-    }
-
-    fn at_level(&self, level: char) -> Vec<String> {
-        vec![format!("-O{level}")]
-    }
-
     fn optimiser_option(&self, _: &str) -> Vec<String> {
         Vec::new()
     }
+}
+
+#[test]
+fn the_level_for_debugging_is_a_low_one() {
+    assert_eq!(Other.level(&["-Og".into()]), '1');
 }

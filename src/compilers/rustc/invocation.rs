@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::SystemTime;
 
-use anyhow::{Result, ensure};
-use shmbisect_client::llvm::{COMPILE, env::DROP_ANALYSES};
+use anyhow::Result;
+use shmbisect_client::llvm::COMPILE;
 use shmbisect_client::plan::{MIR, Plan};
-use shmbisect_client::tag::{self, Tag};
-use shmbisect_client::{Client, Descriptor, JobId, ModuleId, ModuleInfo, Record, region::Region};
+
+use shmbisect_client::{Client, Descriptor, ModuleId, Record};
 use tempfile::TempDir;
 
 use super::args::RustcArgs;
@@ -19,9 +19,9 @@ use super::mir::{BOOTSTRAP, Dumps, Steering};
 use super::{Rustc, stock, tags};
 use crate::cache::{Inputs, ReplayCommand, inputs};
 use crate::compilers::FlagSyntax;
-use crate::compilers::llvm::opt_bisect::{self, OptBisect};
+use crate::compilers::llvm::opt_bisect::{self, FirstAction, OptBisect};
 use crate::files;
-use crate::launch::{Invocation, Launch, Variables, run_with, with_variables};
+use crate::launch::{Invocation, JobContext, Launch, Variables, run_with, with_variables};
 use crate::model::{CannotObey, Control, JobChange, MirModule};
 
 /// How plans reach a crate's LLVM.
@@ -46,11 +46,7 @@ pub struct Crate<'a> {
     mir: Option<Plan>,
     /// The tags of its own MIR and of its dependencies'.
     mir_tags: Vec<String>,
-    region: PathBuf,
-    job: JobId,
-    owner: u64,
-    tweak: Option<u64>,
-    drops_analyses: bool,
+    context: JobContext,
     /// The files that it writes code to.
     written: Vec<PathBuf>,
     scratch: TempDir,
@@ -70,7 +66,7 @@ impl<'a> Crate<'a> {
         let llvm = match launch.meanwhile(|| rustc.plugin()) {
             Ok(plugin) => Llvm::Plugin(preload(&plugin.path)?),
             Err(_) if parsed.0.iter().any(|arg| opt_bisect::conflicts_with(arg)) => {
-                launch.result.unattached = Some("its compiler has no plugin, and it has an -opt-bisect or -opt-disable option of its own: drop that".into());
+                launch.result.unattached = Some(opt_bisect::CONFLICT.into());
                 Llvm::Unreached
             }
             Err(error) => Llvm::Stock(
@@ -81,7 +77,7 @@ impl<'a> Crate<'a> {
                     .control,
             ),
         };
-        let tweak = launch.ticket.tweak.as_ref();
+
         let mut this = Self {
             name: parsed.crate_name(),
             target: (parsed.values("--target").last().unwrap_or(rustc.host())).into(),
@@ -91,12 +87,7 @@ impl<'a> Crate<'a> {
             llvm,
             mir: None,
             mir_tags: Vec::new(),
-            region: launch.ticket.region.clone(),
-            job: launch.result.job,
-            owner: files::owner(&launch.ticket.root),
-            tweak: launch.result.tweak,
-            drops_analyses: launch.result.tweak.is_some()
-                && tweak.is_some_and(|it| it.variables.contains_key(DROP_ANALYSES)),
+            context: JobContext::of(launch),
             written: launch.job.triggers.clone(),
             scratch: tempfile::tempdir_in(launch.folder.work())?,
             stock_record: None,
@@ -106,14 +97,8 @@ impl<'a> Crate<'a> {
     }
 
     fn prepare_mir(&mut self, launch: &mut Launch) -> Result<()> {
-        let info = ModuleInfo {
-            id: self.descriptor(MIR).id(self.job),
-            job: self.job,
-            name: self.name.clone(),
-            stage: MIR.into(),
-            target: self.target.clone(),
-        };
-        let region = Region::open(&self.region)?;
+        let info = self.descriptor(MIR).info(self.context.job);
+        let region = self.context.region()?;
         let mut lineage = Lineage::inherited(&launch.folder, &self.parsed);
         // The whole plan is decoded only for a crate whose MIR it reaches.
         let digest = region.module_plan(&info)?.digest();
@@ -141,13 +126,8 @@ impl<'a> Crate<'a> {
         }
     }
 
-    fn tag(&self, module: ModuleId, plan: u64) -> Option<String> {
-        let tag = Tag {
-            owner: self.owner,
-            module,
-            variant: tag::variant(plan, self.tweak)?,
-        };
-        Some(tag.to_string())
+    fn tag(&self, module: ModuleId, digest: u64) -> Option<String> {
+        Some(self.context.tag(module, digest)?.to_string())
     }
 
     fn bare_command(&self) -> Command {
@@ -179,10 +159,10 @@ impl<'a> Crate<'a> {
             return run_with(&mut command, &Variables::new());
         };
         let (steering, descriptor) = (Steering::of(plan)?, self.descriptor(MIR));
-        let wanted = change.snapshots.as_ref();
-        let dumps = (wanted.filter(|it| it.module == descriptor.id(self.job))).and_then(Dumps::of);
+        let (job, wanted) = (self.context.job, change.snapshots.as_ref());
+        let dumps = (wanted.filter(|it| it.module == descriptor.id(job))).and_then(Dumps::of);
         command.args(dumps.iter().flat_map(Dumps::flags));
-        let module = Client::new(&Region::open(&self.region)?, self.job).open(&descriptor)?;
+        let module = Client::new(&self.context.region()?, job).open(&descriptor)?;
         let has_our_log = matches!(self.llvm, Llvm::Stock(_));
         let status = steering.obey(command, module, |line| {
             !(has_our_log && line.starts_with(b"BISECT: "))
@@ -198,27 +178,16 @@ impl<'a> Crate<'a> {
         variables: &Variables,
         change: &JobChange,
     ) -> Result<(ExitStatus, Record)> {
-        ensure!(
-            !self.drops_analyses,
-            CannotObey("only the plugin can drop analyses".into())
-        );
         let flags = Rustc.code_flags(&[&self.parsed.0[..], &change.flags].concat());
-        let (region, module) = (Region::open(&self.region)?, self.descriptor(COMPILE));
-        let bisect = OptBisect::new(
-            &region,
-            (self.job, module),
-            control,
-            Rustc.level(&flags) != '0',
-        )?;
+        let first = (Rustc.level(&flags) != '0').then_some(FirstAction::BackEnd);
+        let bisect = OptBisect::new(&self.context, self.descriptor(COMPILE), control, first)?;
         let command = |options: &[String]| {
             let mut command = self.command(variables, change)?;
             stock::steer(&mut command, options)?;
             Ok(command)
         };
         if self.mir.is_none() {
-            let wanted = change.snapshots.as_ref();
-            let wanted = wanted.filter(|it| it.module == module.id(self.job));
-            let obeyed = bisect.obey_with_snapshots(wanted, command)?;
+            let obeyed = bisect.obey_with_snapshots(change.snapshots.as_ref(), command)?;
             return Ok((obeyed.status, obeyed.record));
         }
         // The two logs share one stream, so LLVM's cannot be checked.
@@ -263,7 +232,7 @@ impl Invocation for Crate<'_> {
         status
     }
 
-    fn join_records(&self, mut records: Vec<Record>) -> Vec<Record> {
+    fn records(&mut self, mut records: Vec<Record>) -> Vec<Record> {
         // The region has only what was shown of LLVM's log in case the compiler had hung.
         if let Some(record) = &self.stock_record {
             records.retain(|other| other.module != record.module);

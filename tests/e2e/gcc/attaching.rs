@@ -85,6 +85,47 @@ fn the_depfile_of_an_unoptimised_compile_is_the_ordinary_one() {
     assert_eq!(project.read("a.d"), ordinary);
 }
 
+#[test]
+fn a_plan_that_runs_any_pass_keeps_the_level() {
+    let project = Project::new();
+    project
+        .write("a.h", "")
+        .write("a.c", C)
+        .sh("mkdir -p ../bare/plugin");
+    let exec = |plan: &str, flags: &str| {
+        let compile = format!("gcc-12 -O2 -frecord-gcc-switches {flags} -S a.c");
+        project.run(&format!("shmbisect exec {plan} -- {compile}"))
+    };
+    let is_optimised = || !project.read("a.s").contains("-O0");
+    for (plan, expected) in [
+        ("--skip '*' --keep tree-ccp", true),
+        ("--start-after tree-ccp1", true),
+        ("--skip kind=ir", true),
+        ("--skip '*'", false),
+        ("--skip optimisation-level", false),
+    ] {
+        exec(plan, "").exits(0);
+        assert_eq!(is_optimised(), expected, "{plan}");
+    }
+    // This GCC has no plugin headers, so it could not run that pass alone.
+    exec("--skip '*' --keep tree-ccp", "-B../bare/").says("did nothing");
+    assert!(!is_optimised());
+}
+
+#[test]
+fn a_gcc_that_the_build_links_is_under_test_and_gets_no_plan() {
+    let project = Project::new();
+    project.write("a.h", "").write("a.c", C).write(
+        "build.sh",
+        "mkdir own; echo 'int main() {}' | gcc-12 -xc - -o own/cc1\n\
+         printf '#!/bin/sh\\nexec %s \"$@\"\\n' $REAL >own/cc1\n\
+         gcc-12 -Bown/ -O2 -c a.c\n",
+    );
+    project.sh("gcc-12 -O2 -c a.c -o ordinary.o");
+    project.sh("REAL=$(gcc-12 -print-prog-name=cc1) shmbisect exec --skip '*' -- sh -e build.sh");
+    project.sh("cmp a.o ordinary.o");
+}
+
 /// It has what needs some optimisation to compile, and loops that are if-converted and vectorised.
 const DEMANDING: &str = r#"
 #include <emmintrin.h>

@@ -218,7 +218,9 @@ impl<C: Invocation> Invocation for Distributed<C> {
         self.local.inputs(started)
     }
 
-    fn remote_records(&mut self) -> Option<Vec<Record>> {
-        self.records.take().or_else(|| self.local.remote_records())
+    fn records(&mut self, in_region: Vec<Record>) -> Vec<Record> {
+        self.records
+            .take()
+            .unwrap_or_else(|| self.local.records(in_region))
     }
 }

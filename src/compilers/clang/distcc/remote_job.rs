@@ -185,7 +185,8 @@ impl RemoteJob {
         let mut command = self.command()?;
         command
             .args(args)
-            .args(["-E", "-Xclang", "-dependency-dot", "-Xclang"])
+            .arg("-E")
+            .args(attach::LIST_INCLUDES)
             .arg(includes);
         Ok(command)
     }

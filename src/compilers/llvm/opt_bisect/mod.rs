@@ -17,13 +17,13 @@ use std::io::Write;
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Result, ensure};
-use shmbisect_client::plan::{Decision, ModulePlan, Plan, Rule};
+use shmbisect_client::plan::{Decision, ModulePlan, Plan};
 use shmbisect_client::region::Region;
 use shmbisect_client::{
-    Action, BACK_END, Client, Descriptor, Entry, JobId, Kind, LEVEL, MODULE_UNIT, Module,
-    ModuleInfo, Outcome, Pass, Record, Unit, llvm::Scope,
+    Action, Client, Descriptor, Entry, Kind, Module, ModuleInfo, Outcome, Record, llvm::Scope,
 };
 
+use crate::launch::JobContext;
 use crate::model::{CannotObey, Control, Snapshots};
 use log::Line;
 use selection::Selection;
@@ -32,8 +32,11 @@ pub use selection::listed;
 /// How often one job is compiled in search of its numbers.
 const MOST_COMPILES: usize = 64;
 
-/// Stands for a skipped [`BACK_END`]: the register allocator of `-O0`, with no coalescing before it.
+/// Stands for a skipped back end: the register allocator of `-O0`, with no coalescing before it.
 const PLAIN_BACK_END: &str = "-optimize-regalloc=false";
+
+/// Why a job whose arguments [conflict](conflicts_with) is not searched.
+pub const CONFLICT: &str = "its compiler has no plugin, and it has an -opt-bisect or -opt-disable option of its own: drop that";
 
 /// Whether an argument of the user's drives the same gate, so that no plan can be added to it.
 pub fn conflicts_with(arg: &str) -> bool {
@@ -45,16 +48,26 @@ pub fn conflicts_with(arg: &str) -> bool {
     })
 }
 
+/// The action that comes before a module's passes, and that no log shows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FirstAction {
+    /// [`Action::level`]. The caller must compile at `-O0` unless it [runs](OptBisect::runs_level).
+    Level,
+    /// [`Action::back_end`].
+    BackEnd,
+}
+
 /// One module, which is all that one run of the compiler logs, under the build's plan.
 pub struct OptBisect<'a> {
-    region: &'a Region,
+    region: Region,
     descriptor: Descriptor<'a>,
     module: ModuleInfo,
     /// The module's part of the plan.
     plan: Plan,
+    /// The same, indexed. It is not asked about logged passes, since those would move its window.
+    indexed: ModulePlan,
     has_ranges: bool,
-    has_back_end: bool,
-    has_level: bool,
+    first: Option<FirstAction>,
 }
 
 /// A compile that did as the plan says.
@@ -67,54 +80,38 @@ pub struct Obeyed {
 }
 
 impl<'a> OptBisect<'a> {
-    /// `control` is [`Control::Ranges`] from LLVM 22. The module `has_back_end` if it gets optimised
-    /// machine code, and [`BACK_END`] is then its first action.
+    /// `control` is [`Control::Ranges`] from LLVM 22.
     pub fn new(
-        region: &'a Region,
-        (job, descriptor): (JobId, Descriptor<'a>),
+        context: &JobContext,
+        descriptor: Descriptor<'a>,
         control: Control,
-        has_back_end: bool,
+        first: Option<FirstAction>,
     ) -> Result<Self> {
-        let module = ModuleInfo {
-            id: descriptor.id(job),
-            job,
-            name: descriptor.name.into(),
-            stage: descriptor.stage.into(),
-            target: descriptor.target.into(),
-        };
+        ensure!(
+            !context.drops_analyses,
+            CannotObey("only the plugin can drop analyses".into())
+        );
+        let (region, module) = (context.region()?, descriptor.info(context.job));
+        let plan = region.plan()?.narrowed(&module);
         Ok(Self {
-            plan: region.plan()?.narrowed(&module),
+            indexed: ModulePlan::new(&plan, &module),
             has_ranges: control == Control::Ranges,
-            descriptor,
             region,
+            descriptor,
             module,
-            has_back_end,
-            has_level: false,
+            plan,
+            first,
         })
     }
 
-    /// Makes [`LEVEL`] the first action. The caller must compile at `-O0` unless it [runs](Self::runs_level).
-    pub fn with_level(self) -> Self {
-        Self {
-            has_level: true,
-            ..self
-        }
-    }
-
-    /// Every other pass runs only above `-O0`. So a rule that runs any of them runs the level too, and
-    /// only a rule that names the level skips it.
+    /// Whether the module is compiled at its own `-O` level.
     pub fn runs_level(&self) -> bool {
-        let decides = |rule: &&Rule| {
-            rule.decision == Decision::Run
-                || rule.pass.as_ref().is_some_and(|it| it.text() == LEVEL)
-        };
-        let rule = self.plan.rules.iter().rfind(decides);
-        !self.has_level || rule.map_or(self.plan.default, |it| it.decision) == Decision::Run
+        self.first != Some(FirstAction::Level) || self.indexed.runs_level()
     }
 
     /// The digest of the module's part of the plan, for its tag.
     pub fn digest(&self) -> u64 {
-        self.plan.digest()
+        self.indexed.digest()
     }
 
     /// Compiles until the log agrees with the plan. `command` gives the compiler's command with these
@@ -123,13 +120,12 @@ impl<'a> OptBisect<'a> {
     /// If the options cannot express the plan, the error is a [`CannotObey`]. The caller must then
     /// remove the outputs.
     pub fn obey(&self, mut command: impl FnMut(&[String]) -> Result<Command>) -> Result<Obeyed> {
-        let splits_actions = ModulePlan::new(&self.plan, &self.module).splits_actions();
         let names_calls = self
             .plan
             .rules
             .iter()
             .any(|rule| matches!(rule.kind, Some(Kind::Inline | Kind::Gisel)));
-        if splits_actions || names_calls || self.plan.inlining.is_some() {
+        if self.indexed.splits_actions() || names_calls || self.plan.inlining.is_some() {
             return Err(self.refuse("its flags choose only whole passes"));
         }
         let mut selection = self.first_guess();
@@ -192,13 +188,14 @@ impl<'a> OptBisect<'a> {
         )))
     }
 
-    /// Does as [`Self::obey`], and takes the snapshots that are `wanted`, which costs two more compiles.
+    /// Does as [`Self::obey`]. If snapshots of this module are `wanted`, it takes them, which costs two
+    /// more compiles.
     pub fn obey_with_snapshots(
         &self,
         wanted: Option<&Snapshots>,
         mut command: impl FnMut(&[String]) -> Result<Command>,
     ) -> Result<Obeyed> {
-        let Some(wanted) = wanted else {
+        let Some(wanted) = wanted.filter(|it| it.module == self.module.id) else {
             return self.obey(command);
         };
         fs_err::create_dir_all(&wanted.folder)?;
@@ -219,8 +216,9 @@ impl<'a> OptBisect<'a> {
 
     /// The options for a plan that runs or skips the whole module, which need no log to check them.
     pub fn uniform_options(&self) -> Option<Vec<String>> {
-        let uniform = ModulePlan::new(&self.plan, &self.module).uniform();
-        uniform.map(|_| self.options(&self.first_guess()))
+        self.indexed
+            .uniform()
+            .map(|_| self.options(&self.first_guess()))
     }
 
     fn options(&self, selection: &Selection) -> Vec<String> {
@@ -263,19 +261,15 @@ impl<'a> OptBisect<'a> {
             pass,
             unit,
             instance,
-        } = back_end();
-        !self.has_back_end
-            || ModulePlan::new(&self.plan, &self.module).decide(&pass, &unit, instance)
-                == Decision::Run
+        } = Action::back_end();
+        self.first != Some(FirstAction::BackEnd)
+            || self.indexed.decide(&pass, &unit, instance) == Decision::Run
     }
 
     /// What the plan says to each line.
     fn decide(&self, lines: &[Line], succeeded: bool) -> Vec<bool> {
-        let (plan, runs_back_end) = (
-            ModulePlan::new(&self.plan, &self.module),
-            self.runs_back_end(),
-        );
-        let runs_level = self.runs_level();
+        let plan = ModulePlan::new(&self.plan, &self.module);
+        let (runs_level, runs_back_end) = (self.runs_level(), self.runs_back_end());
         let runs = |line: &Line| {
             let Action {
                 pass,
@@ -320,28 +314,23 @@ impl<'a> OptBisect<'a> {
             return false;
         }
         let (module, count) = published.get_or_insert_with(|| {
-            let opened = Client::new(self.region, self.module.job).open(&self.descriptor);
+            let opened = Client::new(&self.region, self.module.job).open(&self.descriptor);
             (opened.unwrap_or_default(), 0)
         });
-        for (Action { pass, unit, .. }, _) in self.actions(lines).skip(*count) {
-            let pass = module.pass(pass.kind, &pass.name, &pass.alias);
-            let _ = module.ask(pass, module.unit(&unit.name, unit.function.as_deref()));
+        for (action, ran) in self.actions(lines).skip(*count) {
+            let _ = module.record(&action.pass, &action.unit, ran);
             *count += 1;
         }
         true
     }
 
     fn actions(&self, lines: &[Line]) -> impl Iterator<Item = (Action, bool)> {
-        let level = self
-            .has_level
-            .then(|| (whole_module(Kind::Ir, LEVEL), self.runs_level()));
-        let back_end = self
-            .has_back_end
-            .then(|| (back_end(), self.runs_back_end()));
+        let first = self.first.map(|first| match first {
+            FirstAction::Level => (Action::level(), self.runs_level()),
+            FirstAction::BackEnd => (Action::back_end(), self.runs_back_end()),
+        });
         // A compiler that stops at an error in the source has asked about nothing.
-        let first = level
-            .or(back_end)
-            .filter(|(_, runs)| !runs || !lines.is_empty());
+        let first = first.filter(|(_, runs)| !runs || !lines.is_empty());
         let logged = lines.iter().filter(|line| !line.is_wrapper());
         first
             .into_iter()
@@ -383,25 +372,6 @@ fn intern<T: Clone + Eq + std::hash::Hash>(
         list.push(item.clone());
         list.len() as u32 - 1
     })
-}
-
-fn back_end() -> Action {
-    whole_module(Kind::Codegen, BACK_END)
-}
-
-fn whole_module(kind: Kind, name: &str) -> Action {
-    Action {
-        pass: Pass {
-            kind,
-            name: name.into(),
-            alias: String::new(),
-        },
-        unit: Unit {
-            name: MODULE_UNIT.into(),
-            function: None,
-        },
-        instance: 1,
-    }
 }
 
 /// Prints what the compiler would have printed with no log.
