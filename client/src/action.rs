@@ -98,6 +98,28 @@ pub enum Kind {
     Custom,
 }
 
+impl Kind {
+    /// Each kind, at the position that is its number in a region and in the C interface.
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Ir,
+        Self::Codegen,
+        Self::Inline,
+        Self::Gisel,
+        Self::Custom,
+    ];
+
+    /// The word for this kind in plans and reports.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Ir => "ir",
+            Self::Codegen => "codegen",
+            Self::Inline => "inline",
+            Self::Gisel => "gisel",
+            Self::Custom => "custom",
+        }
+    }
+}
+
 /// A pass, as a compiler names it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -169,4 +191,9 @@ impl Action {
             instance: 1,
         }
     }
+}
+
+#[test]
+fn kinds_are_listed_by_number() {
+    assert_eq!(Kind::ALL.map(|kind| kind as u32), [0, 1, 2, 3, 4]);
 }

@@ -115,8 +115,8 @@ impl Client {
     /// This process's client, from the environment as it was at the first call.
     ///
     /// A region that cannot be used gets a warning, and the process runs unattached: the
-    /// coordinator will miss its record. Nobody watches over a plan file, which may be all that
-    /// keeps a miscompile out of a product, so a bad one ends the process with status 2.
+    /// coordinator will miss its record. With a plan file there is no coordinator to notice, and the
+    /// plan may be what keeps a miscompile out of a product, so a bad one exits with status 2.
     pub fn global() -> Option<&'static Self> {
         static CLIENT: OnceLock<Option<Client>> = OnceLock::new();
         CLIENT

@@ -12,9 +12,7 @@ use std::{
     slice,
 };
 
-use crate::{
-    Client, Descriptor, Kind, Module, PassHandle, Ticket, UnitHandle, region::codec::KINDS,
-};
+use crate::{Client, Descriptor, Kind, Module, PassHandle, Ticket, UnitHandle};
 
 /// The kind of a pass over LLVM IR.
 pub const SHMBISECT_KIND_IR: u32 = 0;
@@ -146,7 +144,7 @@ pub unsafe extern "C" fn shmbisect_intern_pass(
     alias: Str,
 ) -> PassHandle {
     with_module(module, PassHandle::default(), |module| {
-        let kind = KINDS.get(kind as usize).copied().unwrap_or_else(|| {
+        let kind = Kind::ALL.get(kind as usize).copied().unwrap_or_else(|| {
             module.fail(&format!(
                 "{kind} is not one of the SHMBISECT_KIND constants"
             ));

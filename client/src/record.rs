@@ -20,7 +20,7 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// Whether the action is worth a cut in the search.
+    /// Whether the action may have changed the code, so that the search must consider it.
     pub fn may_have_changed(self) -> bool {
         matches!(self, Self::Started | Self::Changed)
     }

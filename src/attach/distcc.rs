@@ -51,7 +51,7 @@ pub fn shares_locks() -> Result<bool> {
 }
 
 /// Gives the second distcc the settings that the user meant for the first.
-pub fn set_free(command: &mut Command) -> &mut Command {
+pub fn restore_settings(command: &mut Command) -> &mut Command {
     if !has_own_hosts() {
         restore(HOSTS, command);
     }

@@ -1,4 +1,4 @@
-//! Turns the build's sccache away from the user's server, to one that stores nothing.
+//! Points the build's sccache at a server that stores nothing, in place of the user's.
 //!
 //! sccache cannot see plans, and older releases cannot be told not to cache. Its server chooses the
 //! storage as it starts, but runs each compiler in the client's environment, and so with the hook.

@@ -48,7 +48,7 @@ pub trait FlagSyntax {
         true
     }
 
-    /// The flags that may each take `cause` away, narrowest first.
+    /// The flags that may each stop `cause` from breaking the program, narrowest first.
     fn against(&self, _cause: Cause) -> &'static [&'static str] {
         &[]
     }
@@ -101,13 +101,13 @@ pub struct CheckFlags {
     pub memory: &'static [&'static str],
     /// Each warning that points to undefined behaviour.
     pub warnings: &'static [(&'static str, Cause)],
-    /// Takes away every liberty with floating point.
+    /// Turns off fast-math and contraction.
     pub strict_floating_point: &'static [&'static str],
     /// Makes machine code, whatever else the command says, and no warning.
     pub native: &'static [&'static str],
     /// Prints plain warnings, and writes no file.
     pub only_warns: &'static [&'static str],
-    /// What a target's name follows, if the compiler has more than one.
+    /// The option that names a target, if the compiler has more than one.
     pub target: Option<&'static str>,
     /// Keeps out of a runtime's assembly what would clash with that of a source.
     pub runtime: &'static [&'static str],

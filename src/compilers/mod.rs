@@ -24,7 +24,7 @@ pub use recompile::Recompile;
 
 use crate::attach::{Environment, Hooks};
 use crate::model::{SourceMap, Tool, Tracker};
-use crate::toolchain::{Check, Probe};
+use crate::toolchain::{FeatureCheck, SampleRunner};
 
 /// A compiler or linker whose jobs can be searched.
 pub trait Compiler: Sync {
@@ -60,7 +60,7 @@ pub trait Compiler: Sync {
     }
 
     /// Tries each feature on a sample, for `doctor`. An error means that nothing can be searched.
-    fn examine(&self, program: &Path, probe: &Probe) -> Result<Vec<Check>>;
+    fn examine(&self, program: &Path, runner: &SampleRunner) -> Result<Vec<FeatureCheck>>;
 
     /// How saved bitcode is compiled, if this compiler can do that.
     fn recompile(&self) -> Option<&dyn Recompile> {

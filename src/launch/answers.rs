@@ -1,5 +1,5 @@
-//! What compilers have said of their commands. Starting one costs as much as a small compile, so an
-//! answer is kept for the rest of the search.
+//! A cache of what compilers answer about their commands, which lasts for one search. Starting a
+//! compiler costs as much as a small compile.
 
 use std::path::PathBuf;
 
@@ -8,7 +8,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{files, folder::Folder};
 
-/// The place for the answer to one question.
+/// The file that holds the answer to one question.
 pub struct Answer(PathBuf);
 
 impl Answer {

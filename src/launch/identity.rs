@@ -1,8 +1,8 @@
 //! Gives each job an id that it keeps from trial to trial and from checkout to checkout.
 //!
 //! The id is a hash of the job's folder, subject and flags. Outputs are left out, since scripts write
-//! to temporary names. What earlier builds ran corrects it where one job has several such hashes,
-//! or several jobs have one.
+//! to temporary names. The jobs of earlier builds are consulted where one job's hash changes between
+//! builds, or several jobs have the same hash.
 
 use std::io::{Read, Seek, Write};
 use std::path::{Component, Path, PathBuf};
@@ -176,7 +176,7 @@ fn created(path: &Path) -> Option<SystemTime> {
 }
 
 fn relative(path: &Path, root: &Path) -> String {
-    let path = tidy(path);
+    let path = normalise(path);
     // A path with nothing in common with the root reads better as it is.
     let near = path.components().nth(1) == root.components().nth(1);
     let shown = pathdiff::diff_paths(&path, root)
@@ -186,14 +186,14 @@ fn relative(path: &Path, root: &Path) -> String {
 }
 
 /// Resolves `..` without asking the file system, for names only.
-fn tidy(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
+fn normalise(path: &Path) -> PathBuf {
+    let mut normalise = PathBuf::new();
     for part in path.components() {
-        if part != Component::ParentDir || !tidy.pop() {
-            tidy.push(part);
+        if part != Component::ParentDir || !normalise.pop() {
+            normalise.push(part);
         }
     }
-    tidy
+    normalise
 }
 
 /// Takes the checkout's place out of a flag. The root may be a build folder inside the checkout.

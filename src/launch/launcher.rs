@@ -51,7 +51,7 @@ impl Launch {
         command: &impl Serialize,
     ) -> Result<Self> {
         ticket.end_with_build(&folder);
-        let sandboxed = ticket.move_region_within_reach(&folder)?;
+        let sandboxed = ticket.use_spare_region_if_hidden(&folder)?;
         job.make_utf8();
         let JobIdentity {
             id,
@@ -92,7 +92,7 @@ impl Launch {
 
     /// Does work that may be slow but is not the job's, such as building the plugin. The
     /// coordinator takes a result that is written again as a sign that nothing has hung.
-    pub fn meanwhile<T>(&self, work: impl FnOnce() -> T) -> T {
+    pub fn with_heartbeat<T>(&self, work: impl FnOnce() -> T) -> T {
         let (working, done) = crossbeam::channel::bounded::<()>(0);
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -180,7 +180,7 @@ impl Launch {
             let status = compiler.compile(&self.variables::<I>(None), change)?;
             self.result.exact = true;
             self.result.why_run = "an experiment changes its flags".into();
-            self.collect(&region, compiler)?;
+            self.save_records(&region, compiler)?;
             return Ok(status);
         }
         if self.ticket.use_store && self.serve(&entry, &region)? {
@@ -270,7 +270,7 @@ impl Launch {
         let started = SystemTime::now();
         let status = compiler.compile(&self.variables::<I>(stage), &JobChange::default())?;
         self.result.exact = true;
-        self.collect(region, compiler)?;
+        self.save_records(region, compiler)?;
         entry.index.inputs = compiler.inputs(started);
         let mut shared = None;
         if let (Some(replay), Some(stage)) = (replay, stage)
@@ -283,7 +283,7 @@ impl Launch {
             entry.index.origins.insert(Stage::named(stage), new);
         }
         let variant = match status.success() {
-            true => self.keep(entry, region, shared)?,
+            true => self.store_variant(entry, region, shared)?,
             false => None,
         };
         Ok((status, variant))
@@ -304,24 +304,24 @@ impl Launch {
         CacheEntry::bitcode(&self.folder, self.result.command, module)
     }
 
-    fn collect(&mut self, region: &Region, compiler: &mut impl Invocation) -> Result<()> {
+    fn save_records(&mut self, region: &Region, compiler: &mut impl Invocation) -> Result<()> {
         let records = compiler.records(region.records_of(self.result.job)?);
         let records = crate::compilers::of(self.job.tool).join_parts(records);
         self.result.modules = self.folder.save_records(records)?;
         Ok(())
     }
 
-    fn keep(
+    fn store_variant(
         &mut self,
         entry: &CacheEntry,
         region: &Region,
         origin: Option<u64>,
     ) -> Result<Option<Variant>> {
         let modules = &self.result.modules;
-        let whole = |outputs: &&Vec<PathBuf>| {
+        let is_storable = |outputs: &&Vec<PathBuf>| {
             !modules.is_empty() && outputs.iter().all(|path| files::is_regular(path))
         };
-        let Some(outputs) = self.job.outputs.as_ref().filter(whole) else {
+        let Some(outputs) = self.job.outputs.as_ref().filter(is_storable) else {
             return Ok(None);
         };
         let wanted = self.wanted(modules, region)?;

@@ -13,7 +13,7 @@ use crate::{attach, files, folder::Folder, toolchain::cache};
 /// How soon a job notices that its build is over.
 const POLL: Duration = Duration::from_millis(250);
 
-/// The terms of one build.
+/// The settings of one build.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildTicket {
     /// Numbers the build. Its region carries the same number.
@@ -28,7 +28,7 @@ pub struct BuildTicket {
     pub fidelity: Fidelity,
     /// Whether the store is used at all.
     pub use_store: bool,
-    /// Whether a coordinator holds the folder's lock for as long as the ticket is good.
+    /// Whether a coordinator holds the folder's lock for as long as the build is open.
     pub attended: bool,
     /// What an experiment changes.
     pub tweak: Option<Tweak>,
@@ -85,7 +85,7 @@ impl BuildTicket {
 
     /// Where a sandbox hides the region, changes to one with the same plan that all such jobs
     /// share. Says whether it did.
-    pub(super) fn move_region_within_reach(&mut self, folder: &Folder) -> Result<bool> {
+    pub(super) fn use_spare_region_if_hidden(&mut self, folder: &Folder) -> Result<bool> {
         if files::is_writable(&self.region) {
             return Ok(false);
         }

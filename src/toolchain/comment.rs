@@ -7,20 +7,20 @@ use object::elf::{ELFMAG, ET_REL, SHF_MERGE, SHF_STRINGS, SHN_LORESERVE, SHT_PRO
 const NAME: &[u8] = b".comment\0";
 
 /// A field's offset and size, in a 32-bit file and in a 64-bit one, from the ELF specification.
-type Field = [(usize, usize); 2];
+type ElfField = [(usize, usize); 2];
 
-const E_TYPE: Field = [(16, 2), (16, 2)];
-const E_SHOFF: Field = [(32, 4), (40, 8)];
-const E_SHENTSIZE: Field = [(46, 2), (58, 2)];
-const E_SHNUM: Field = [(48, 2), (60, 2)];
-const E_SHSTRNDX: Field = [(50, 2), (62, 2)];
-const SH_NAME: Field = [(0, 4), (0, 4)];
-const SH_TYPE: Field = [(4, 4), (4, 4)];
-const SH_FLAGS: Field = [(8, 4), (8, 8)];
-const SH_OFFSET: Field = [(16, 4), (24, 8)];
-const SH_SIZE: Field = [(20, 4), (32, 8)];
-const SH_ADDRALIGN: Field = [(32, 4), (48, 8)];
-const SH_ENTSIZE: Field = [(36, 4), (56, 8)];
+const E_TYPE: ElfField = [(16, 2), (16, 2)];
+const E_SHOFF: ElfField = [(32, 4), (40, 8)];
+const E_SHENTSIZE: ElfField = [(46, 2), (58, 2)];
+const E_SHNUM: ElfField = [(48, 2), (60, 2)];
+const E_SHSTRNDX: ElfField = [(50, 2), (62, 2)];
+const SH_NAME: ElfField = [(0, 4), (0, 4)];
+const SH_TYPE: ElfField = [(4, 4), (4, 4)];
+const SH_FLAGS: ElfField = [(8, 4), (8, 8)];
+const SH_OFFSET: ElfField = [(16, 4), (24, 8)];
+const SH_SIZE: ElfField = [(20, 4), (32, 8)];
+const SH_ADDRALIGN: ElfField = [(32, 4), (48, 8)];
+const SH_ENTSIZE: ElfField = [(36, 4), (56, 8)];
 
 #[derive(Clone, Copy)]
 struct Layout {
@@ -29,8 +29,8 @@ struct Layout {
 }
 
 impl Layout {
-    /// The places of a field's bytes, least significant first.
-    fn places(self, field: Field) -> impl Iterator<Item = usize> {
+    /// The offsets of a field's bytes, least significant first.
+    fn offsets(self, field: ElfField) -> impl Iterator<Item = usize> {
         let (start, size) = field[usize::from(self.is_64)];
         (0..size).map(move |byte| {
             start
@@ -42,21 +42,21 @@ impl Layout {
         })
     }
 
-    fn get(self, bytes: &[u8], field: Field) -> Option<usize> {
+    fn get(self, bytes: &[u8], field: ElfField) -> Option<usize> {
         let mut value = [0; 8];
-        for (byte, place) in value.iter_mut().zip(self.places(field)) {
-            *byte = *bytes.get(place)?;
+        for (byte, offset) in value.iter_mut().zip(self.offsets(field)) {
+            *byte = *bytes.get(offset)?;
         }
         u64::from_le_bytes(value).try_into().ok()
     }
 
-    fn set(self, bytes: &mut [u8], field: Field, value: usize) -> Option<()> {
-        for (byte, place) in (value as u64)
+    fn set(self, bytes: &mut [u8], field: ElfField, value: usize) -> Option<()> {
+        for (byte, offset) in (value as u64)
             .to_le_bytes()
             .into_iter()
-            .zip(self.places(field))
+            .zip(self.offsets(field))
         {
-            *bytes.get_mut(place)? = byte;
+            *bytes.get_mut(offset)? = byte;
         }
         Some(())
     }

@@ -58,13 +58,13 @@ pub struct DoctorOptions {
 impl DoctorOptions {
     /// Says what it finds as it goes. It is an error if no compiler can be searched.
     pub fn examine(&self, say: impl Fn(&str) -> Result<()>) -> Result<()> {
-        let probe = Probe::new()?;
-        let regions = probe
+        let runner = SampleRunner::new()?;
+        let regions = runner
             .place
             .path()
             .ancestors()
             .nth(2)
-            .unwrap_or(probe.place.path());
+            .unwrap_or(runner.place.path());
         say(&format!(
             "Plugins are kept in {}, and regions in {}.",
             cache::dir()?.display(),
@@ -79,7 +79,7 @@ impl DoctorOptions {
         let mut usable = false;
         for compiler in compilers {
             say(&format!("\n{}", style(compiler.display()).bold()))?;
-            let checks = compilers::named(&compiler).examine(&compiler, &probe);
+            let checks = compilers::named(&compiler).examine(&compiler, &runner);
             usable |= checks.is_ok();
             for (feature, result) in checks.unwrap_or_else(|error| vec![(BASICS, Err(error))]) {
                 let (mark, detail) = match result {
@@ -102,15 +102,15 @@ impl DoctorOptions {
 }
 
 /// A feature, and how it works or why it does not.
-pub type Check = (&'static str, Result<String>);
+pub type FeatureCheck = (&'static str, Result<String>);
 
 /// A folder and a region in which to compile samples.
-pub struct Probe {
+pub struct SampleRunner {
     folder: TempDir,
     place: Place,
 }
 
-impl Probe {
+impl SampleRunner {
     /// Makes both.
     pub fn new() -> Result<Self> {
         let folder = tempfile::tempdir()?;

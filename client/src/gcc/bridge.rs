@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
 
-use super::{compilation::Compilation, host::Host};
+use super::{compilation::GccCompilation, host::Host};
 use crate::ffi::guard;
 
 thread_local! {
-    static COMPILATION: RefCell<Option<Compilation>> = const { RefCell::new(None) };
+    static COMPILATION: RefCell<Option<GccCompilation>> = const { RefCell::new(None) };
 }
 
 /// # Safety
@@ -30,7 +30,7 @@ unsafe extern "C" fn shmbisect_gcc_open(
     // SAFETY: the caller promises that.
     let [source, target] = [source, target].map(|it| unsafe { read(it) }.unwrap_or_default());
     COMPILATION.set(guard(None, None, || {
-        Compilation::open(host, &source, &target, is_link)
+        GccCompilation::open(host, &source, &target, is_link)
     }));
 }
 
@@ -60,5 +60,5 @@ unsafe extern "C" fn shmbisect_gcc_gate(pass: *const c_char, symbol: *const c_ch
 /// GCC does not get here if it crashes, so the record then stays open.
 #[unsafe(no_mangle)]
 extern "C" fn shmbisect_gcc_close() {
-    guard(None, None, || COMPILATION.take().map(Compilation::close));
+    guard(None, None, || COMPILATION.take().map(GccCompilation::close));
 }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 
-use super::counters::Windows;
-use super::host::{Counter, Host};
+use super::counters::CounterWindows;
+use super::host::{GccCounter, Host};
 use super::passes::{self, Skipping};
 use crate::llvm::env::{SNAPSHOT_ACTION, SNAPSHOT_MODULE, SNAPSHOTS};
 use crate::llvm::{COMPILE, LTO, action_key};
@@ -19,35 +19,35 @@ use crate::{
 
 /// An optional pass, as this compilation knows it.
 #[derive(Clone, Copy)]
-struct KnownPass {
+struct GccPass {
     handle: PassHandle,
     skipping: Skipping,
-    counter: Option<(&'static str, Counter)>,
+    counter: Option<(&'static str, GccCounter)>,
 }
 
 /// What is left to do when a pass has run. GCC says nothing then, but always asks about another.
-enum Pending {
+enum AfterPass {
     Finish(Ticket),
-    Count(Ticket, Counter, u32),
-    Unlimit((&'static str, Counter)),
+    Count(Ticket, GccCounter, u32),
+    Unlimit((&'static str, GccCounter)),
     Dump(PathBuf),
     RestoreFlag(&'static str, c_int),
 }
 
-pub struct Compilation {
+pub struct GccCompilation {
     host: &'static Host,
     module: Module,
     /// `None` for a pass that always runs.
-    passes: HashMap<String, Option<KnownPass>>,
+    passes: HashMap<String, Option<GccPass>>,
     /// Passes come in long runs on one function, so its handle is kept.
     last_function: (String, UnitHandle),
-    pending: Vec<Pending>,
-    windows: Windows,
+    pending: Vec<AfterPass>,
+    windows: CounterWindows,
     /// The folder for dumps, and the key of the one action that is wanted.
     dumps: Option<(PathBuf, Option<OsString>)>,
 }
 
-impl Compilation {
+impl GccCompilation {
     pub fn open(host: &'static Host, source: &str, target: &str, is_link: bool) -> Option<Self> {
         let name = env::get(env::MODULE).map(|name| name.to_string_lossy().into_owned());
         // The inputs of a link's processes have temporary names.
@@ -78,7 +78,7 @@ impl Compilation {
             passes: HashMap::default(),
             last_function: Default::default(),
             pending: Vec::new(),
-            windows: Windows::default(),
+            windows: CounterWindows::default(),
             dumps: folder.map(|it| (it.into(), std::env::var_os(SNAPSHOT_ACTION))),
         })
     }
@@ -101,7 +101,7 @@ impl Compilation {
         match (ticket.run, pass.skipping) {
             (false, Skipping::WithoutFlag(option)) => {
                 let value = self.host.replace_flag(option, 0);
-                self.pending.push(Pending::RestoreFlag(option, value));
+                self.pending.push(AfterPass::RestoreFlag(option, value));
                 return true;
             }
             (false, _) => return false,
@@ -109,7 +109,7 @@ impl Compilation {
         }
         self.dump(name, symbol.map_or(MODULE_UNIT, function), ticket);
         self.count(pass, unit, ticket);
-        self.pending.push(Pending::Finish(ticket));
+        self.pending.push(AfterPass::Finish(ticket));
         true
     }
 
@@ -119,14 +119,14 @@ impl Compilation {
         for pending in std::mem::take(&mut self.pending) {
             match pending {
                 // GCC does not say whether a pass changed anything.
-                Pending::Finish(ticket) => self.module.finish(ticket, true),
-                Pending::Count(ticket, counter, before) => {
+                AfterPass::Finish(ticket) => self.module.finish(ticket, true),
+                AfterPass::Count(ticket, counter, before) => {
                     let count = (host.count)(counter) - before;
                     self.module.count_transformations(ticket, count);
                 }
-                Pending::Unlimit(counter) => self.limit(counter, &[]),
-                Pending::Dump(path) => self.write_dump(&path),
-                Pending::RestoreFlag(option, value) => _ = host.replace_flag(option, value),
+                AfterPass::Unlimit(counter) => self.limit(counter, &[]),
+                AfterPass::Dump(path) => self.write_dump(&path),
+                AfterPass::RestoreFlag(option, value) => _ = host.replace_flag(option, value),
             }
         }
     }
@@ -144,7 +144,7 @@ impl Compilation {
         self.module.fail(reason);
     }
 
-    fn pass(&mut self, name: &str) -> Option<KnownPass> {
+    fn pass(&mut self, name: &str) -> Option<GccPass> {
         if let Some(&known) = self.passes.get(name) {
             return known;
         }
@@ -155,7 +155,7 @@ impl Compilation {
         };
         let family = Some(passes::family(name)).filter(|it| *it != name);
         let counter = listed.and_then(|it| it.counter);
-        let known = (listed.is_some() || (self.host.is_optional_elsewhere)()).then(|| KnownPass {
+        let known = (listed.is_some() || (self.host.is_optional_elsewhere)()).then(|| GccPass {
             handle: self.module.pass(kind, name, family.unwrap_or_default()),
             skipping: listed.map_or(Skipping::Gate, |it| it.skipping),
             counter: counter.and_then(|name| Some((name, self.host.counter(name)?))),
@@ -175,18 +175,18 @@ impl Compilation {
         self.last_function.1
     }
 
-    fn ask_each_caller(&mut self, pass: KnownPass) {
+    fn ask_each_caller(&mut self, pass: GccPass) {
         for (symbol, caller) in self.host.callers() {
             let unit = self.unit(Some(&symbol));
             let ticket = self.module.ask(pass.handle, unit);
             match ticket.run {
-                true => self.pending.push(Pending::Finish(ticket)),
+                true => self.pending.push(AfterPass::Finish(ticket)),
                 false => (self.host.keep_calls)(caller),
             }
         }
     }
 
-    fn count(&mut self, pass: KnownPass, unit: UnitHandle, ticket: Ticket) {
+    fn count(&mut self, pass: GccPass, unit: UnitHandle, ticket: Ticket) {
         let skipped = (self.module).skipped_transformations(pass.handle, unit, ticket.instance);
         let Some(counter) = pass.counter else {
             if !skipped.is_empty() {
@@ -198,11 +198,12 @@ impl Compilation {
             self.limit(counter, &skipped);
         }
         let before = (self.host.count)(counter.1);
-        self.pending.push(Pending::Count(ticket, counter.1, before));
-        (self.pending).extend((!skipped.is_empty()).then_some(Pending::Unlimit(counter)));
+        self.pending
+            .push(AfterPass::Count(ticket, counter.1, before));
+        (self.pending).extend((!skipped.is_empty()).then_some(AfterPass::Unlimit(counter)));
     }
 
-    fn limit(&mut self, counter: (&str, Counter), skipped: &[std::ops::RangeInclusive<u32>]) {
+    fn limit(&mut self, counter: (&str, GccCounter), skipped: &[std::ops::RangeInclusive<u32>]) {
         if self.windows.skip(self.host, counter, skipped).is_none() {
             self.fail("the plan skips parts of too many actions for GCC's debug counters");
         }
@@ -216,7 +217,7 @@ impl Compilation {
         if only.as_ref().is_none_or(|only| *only == *key) {
             let [before, after] = dumps::paths(folder, &key);
             self.write_dump(&before);
-            self.pending.push(Pending::Dump(after));
+            self.pending.push(AfterPass::Dump(after));
         }
     }
 

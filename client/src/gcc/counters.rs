@@ -6,22 +6,22 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use super::host::{Counter, Host};
+use super::host::{GccCounter, Host};
 
 /// More transformations than a module has. Using up a window takes about 10 ms.
 const WINDOW: u32 = 1 << 22;
 
 /// The count at which each limited counter's window ends.
 #[derive(Default)]
-pub struct Windows(HashMap<Counter, u32>);
+pub struct CounterWindows(HashMap<GccCounter, u32>);
 
-impl Windows {
+impl CounterWindows {
     /// Allows all of the coming transformations but the `skipped`, which count from 1. `None` if the
     /// counter has no room for that.
     pub fn skip(
         &mut self,
         host: &Host,
-        (name, counter): (&str, Counter),
+        (name, counter): (&str, GccCounter),
         skipped: &[RangeInclusive<u32>],
     ) -> Option<()> {
         let now = (host.count)(counter);

@@ -8,7 +8,7 @@ use std::path::Path;
 
 /// A C string for the duration of a call.
 #[repr(transparent)]
-struct Text(*const c_char);
+struct CText(*const c_char);
 
 /// A function in GCC's call graph.
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub struct Caller(*mut c_void);
 /// One of GCC's debug counters.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(transparent)]
-pub struct Counter(c_int);
+pub struct GccCounter(c_int);
 
 type Callers = Vec<(String, Caller)>;
 
@@ -28,23 +28,23 @@ pub struct Host {
     pub is_optional_elsewhere: extern "C" fn() -> bool,
     /// Whether the function has code that compiles only once its constants are folded.
     pub needs_constants: extern "C" fn() -> bool,
-    flag: extern "C" fn(Text) -> *mut c_int,
-    each_caller: extern "C" fn(extern "C" fn(&mut Callers, Text, Caller), &mut Callers),
+    flag: extern "C" fn(CText) -> *mut c_int,
+    each_caller: extern "C" fn(extern "C" fn(&mut Callers, CText, Caller), &mut Callers),
     /// Keeps the inliner from a function's calls, other than those that must be inlined.
     pub keep_calls: extern "C" fn(Caller),
-    find_counter: extern "C" fn(Text) -> Counter,
+    find_counter: extern "C" fn(CText) -> GccCounter,
     /// How many transformations a counter has been asked about.
-    pub count: extern "C" fn(Counter) -> u32,
+    pub count: extern "C" fn(GccCounter) -> u32,
     /// Asks it about one more.
-    pub advance: extern "C" fn(Counter),
-    limit: extern "C" fn(Text),
-    dump: extern "C" fn(Text) -> bool,
-    add_assembly: extern "C" fn(Text),
+    pub advance: extern "C" fn(GccCounter),
+    limit: extern "C" fn(CText),
+    dump: extern "C" fn(CText) -> bool,
+    add_assembly: extern "C" fn(CText),
 }
 
-fn with_text<T>(text: impl Into<Vec<u8>>, call: extern "C" fn(Text) -> T) -> T {
+fn with_text<T>(text: impl Into<Vec<u8>>, call: extern "C" fn(CText) -> T) -> T {
     let text = CString::new(text).expect("names and paths hold no NUL");
-    call(Text(text.as_ptr()))
+    call(CText(text.as_ptr()))
 }
 
 impl Host {
@@ -57,7 +57,7 @@ impl Host {
 
     /// The functions that call any other, with their symbols.
     pub fn callers(&self) -> Callers {
-        extern "C" fn visit(callers: &mut Callers, symbol: Text, caller: Caller) {
+        extern "C" fn visit(callers: &mut Callers, symbol: CText, caller: Caller) {
             // SAFETY: a symbol is a C string.
             let symbol = unsafe { CStr::from_ptr(symbol.0) };
             callers.push((symbol.to_string_lossy().into(), caller));
@@ -68,7 +68,7 @@ impl Host {
     }
 
     /// `None` if this GCC has no such counter, or cannot say where it stands.
-    pub fn counter(&self, name: &str) -> Option<Counter> {
+    pub fn counter(&self, name: &str) -> Option<GccCounter> {
         Some(with_text(name, self.find_counter)).filter(|counter| counter.0 >= 0)
     }
 

@@ -5,7 +5,7 @@
 use std::env;
 use std::ffi::{OsStr, c_void};
 
-use super::compilation::{Compilation, NOT_AN_ACTION};
+use super::compilation::{LlvmCompilation, NOT_AN_ACTION};
 use super::host::{Facts, Ir, Pipeline, Services, Text};
 use super::{PLUGIN_FILE, Scope, identity, names, passes, recompile};
 use crate::Kind;
@@ -16,9 +16,9 @@ use crate::symbol::stable_symbol;
 
 /// Keeps a panic from looking like a crash of the compiler.
 fn with<T>(
-    compilation: &mut Compilation,
+    compilation: &mut LlvmCompilation,
     otherwise: T,
-    work: impl FnOnce(&mut Compilation) -> T,
+    work: impl FnOnce(&mut LlvmCompilation) -> T,
 ) -> T {
     guard(None, None, || Some(work(compilation))).unwrap_or_else(|| {
         compilation.fail("shmbisect's plugin panicked");
@@ -79,21 +79,21 @@ extern "C" fn shmbisect_llvm_arrive(
 extern "C" fn shmbisect_llvm_open(
     facts: &Facts,
     services: &'static Services,
-) -> Option<Box<Compilation>> {
+) -> Option<Box<LlvmCompilation>> {
     guard(None, None, || {
-        Compilation::open(facts, services).map(Box::new)
+        LlvmCompilation::open(facts, services).map(Box::new)
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn shmbisect_llvm_close(compilation: Box<Compilation>, died: bool) {
+extern "C" fn shmbisect_llvm_close(compilation: Box<LlvmCompilation>, died: bool) {
     guard(None, (), || compilation.close(died));
 }
 
 /// The handle of an IR pass. `name` is empty if no pipeline text can name it.
 #[unsafe(no_mangle)]
 extern "C" fn shmbisect_llvm_ir_pass(
-    compilation: &mut Compilation,
+    compilation: &mut LlvmCompilation,
     name: Text,
     class: Text,
 ) -> u32 {
@@ -109,7 +109,7 @@ extern "C" fn shmbisect_llvm_ir_pass(
 /// The handle of a code generation pass.
 #[unsafe(no_mangle)]
 extern "C" fn shmbisect_llvm_codegen_pass(
-    compilation: &mut Compilation,
+    compilation: &mut LlvmCompilation,
     name: Text,
     title: Text,
 ) -> u32 {
@@ -123,7 +123,7 @@ extern "C" fn shmbisect_llvm_codegen_pass(
 /// Whether an IR pass runs. If it does, `shmbisect_llvm_end` must follow.
 #[unsafe(no_mangle)]
 extern "C" fn shmbisect_llvm_begin(
-    compilation: &mut Compilation,
+    compilation: &mut LlvmCompilation,
     pass: u32,
     scope: Scope,
     function: Text,
@@ -139,14 +139,14 @@ extern "C" fn shmbisect_llvm_begin(
 
 /// Ends the innermost IR pass or inlining.
 #[unsafe(no_mangle)]
-extern "C" fn shmbisect_llvm_end(compilation: &mut Compilation, changed: bool) {
+extern "C" fn shmbisect_llvm_end(compilation: &mut LlvmCompilation, changed: bool) {
     with(compilation, (), |compilation| compilation.end(changed));
 }
 
 /// Whether to inline a call, given LLVM's advice. If so, `shmbisect_llvm_end` must follow.
 #[unsafe(no_mangle)]
 extern "C" fn shmbisect_llvm_call_site(
-    compilation: &mut Compilation,
+    compilation: &mut LlvmCompilation,
     caller: Text,
     callee: Text,
     site: Text,
@@ -165,26 +165,26 @@ extern "C" fn shmbisect_llvm_call_site(
 
 /// Whether to drop the cached analyses of the function that a pass has just left.
 #[unsafe(no_mangle)]
-extern "C" fn shmbisect_llvm_drops_analyses(compilation: &mut Compilation) -> bool {
-    with(compilation, false, Compilation::drops_analyses)
+extern "C" fn shmbisect_llvm_drops_analyses(compilation: &mut LlvmCompilation) -> bool {
+    with(compilation, false, LlvmCompilation::drops_analyses)
 }
 
 /// The IR pipeline has ended.
 #[unsafe(no_mangle)]
-extern "C" fn shmbisect_llvm_optimised(compilation: &mut Compilation) {
-    with(compilation, (), Compilation::optimised);
+extern "C" fn shmbisect_llvm_optimised(compilation: &mut LlvmCompilation) {
+    with(compilation, (), LlvmCompilation::optimised);
 }
 
 /// Whether code is generated at the compiler's own level, and not as at `-O0`.
 #[unsafe(no_mangle)]
-extern "C" fn shmbisect_llvm_back_end(compilation: &mut Compilation) -> bool {
-    with(compilation, true, Compilation::back_end)
+extern "C" fn shmbisect_llvm_back_end(compilation: &mut LlvmCompilation) -> bool {
+    with(compilation, true, LlvmCompilation::back_end)
 }
 
 /// Whether a code generation pass runs. LLVM does not say when or how it ends.
 #[unsafe(no_mangle)]
 extern "C" fn shmbisect_llvm_codegen(
-    compilation: &mut Compilation,
+    compilation: &mut LlvmCompilation,
     pass: u32,
     description: Text,
 ) -> bool {
@@ -197,7 +197,7 @@ extern "C" fn shmbisect_llvm_codegen(
 /// Whether GlobalISel selects a function, or a whole module.
 #[unsafe(no_mangle)]
 extern "C" fn shmbisect_llvm_gisel(
-    compilation: &mut Compilation,
+    compilation: &mut LlvmCompilation,
     scope: Scope,
     function: Text,
 ) -> bool {
@@ -208,7 +208,7 @@ extern "C" fn shmbisect_llvm_gisel(
 
 /// Whether any answer may be no.
 #[unsafe(no_mangle)]
-extern "C" fn shmbisect_llvm_may_skip(compilation: &Compilation) -> bool {
+extern "C" fn shmbisect_llvm_may_skip(compilation: &LlvmCompilation) -> bool {
     guard(None, true, || {
         let mut plans = compilation.plans();
         plans.any(|plan| ModulePlan::uniform(plan) != Some(Decision::Run))

@@ -2,7 +2,7 @@
 
 use std::{io, ops::RangeInclusive, process};
 
-use super::counters::{DebugCounter, Turn};
+use super::counters::{CounterUse, DebugCounter};
 use super::host::{Facts, Ir, Services};
 use super::recompile::{self, Slot};
 use super::{
@@ -32,11 +32,11 @@ struct KnownPass {
 
 struct Running {
     ticket: Ticket,
-    turn: Option<Turn>,
+    counter_use: Option<CounterUse>,
     snapshot: Option<usize>,
 }
 
-pub struct Compilation {
+pub struct LlvmCompilation {
     ir: Ir,
     modules: Both<Module>,
     is_multithreaded: bool,
@@ -49,7 +49,7 @@ pub struct Compilation {
     /// IR passes and inlinings, innermost last.
     running: Vec<Running>,
     /// A code generation pass that is counting. It has ended when the next one is asked about.
-    generating: Option<(Ticket, Turn)>,
+    generating: Option<(Ticket, CounterUse)>,
     replayer: Option<Replayer>,
     ir_dumper: Option<IrDumper>,
     /// See [`DROP_ANALYSES`].
@@ -58,7 +58,7 @@ pub struct Compilation {
     must_drop_analyses: bool,
 }
 
-impl Compilation {
+impl LlvmCompilation {
     pub fn open(facts: &Facts, services: &'static Services) -> Option<Self> {
         let ir = Ir::new(facts.ir, services);
         let identity = Identity::of(facts);
@@ -168,7 +168,7 @@ impl Compilation {
         });
         self.running.push(Running {
             ticket: tickets[0],
-            turn: self.take_turn(pass, unit, tickets),
+            counter_use: self.start_counting(pass, unit, tickets),
             snapshot: taken.and_then(|taken| self.check(taken)),
         });
         true
@@ -193,7 +193,7 @@ impl Compilation {
         }
         self.running.push(Running {
             ticket,
-            turn: None,
+            counter_use: None,
             snapshot: None,
         });
         true
@@ -203,7 +203,7 @@ impl Compilation {
         let Some(action) = self.running.pop() else {
             return;
         };
-        self.end_turn(action.ticket, action.turn);
+        self.end_counting(action.ticket, action.counter_use);
         self.module().finish(action.ticket, changed);
         if let (Some(ir_dumper), Some(number)) = (&self.ir_dumper, action.snapshot) {
             self.check(ir_dumper.after(number));
@@ -228,8 +228,10 @@ impl Compilation {
         let Some(tickets) = self.ask(pass, unit) else {
             return false;
         };
-        let turn = self.take_turn(pass, unit, tickets).map(Turn::unlocked);
-        self.generating = Some(tickets[0]).zip(turn);
+        let counter_use = self
+            .start_counting(pass, unit, tickets)
+            .map(CounterUse::unlocked);
+        self.generating = Some(tickets[0]).zip(counter_use);
         true
     }
 
@@ -251,8 +253,13 @@ impl Compilation {
     /// A compilation that `died` stays open in the record, with its last action unfinished.
     pub fn close(mut self, died: bool) {
         self.end_generating();
-        while let Some(Running { ticket, turn, .. }) = self.running.pop() {
-            self.end_turn(ticket, turn);
+        while let Some(Running {
+            ticket,
+            counter_use,
+            ..
+        }) = self.running.pop()
+        {
+            self.end_counting(ticket, counter_use);
         }
         if !died {
             self.modules.into_iter().for_each(Module::close);
@@ -300,7 +307,12 @@ impl Compilation {
         recorded
     }
 
-    fn take_turn(&self, pass: u32, unit: Both<UnitHandle>, tickets: Both<Ticket>) -> Option<Turn> {
+    fn start_counting(
+        &self,
+        pass: u32,
+        unit: Both<UnitHandle>,
+        tickets: Both<Ticket>,
+    ) -> Option<CounterUse> {
         let KnownPass { names, counter, .. } = &self.passes[pass as usize];
         let counter = (*counter)?;
         // Counting would keep other threads waiting, so it is saved for the module being searched.
@@ -308,26 +320,26 @@ impl Compilation {
             return Some(counter.share());
         }
         let mut skipped = self.skipped(pass, unit, tickets);
-        let turn = counter.start(self.ir.services, &mut skipped);
-        if turn.is_none() && !skipped.is_empty() {
+        let counter_use = counter.start(self.ir.services, &mut skipped);
+        if counter_use.is_none() && !skipped.is_empty() {
             self.fail(&format!(
                 "the plan skips part of {}, which takes LLVM 22 and no -debug-counter of your own",
                 names.name
             ));
         }
-        turn
+        counter_use
     }
 
-    fn end_turn(&self, ticket: Ticket, turn: Option<Turn>) {
-        if let Some(turn) = turn {
+    fn end_counting(&self, ticket: Ticket, counter_use: Option<CounterUse>) {
+        if let Some(counter_use) = counter_use {
             self.module()
-                .count_transformations(ticket, turn.end(self.ir.services));
+                .count_transformations(ticket, counter_use.end(self.ir.services));
         }
     }
 
     fn end_generating(&mut self) {
-        if let Some((ticket, turn)) = self.generating.take() {
-            self.end_turn(ticket, Some(turn));
+        if let Some((ticket, counter_use)) = self.generating.take() {
+            self.end_counting(ticket, Some(counter_use));
         }
     }
 

@@ -17,7 +17,7 @@ pub(super) struct DebugCounter {
     pass: &'static str,
     name: &'static str,
     id: OnceLock<Option<CounterId>>,
-    turn: RwLock<()>,
+    lock: RwLock<()>,
 }
 
 static COUNTERS: [DebugCounter; 13] = [
@@ -45,7 +45,7 @@ impl DebugCounter {
             pass,
             name,
             id: OnceLock::new(),
-            turn: RwLock::new(()),
+            lock: RwLock::new(()),
         }
     }
 
@@ -55,9 +55,9 @@ impl DebugCounter {
     }
 
     /// For an action that is not counted. Any number of those may run at once.
-    pub fn share(&'static self) -> Turn {
-        let _guard = self.turn.read().unwrap_or_else(PoisonError::into_inner);
-        Turn::Shared { _guard }
+    pub fn share(&'static self) -> CounterUse {
+        let _guard = self.lock.read().unwrap_or_else(PoisonError::into_inner);
+        CounterUse::Shared { _guard }
     }
 
     /// Starts counting, and leaves out the `skipped`. `None` if this LLVM cannot.
@@ -65,8 +65,8 @@ impl DebugCounter {
         &'static self,
         services: &'static Services,
         skipped: &mut [RangeInclusive<u32>],
-    ) -> Option<Turn> {
-        let guard = Some(self.turn.write().unwrap_or_else(PoisonError::into_inner));
+    ) -> Option<CounterUse> {
+        let guard = Some(self.lock.write().unwrap_or_else(PoisonError::into_inner));
         let id = (*self.id.get_or_init(|| {
             let id = services.find_counter(self.name)?;
             // A counter stands still until it has been given chunks.
@@ -79,7 +79,7 @@ impl DebugCounter {
             services.set_counter(self.name, &kept_chunks(skipped));
         }
         services.take_count(id);
-        Some(Turn::Counting {
+        Some(CounterUse::Counting {
             name: self.name,
             id,
             limited,
@@ -89,7 +89,7 @@ impl DebugCounter {
 }
 
 /// One action's use of a counter.
-pub(super) enum Turn {
+pub(super) enum CounterUse {
     Shared {
         _guard: RwLockReadGuard<'static, ()>,
     },
@@ -101,7 +101,7 @@ pub(super) enum Turn {
     },
 }
 
-impl Turn {
+impl CounterUse {
     /// For an action that has no other thread to keep out, and whose end may never be heard of.
     pub fn unlocked(mut self) -> Self {
         if let Self::Counting { guard, .. } = &mut self {

@@ -1,4 +1,4 @@
-//! What the C++ side tells and does. The layouts are those of `llvm/bridge.h`.
+//! The data and the functions that the C++ side provides. The layouts are those of `llvm/bridge.h`.
 
 use std::borrow::Cow;
 use std::ffi::c_void;

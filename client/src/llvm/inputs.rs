@@ -36,10 +36,10 @@ pub(super) fn stable_name(input: &str, temporary: &Path) -> String {
 
 /// A member's name, and how many earlier ones have that name too. Their offsets move, but their
 /// order does not.
-type Member = (String, usize);
+type RankedMember = (String, usize);
 
 /// Reads lld's `lib.a(x.o at 1234)`, whose offset is that of the member's header.
-fn lld_member(input: &str) -> Option<(&str, Member)> {
+fn lld_member(input: &str) -> Option<(&str, RankedMember)> {
     let (place, offset) = input.strip_suffix(')')?.rsplit_once(" at ")?;
     let (archive, name) = place.rsplit_once('(')?;
     let member = member_at(archive, offset.parse().ok()?);
@@ -47,14 +47,14 @@ fn lld_member(input: &str) -> Option<(&str, Member)> {
 }
 
 /// Reads LLVMgold's `lib.a.llvm.1234.x.c`, whose offset is that of the member's data.
-fn gold_member(input: &str) -> Option<(&str, Member)> {
+fn gold_member(input: &str) -> Option<(&str, RankedMember)> {
     let (archive, rest) = input.rsplit_once(".llvm.")?;
     let offset = rest.split_once('.')?.0.parse().ok()?;
     Some((archive, member_at(archive, offset)?))
 }
 
 /// The last member that begins at or before `offset`.
-fn member_at(archive: &str, offset: usize) -> Option<Member> {
+fn member_at(archive: &str, offset: usize) -> Option<RankedMember> {
     // SAFETY: the linker that we run in has mapped this file too, and relies on it as much.
     let bytes = unsafe { Mmap::map(&File::open(archive).ok()?) }.ok()?;
     let members = ArchiveFile::parse(&*bytes).ok()?.members().flatten();

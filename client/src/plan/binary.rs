@@ -12,7 +12,7 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use super::{Bound, Decision, Pattern, Plan, PlanError, Rule, Side, Window, rule::KINDS};
+use super::{Bound, Decision, Pattern, Plan, PlanError, Rule, Side, Window};
 use crate::{Kind, ModuleId, inlining::Replay};
 
 const DIRECTORY_ENTRY: usize = 16;
@@ -159,7 +159,7 @@ choice! {
     bool: [false, true];
     Decision: [Decision::Run, Decision::Skip];
     Side: [Side::Before, Side::After];
-    Kind: KINDS.map(|(kind, _)| kind);
+    Kind: Kind::ALL;
 }
 
 /// The fields, one after another.

@@ -18,7 +18,7 @@ struct Key<'a> {
     instance: Option<u32>,
 }
 
-type Shape = [bool; 4];
+type ExactFields = [bool; 4];
 
 impl<'a> Key<'a> {
     fn of(rule: &'a Rule) -> Self {
@@ -33,13 +33,13 @@ impl<'a> Key<'a> {
         }
     }
 
-    fn shape(&self) -> Shape {
+    fn shape(&self) -> ExactFields {
         let [function, unit, pass] = self.names.map(|name| name.is_some());
         [function, unit, pass, self.instance.is_some()]
     }
 
     /// Hashes the fields in `shape`. A collision only costs time: candidates are matched in full.
-    fn hash(&self, shape: Shape) -> u64 {
+    fn hash(&self, shape: ExactFields) -> u64 {
         let seed = self.instance.filter(|_| shape[3]).map_or(0, u64::from);
         (self.names.iter().zip(shape))
             .filter_map(|(name, wanted)| name.filter(|_| wanted))
@@ -50,7 +50,7 @@ impl<'a> Key<'a> {
 #[derive(Clone, Debug, Default)]
 pub(super) struct RuleIndex {
     rules: Vec<Rule>,
-    shapes: Vec<Shape>,
+    shapes: Vec<ExactFields>,
     /// Positions in `rules`, ascending.
     buckets: HashMap<u64, Vec<usize>>,
 }

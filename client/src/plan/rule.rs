@@ -5,22 +5,6 @@ use std::ops::RangeInclusive;
 use super::{Decision, Pattern};
 use crate::{Action, Kind, ModuleId, ModuleInfo, Pass, Unit};
 
-/// Each kind with its word in a plan. The position is its number in an encoded plan.
-pub(super) const KINDS: [(Kind, &str); 5] = [
-    (Kind::Ir, "ir"),
-    (Kind::Codegen, "codegen"),
-    (Kind::Inline, "inline"),
-    (Kind::Gisel, "gisel"),
-    (Kind::Custom, "custom"),
-];
-
-impl Kind {
-    /// The word for this kind in plans and reports.
-    pub fn word(self) -> &'static str {
-        KINDS[self as usize].1
-    }
-}
-
 /// A decision for the actions that match every field that is set.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Rule {

@@ -52,7 +52,7 @@ fn plans(names: &'static str) -> impl Strategy<Value = Plan> {
         option::weighted(likelihood, range)
     };
     let id = option::of((0..3u64).prop_map(ModuleId));
-    let kind = option::weighted(0.2, prop::sample::select(rule::KINDS.map(|k| k.0).to_vec()));
+    let kind = option::weighted(0.2, prop::sample::select(Kind::ALL.to_vec()));
     let rule = (
         decision(),
         id,

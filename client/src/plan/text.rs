@@ -12,9 +12,9 @@ use std::{
 use super::{
     Bound, Decision, Plan, PlanError, Rule, Side,
     error::malformed,
-    rule::KINDS,
-    words::{Word, split},
+    words::{Token, split},
 };
+use crate::Kind;
 use crate::inlining::{RemarkError, Replay};
 
 /// The largest plan file that [`Plan::load`] reads.
@@ -50,7 +50,7 @@ impl Plan {
     /// Adds what one line says, other than the default, which may be given once.
     fn read_line(
         &mut self,
-        words: &[Word],
+        words: &[Token],
         default: &mut Option<Decision>,
     ) -> Result<(), PlanError> {
         let (first, rest) = (&words[0], &words[1..]);
@@ -144,7 +144,7 @@ fn inlining(line: &str) -> Option<&str> {
     keyword.eq_ignore_ascii_case("inlining").then_some(rest)
 }
 
-fn header(words: &[Word]) -> Result<(), PlanError> {
+fn header(words: &[Token]) -> Result<(), PlanError> {
     let words: Vec<_> = words.iter().map(|w| w.value.to_ascii_lowercase()).collect();
     match &words[..] {
         _ if words.join(" ") == HEADER => Ok(()),
@@ -155,7 +155,7 @@ fn header(words: &[Word]) -> Result<(), PlanError> {
     }
 }
 
-fn decision(word: &Word) -> Option<Decision> {
+fn decision(word: &Token) -> Option<Decision> {
     match word.value.to_ascii_lowercase().as_str() {
         "run" | "keep" => Some(Decision::Run),
         "skip" => Some(Decision::Skip),
@@ -170,7 +170,7 @@ fn once<T>(slot: &mut Option<T>, what: &str, value: T) -> Result<(), PlanError> 
     }
 }
 
-fn bound(words: &[Word]) -> Result<Bound, PlanError> {
+fn bound(words: &[Token]) -> Result<Bound, PlanError> {
     match words {
         _ if words.iter().any(|word| word.key.is_some()) => malformed!("expected PASS or PASS,N"),
         [pass] => Bound::new(pass.pattern()?, None),
@@ -179,7 +179,7 @@ fn bound(words: &[Word]) -> Result<Bound, PlanError> {
     }
 }
 
-fn rule(decision: Decision, words: &[Word]) -> Result<Rule, PlanError> {
+fn rule(decision: Decision, words: &[Token]) -> Result<Rule, PlanError> {
     let mut rule = Rule::all(decision);
     for word in words {
         let value = word.value.as_str();
@@ -204,11 +204,11 @@ fn rule(decision: Decision, words: &[Word]) -> Result<Rule, PlanError> {
                 Ok(id) if value.len() == 16 => once(&mut rule.module_id, key, id),
                 _ => malformed!("a module's id is 16 hexadecimal digits, not {value:?}"),
             },
-            "kind" => match KINDS
-                .iter()
-                .find(|(_, word)| word.eq_ignore_ascii_case(value))
+            "kind" => match Kind::ALL
+                .into_iter()
+                .find(|kind| kind.word().eq_ignore_ascii_case(value))
             {
-                Some(&(kind, _)) => once(&mut rule.kind, key, kind),
+                Some(kind) => once(&mut rule.kind, key, kind),
                 None => malformed!("expected ir, codegen, inline, gisel or custom, not {value:?}"),
             },
             _ => malformed!("unknown field `{key}`; expected {FIELDS}"),
@@ -247,11 +247,7 @@ impl fmt::Display for Plan {
                 writeln!(f, "{rule}")?;
             }
         }
-        let replay = self
-            .inlining
-            .as_ref()
-            .map(Replay::to_string)
-            .unwrap_or_default();
+        let replay = self.inlining.as_ref().map_or_default(Replay::to_string);
         replay
             .lines()
             .try_for_each(|line| writeln!(f, "inlining {line}"))

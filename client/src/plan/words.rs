@@ -9,7 +9,7 @@ use super::{Pattern, PlanError, error::malformed, pattern::WILDCARDS};
 
 /// `key=value`, or a bare value.
 #[derive(Default)]
-pub(super) struct Word {
+pub(super) struct Token {
     /// In lower case.
     pub key: Option<String>,
     /// Without its quotes and escapes.
@@ -18,7 +18,7 @@ pub(super) struct Word {
     escaped_wildcard: bool,
 }
 
-impl Word {
+impl Token {
     pub(super) fn pattern(&self) -> Result<Pattern, PlanError> {
         match (self.wildcard, self.escaped_wildcard) {
             (true, true) => malformed!("{:?} mixes wildcards with \\* or \\?", self.value),
@@ -33,11 +33,11 @@ fn separates(c: char) -> bool {
 }
 
 /// The words of a line, up to any `#` that begins a word.
-pub(super) fn split(line: &str) -> Result<Vec<Word>, PlanError> {
+pub(super) fn split(line: &str) -> Result<Vec<Token>, PlanError> {
     let mut words = Vec::new();
     let mut rest = line.trim_start_matches(separates);
     while !rest.is_empty() && !rest.starts_with('#') {
-        let mut word = Word::default();
+        let mut word = Token::default();
         if let Some((key, value)) = assignment(rest) {
             rest = value.trim_start();
             let runs_on = rest.len() < value.len() && assignment(rest).is_some();
@@ -61,7 +61,7 @@ fn assignment(text: &str) -> Option<(&str, &str)> {
     Some((key, after_key.trim_start().strip_prefix('=')?))
 }
 
-fn read_value(chars: &mut Chars, word: &mut Word) -> Result<(), PlanError> {
+fn read_value(chars: &mut Chars, word: &mut Token) -> Result<(), PlanError> {
     let mut quote = None;
     while let Some(c) = chars.next() {
         match c {

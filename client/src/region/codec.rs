@@ -7,15 +7,6 @@ use shmbisect_layout::{self as layout, Compilation, Fault, MAX_NAME, NO_UNIT, Na
 use super::mapping::Mapping;
 use crate::{JobId, Kind, ModuleId, ModuleInfo, Pass, Unit};
 
-/// The kinds, by their number in a region and in the C interface.
-pub const KINDS: [Kind; 5] = [
-    Kind::Ir,
-    Kind::Codegen,
-    Kind::Inline,
-    Kind::Gisel,
-    Kind::Custom,
-];
-
 /// A pass's text is its name, then its alias. Its flavour is the name's length above its kind.
 const KIND_BITS: u32 = 3;
 
@@ -101,7 +92,7 @@ pub fn read_pass(mapping: &Mapping, handle: u32) -> Result<Pass> {
         flavour,
         text: bytes,
     } = layout::read_name(mapping, handle)?;
-    let kind = *KINDS
+    let kind = *Kind::ALL
         .get(flavour as usize % (1 << KIND_BITS))
         .ok_or(Fault::Damaged)?;
     let mut name = text(bytes)?;
@@ -151,12 +142,4 @@ pub fn read_unit(mapping: &Mapping, handle: u32) -> Result<Unit> {
         function => Some(text(layout::read_name(mapping, function)?.text)?),
     };
     Ok(Unit { name, function })
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn kinds_are_listed_by_number() {
-        assert_eq!(super::KINDS.map(|kind| kind as u32), [0, 1, 2, 3, 4]);
-    }
 }

@@ -25,7 +25,7 @@ const MEMORY: &str = "/dev/shm";
 const DISK: &str = "/var/tmp";
 
 /// The free bytes that make [`MEMORY`] worth using. Containers often give it only 64 MB.
-const ROOMY: u64 = 1 << 30;
+const ENOUGH_SPACE: u64 = 1 << 30;
 
 const REGION: &str = "region";
 const ANCHOR: &str = "anchor";
@@ -130,11 +130,12 @@ fn parent_for(key: &str) -> &'static Path {
     let existing = [memory, disk]
         .into_iter()
         .find(|parent| folder_in(parent, key).exists());
-    let roomy = || {
+    let has_space = || {
         access(memory, AccessFlags::W_OK).is_ok()
-            && statvfs(memory).is_ok_and(|fs| fs.blocks_available() * fs.fragment_size() >= ROOMY)
+            && statvfs(memory)
+                .is_ok_and(|fs| fs.blocks_available() * fs.fragment_size() >= ENOUGH_SPACE)
     };
-    existing.unwrap_or_else(|| if roomy() { memory } else { disk })
+    existing.unwrap_or_else(|| if has_space() { memory } else { disk })
 }
 
 fn make_private(folder: &Path) -> Result<(), Problem> {

@@ -24,8 +24,8 @@ pub struct DriverArgs {
     pub flags: Vec<String>,
     /// Each input, with the `-x` language in force.
     pub inputs: Vec<(String, Option<String>)>,
-    /// Each input's place among the flags.
-    places: Vec<usize>,
+    /// Each input's position among the flags.
+    positions: Vec<usize>,
     output: Option<String>,
     depfile: Option<String>,
     writes_depfile: bool,
@@ -48,7 +48,7 @@ impl DriverArgs {
             };
             if arg == "-" || !arg.starts_with('-') {
                 parsed.inputs.push((arg.clone(), language.clone()));
-                parsed.places.push(parsed.flags.len());
+                parsed.positions.push(parsed.flags.len());
             } else if let Some(name) = value(&["-x", "--language=", "--language"]) {
                 language = Some(name).filter(|name| name != "none");
             } else if let Some(path) =
@@ -74,9 +74,9 @@ impl DriverArgs {
     /// is the value of an option that is not listed here.
     pub fn options(&self, is_input: impl Fn(&str) -> bool) -> Vec<String> {
         let mut options = self.flags.clone();
-        for ((operand, _), &place) in self.inputs.iter().zip(&self.places).rev() {
+        for ((operand, _), &position) in self.inputs.iter().zip(&self.positions).rev() {
             if !is_input(operand) {
-                options.insert(place, operand.clone());
+                options.insert(position, operand.clone());
             }
         }
         options

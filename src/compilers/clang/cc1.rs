@@ -36,7 +36,7 @@ pub enum Recorded {
 
 /// What a step does, apart from the names of its files.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Traits {
+pub struct StepProperties {
     /// The target's triple and processor.
     pub target: String,
     pub recorded: Recorded,
@@ -46,7 +46,7 @@ pub struct Traits {
     pub hides_back_end: bool,
 }
 
-impl Traits {
+impl StepProperties {
     pub fn triple(&self) -> &str {
         self.target.split(' ').next().unwrap_or_default()
     }
@@ -89,7 +89,7 @@ impl<'a> Cc1<'a> {
         self.has(&["-fembed-bitcode=all", "-fembed-bitcode=marker"])
     }
 
-    pub fn traits(self) -> Traits {
+    pub fn properties(self) -> StepProperties {
         let records_itself = self.embeds_bitcode()
             || self.has(&["-gcodeview"]) && !self.has(&["-gno-codeview-command-line"]);
         let recorded = if records_itself && self.writes_machine_code() {
@@ -100,7 +100,7 @@ impl<'a> Cc1<'a> {
             Recorded::Neither
         };
         let target = ["-triple", "-target-cpu"].map(|name| self.value(name).unwrap_or_default());
-        Traits {
+        StepProperties {
             target: target.join(" "),
             recorded,
             defers_to_linker: self.has_prefix(&["-flto"]),

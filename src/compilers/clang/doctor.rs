@@ -13,10 +13,12 @@ use crate::compilers::linker::gold;
 use crate::compilers::llvm::{self, plugin_for};
 use crate::compilers::other::{self, CompilerWords};
 use crate::model::{Control, Fallback};
-use crate::toolchain::{Check, Probe, SAMPLE, abilities, resolve, sibling, unattached};
+use crate::toolchain::{
+    FeatureCheck, SAMPLE, SampleRunner, abilities, resolve, sibling, unattached,
+};
 
 /// `named` is a program, or several words such as `zig cc`.
-pub fn examine(named: &Path, probe: &Probe) -> Result<Vec<Check>> {
+pub fn examine(named: &Path, runner: &SampleRunner) -> Result<Vec<FeatureCheck>> {
     let compiler = CompilerWords::named(named)?;
     let clang = script(&compiler.program()?, &compiler.words()[1..])?;
     let mut attached = unattached(&compiler.program()?);
@@ -33,12 +35,12 @@ pub fn examine(named: &Path, probe: &Probe) -> Result<Vec<Check>> {
         return Ok(checks);
     }
     match Steering::of(&resolve(&clang)?)? {
-        Steering::Plugin(_) => with_plugin(&clang, probe),
+        Steering::Plugin(_) => with_plugin(&clang, runner),
         Steering::Flags(fallback) => Ok(without_plugin(&clang, fallback)),
     }
 }
 
-fn without_plugin(compiler: &Path, fallback: Fallback) -> Vec<Check> {
+fn without_plugin(compiler: &Path, fallback: Fallback) -> Vec<FeatureCheck> {
     let how = abilities(fallback.control);
     let found = match (fallback.control, llvm::version(compiler)) {
         (Control::Level, _) => ("files", Ok(how.into())),
@@ -48,17 +50,17 @@ fn without_plugin(compiler: &Path, fallback: Fallback) -> Vec<Check> {
     vec![found, ("the plugin", Err(anyhow!(fallback.reason)))]
 }
 
-fn with_plugin(clang: &Path, probe: &Probe) -> Result<Vec<Check>> {
+fn with_plugin(clang: &Path, runner: &SampleRunner) -> Result<Vec<FeatureCheck>> {
     let plugin = checked_plugin(clang)?;
     let (real, major) = (resolve(clang)?, plugin.major);
-    let source = probe.source("probe.c", SAMPLE)?;
+    let source = runner.source("sample.c", SAMPLE)?;
     let command = |flags: &[&str]| {
         let mut command = unattached(&real);
         command.arg(&source).args(flags);
         command
     };
     let load = format!("-fpass-plugin={}", plugin.path.display());
-    let mut checks = llvm::examine(&plugin, probe, &mut command(&["-c", "-O2", &load]))?;
+    let mut checks = llvm::examine(&plugin, runner, &mut command(&["-c", "-O2", &load]))?;
     let tool = |name, package| {
         sibling(clang, name).with_context(|| {
             format!("there is no {name} beside it: sudo apt install {package}-{major}")
@@ -76,7 +78,7 @@ fn with_plugin(clang: &Path, probe: &Probe) -> Result<Vec<Check>> {
             "-Xlinker",
             &load,
         ];
-        probe.record(&mut command(&flags), Kind::Codegen)?;
+        runner.record(&mut command(&flags), Kind::Codegen)?;
         Ok("lld")
     });
     let gold = real.with_file_name("../lib/LLVMgold.so");
@@ -87,7 +89,7 @@ fn with_plugin(clang: &Path, probe: &Probe) -> Result<Vec<Check>> {
         (Ok(one), Err(error)) | (Err(error), Ok(one)) => Ok(format!("only with {one}: {error:#}")),
         (Err(error), Err(_)) => Err(error),
     };
-    let gisel = probe.record(
+    let gisel = runner.record(
         &mut command(&["-c", "--target=aarch64-linux-gnu", &load]),
         Kind::Gisel,
     );

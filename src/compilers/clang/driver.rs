@@ -85,13 +85,13 @@ impl Driver {
         let errors = Vec::from_iter(messages.lines().filter(|line| line.contains(": error: ")));
         ensure!(errors.is_empty(), "{}", errors.join("\n"));
         ensure!(output.status.success(), "{}", messages.trim_end());
-        steps.iter_mut().for_each(|step| forget_question(step));
+        steps.iter_mut().for_each(|step| remove_dry_run_flag(step));
         Ok(steps)
     }
 }
 
 /// Takes `-###` out of the driver's command line, where a step is told to record that.
-fn forget_question(step: &mut [OsString]) {
+fn remove_dry_run_flag(step: &mut [OsString]) {
     for index in 1..step.len() {
         let (option, value) = (&step[index - 1], step[index].as_bytes());
         if (option == "-dwarf-debug-flags" || option == "-record-command-line")

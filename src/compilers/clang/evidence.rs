@@ -19,7 +19,7 @@ const PASS_FLAGS: [(&str, &str); 7] = [
 ];
 
 const CHECKS: CheckFlags = CheckFlags {
-    // clang draws no conclusion from a shift into the sign bit, and `vptr` needs a runtime of its own.
+    // clang does not optimise on a shift into the sign bit, and `vptr` needs a runtime of its own.
     undefined: &[
         "-fno-sanitize=all",
         "-fsanitize=undefined",

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::DriverArgs;
-use super::step::Files;
+use super::step::StepFiles;
 use crate::cache::{Inputs, inputs};
 use crate::launch::is_stream;
 
@@ -12,7 +12,7 @@ use crate::launch::is_stream;
 pub fn read(
     driver: &DriverArgs,
     options: &[String],
-    files: &Files,
+    files: &StepFiles,
     includes: &Path,
     started: SystemTime,
 ) -> Inputs {

@@ -13,14 +13,14 @@ use anyhow::{Context, Result, ensure};
 
 use super::args::DriverArgs;
 use super::attach::{INCLUDES, unhook};
-use super::cc1::{Recorded, Traits, without_hook};
+use super::cc1::{Recorded, StepProperties, without_hook};
 use super::distcc::{self, Distributed, Route};
 use super::driver::Driver;
-use super::local::{Local, Way};
+use super::local::{LocalCompile, Mechanism};
 use super::paused::Paused;
 use super::steering::Steering;
-use super::step::{Cc1Step, Files};
-use super::stock::{self, Stock};
+use super::step::{Cc1Step, StepFiles};
+use super::stock::{self, StockCompile};
 use crate::folder::Folder;
 use crate::launch::{BuildTicket, Job, Launch, is_stream, lossy, program, replace_with, response};
 use crate::model::{Fallback, Tool};
@@ -29,7 +29,7 @@ use crate::model::{Fallback, Tool};
 const UNHOOKED: &str = "SHMBISECT_UNHOOKED";
 
 /// The clang process that loaded the hook.
-pub struct Stopped {
+pub struct HookedClang {
     pub program: PathBuf,
     /// Its command line, as it would be with no hook.
     pub line: Vec<OsString>,
@@ -46,57 +46,57 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
         (args.split_first_chunk()).context("the hook passed too few arguments")?;
     let paused = Paused::adopt(paused)?;
     let session = BuildTicket::current()?;
-    let stopped = Stopped::new(program.into(), line)?;
+    let hooked = HookedClang::new(program.into(), line)?;
     let cwd = env::current_dir()?;
-    let step = (session.as_ref()).and_then(|(folder, _)| stopped.step(folder, &cwd));
+    let step = (session.as_ref()).and_then(|(folder, _)| hooked.step(folder, &cwd));
     let (Some((folder, ticket)), Some(step)) = (session, step) else {
         // It cannot go on: clang 22 loads pass plugins even to preprocess.
         drop(paused);
-        return stopped.run_unattached();
+        return hooked.run_unattached();
     };
 
-    let job = stopped.job(&step, &cwd);
+    let job = hooked.job(&step, &cwd);
     let mut launch = Launch::begin(
         folder,
         ticket,
         job,
-        &(stopped.whole_command(), &step.files.source),
+        &(hooked.whole_command(), &step.files.source),
     )?;
-    launch.result.defers_to_linker = step.traits.defers_to_linker;
+    launch.result.defers_to_linker = step.properties.defers_to_linker;
     // The coordinator could not find such a file again, to restore it.
-    let is_nameless = |path: &String| {
+    let is_not_utf8 = |path: &String| {
         cwd.join(path)
             .to_string_lossy()
             .contains(char::REPLACEMENT_CHARACTER)
     };
-    launch.result.unattached = if step.product.iter().any(is_nameless) {
+    launch.result.unattached = if step.product.iter().any(is_not_utf8) {
         Some("the path of its output is not UTF-8: rename it".into())
-    } else if program::is_linked_here(&stopped.program, &launch.folder) {
+    } else if program::is_linked_here(&hooked.program, &launch.folder) {
         Some("it is compiled by a clang that the build links itself".into())
     } else {
         None
     };
     if launch.result.unattached.is_some() {
         drop(paused);
-        return launch.run_unattached(&mut stopped.ordinary());
+        return launch.run_unattached(&mut hooked.ordinary());
     }
-    if step.traits.hides_back_end {
+    if step.properties.hides_back_end {
         launch.result.unattached =
             Some("build without -fembed-bitcode, which keeps plans from code generation".into());
     }
-    let steering = launch.meanwhile(|| Steering::in_search(&stopped.program, &launch.folder));
+    let steering = launch.with_heartbeat(|| Steering::in_search(&hooked.program, &launch.folder));
     let clang = match steering {
         Ok(Steering::Plugin(plugin)) => {
-            let may_travel = !stopped.is_child && step.traits.recorded == Recorded::Neither;
+            let can_send = !hooked.is_child && step.properties.recorded == Recorded::Neither;
             let route =
-                may_travel.then(|| Route::find(&launch, &stopped.program, line, paused.includes()));
-            let local = Local::new(stopped, step, paused, Way::Plugin(plugin));
+                can_send.then(|| Route::find(&launch, &hooked.program, line, paused.includes()));
+            let local = LocalCompile::new(hooked, step, paused, Mechanism::Plugin(plugin));
             route
                 .transpose()
                 .map(|route| Distributed::new(route.flatten(), local))
         }
         Ok(Steering::Flags(fallback)) => {
-            let stock = Stock::new(&launch, &step.traits, fallback.control);
+            let stock = StockCompile::new(&launch, &step.properties, fallback.control);
             // The real file may have another name than the build gives it.
             let named = launch.job.program.file_name().unwrap_or_default();
             let compiler = named.to_string_lossy().into();
@@ -104,13 +104,13 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
                 compiler,
                 ..fallback
             });
-            let args = [&launch.job.args[..], &lossy(&stopped.line)].concat();
+            let args = [&launch.job.args[..], &lossy(&hooked.line)].concat();
             if let Some(obstacle) = stock::obstacle(&args, &step.files) {
                 drop(paused);
                 launch.result.unattached = Some(obstacle.into());
-                return launch.run_unattached(&mut stopped.ordinary());
+                return launch.run_unattached(&mut hooked.ordinary());
             }
-            let local = Local::new(stopped, step, paused, Way::Flags(stock.into()));
+            let local = LocalCompile::new(hooked, step, paused, Mechanism::Flags(stock.into()));
             Ok(Distributed::new(None, local))
         }
         Err(error) => Err(error),
@@ -118,7 +118,7 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
     launch.run(clang)
 }
 
-impl Stopped {
+impl HookedClang {
     fn new(program: PathBuf, line: &[OsString]) -> Result<Self> {
         let is_cc1 = |line: &[OsString]| line.get(1).is_some_and(|word| word == "-cc1");
         let driver = Driver::new(program.clone(), line.to_vec())?;
@@ -141,7 +141,7 @@ impl Stopped {
 
     /// `None` if it runs no pass, or is a configure step's test.
     fn step(&self, folder: &Folder, cwd: &Path) -> Option<Cc1Step> {
-        let guess = self.driver.as_ref().and_then(Files::guess);
+        let guess = self.driver.as_ref().and_then(StepFiles::guess);
         // Each test has options of its own, so asking about them would slow a configure step down.
         if guess.as_ref().is_some_and(|files| files.is_probe(cwd)) {
             return None;
@@ -150,12 +150,12 @@ impl Stopped {
             (Some(driver), false) => Cc1Step::in_driver(folder, driver).unwrap_or_else(|_| {
                 // It cannot be asked twice, as when a response file was a pipe. The guess names the
                 // job, and nothing is stored.
-                let traits = Traits {
+                let properties = StepProperties {
                     touches_unlisted_files: true,
-                    ..Traits::default()
+                    ..StepProperties::default()
                 };
                 let guess = guess.filter(|_| !driver.args.only_parses())?;
-                let mut step = Cc1Step::alone(guess, traits, None);
+                let mut step = Cc1Step::alone(guess, properties, None);
                 step.product.take_if(|_| !driver.args.names_output());
                 Some(step)
             }),
@@ -190,7 +190,7 @@ impl Stopped {
         if let Some(driver) = self.driver.as_ref().filter(|_| !self.is_child)
             && driver.args.only_parses()
         {
-            distcc::stop_escape()?;
+            distcc::refuse_unattached_send()?;
         }
         // Otherwise the compiler and the launcher would start each other for ever.
         let id = std::process::id().to_string();
@@ -202,13 +202,13 @@ impl Stopped {
     }
 
     fn job(&self, step: &Cc1Step, cwd: &Path) -> Job {
-        let Files {
+        let StepFiles {
             source,
             output,
             depfile,
         } = &step.files;
         let outputs = Vec::from_iter([output].into_iter().chain(depfile).map(Path::new));
-        let storable = !step.traits.touches_unlisted_files
+        let storable = !step.properties.touches_unlisted_files
             && !is_stream(source.as_ref())
             && !outputs.iter().any(|path| is_stream(path));
         let product = step
@@ -226,7 +226,7 @@ impl Stopped {
                 .compiling(&step.subject),
         );
         flags.extend(
-            (step.rank > 0).then(|| format!("step {} for {}", step.rank, step.traits.target)),
+            (step.rank > 0).then(|| format!("step {} for {}", step.rank, step.properties.target)),
         );
         // As the user named it, if that still works from elsewhere: `clang++` is not `clang`.
         let named = driver.and_then(|driver| which::which(driver.name()).ok());

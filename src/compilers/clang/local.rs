@@ -12,10 +12,10 @@ use shmbisect_client::{Record, tag};
 use super::attach::{LIST_INCLUDES, unhook};
 use super::cc1::Recorded;
 use super::driver::with_temporaries;
-use super::job::Stopped;
+use super::job::HookedClang;
 use super::paused::Paused;
 use super::step::{Cc1Step, position};
-use super::stock::{Additions, Stock};
+use super::stock::{Additions, StockCompile};
 use super::{inputs, substitute};
 use crate::cache::{Inputs, ReplayCommand};
 use crate::launch::{Invocation, Variables, is_stream, lossy, run_with};
@@ -24,19 +24,19 @@ use crate::model::JobChange;
 const NO_DRIVER: &str = "a -cc1 command cannot be changed";
 
 /// What makes a step obey its plan.
-pub enum Way {
+pub enum Mechanism {
     Plugin(PathBuf),
-    Flags(Box<Stock>),
+    Flags(Box<StockCompile>),
 }
 
 /// A step that is ready to run.
-pub struct Local {
-    stopped: Stopped,
+pub struct LocalCompile {
+    hooked: HookedClang,
     step: Cc1Step,
     paused: Option<Paused>,
     /// The file in which the compiler lists what it included.
     includes: PathBuf,
-    way: Way,
+    mechanism: Mechanism,
 }
 
 fn plugin_option(plugin: &Path) -> OsString {
@@ -49,28 +49,28 @@ fn cc1_command(program: &Path, line: &[OsString]) -> Command {
     command
 }
 
-impl Local {
-    pub fn new(stopped: Stopped, step: Cc1Step, paused: Paused, way: Way) -> Self {
+impl LocalCompile {
+    pub fn new(hooked: HookedClang, step: Cc1Step, paused: Paused, mechanism: Mechanism) -> Self {
         Self {
             includes: paused.includes(),
             paused: Some(paused),
-            stopped,
+            hooked,
             step,
-            way,
+            mechanism,
         }
     }
 
     /// The `-cc1` line that the driver would run for this step with no hook, given more `flags`.
     fn ordinary_line(&self, flags: &[String]) -> Result<Vec<OsString>> {
-        let Stopped {
+        let HookedClang {
             line,
             is_child,
             driver,
             ..
-        } = &self.stopped;
+        } = &self.hooked;
         if *is_child
             && flags.is_empty()
-            && (driver.is_none() || self.step.traits.recorded == Recorded::Neither)
+            && (driver.is_none() || self.step.properties.recorded == Recorded::Neither)
         {
             return Ok(line.clone());
         }
@@ -93,25 +93,25 @@ impl Local {
     }
 }
 
-impl Invocation for Local {
+impl Invocation for LocalCompile {
     fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {
-        let (recorded, flags) = (self.step.traits.recorded, &change.flags);
+        let (recorded, flags) = (self.step.properties.recorded, &change.flags);
         // The paused compiler has the hook's options on its command line, and cannot take more.
-        let will_do = flags.is_empty()
+        let can_resume = flags.is_empty()
             && (&change.ir, &change.compiler) == (&None, &None)
             && recorded == Recorded::Neither
-            && !self.stopped.needs_hooks_descriptor();
-        let paused = self.paused.take().filter(|_| will_do);
-        let (stopped, output) = (&self.stopped, Path::new(&self.step.files.output));
-        match (paused, &mut self.way) {
-            (Some(paused), Way::Plugin(plugin)) => return paused.resume(plugin, variables),
+            && !self.hooked.needs_hooks_descriptor();
+        let paused = self.paused.take().filter(|_| can_resume);
+        let (hooked, output) = (&self.hooked, Path::new(&self.step.files.output));
+        match (paused, &mut self.mechanism) {
+            (Some(paused), Mechanism::Plugin(plugin)) => return paused.resume(plugin, variables),
             // Asking the driver for its `-cc1` line would start clang once more.
-            (Some(paused), Way::Flags(stock))
-                if !stopped.is_child && !stopped.line.contains(&"--".into()) =>
+            (Some(paused), Mechanism::Flags(stock))
+                if !hooked.is_child && !hooked.line.contains(&"--".into()) =>
             {
                 drop(paused);
                 return stock.compile(change, output, |additions| {
-                    let mut command = stopped.ordinary();
+                    let mut command = hooked.ordinary();
                     command
                         .args(additions.for_driver())
                         .arg("-fno-crash-diagnostics");
@@ -127,23 +127,25 @@ impl Invocation for Local {
             if let Some(ir) = ir {
                 substitute::ir(&mut line, ir)?;
             }
-            let mut command = cc1_command(&stopped.program, &line);
+            let mut command = cc1_command(&hooked.program, &line);
             command.arg("-dependency-dot").arg(&self.includes);
             anyhow::Ok(command)
         };
-        let status = match &mut self.way {
-            Way::Plugin(plugin) => run_with(
+        let status = match &mut self.mechanism {
+            Mechanism::Plugin(plugin) => run_with(
                 attached(change.ir.as_deref())?.arg(plugin_option(plugin)),
                 variables,
             )?,
-            Way::Flags(stock) => stock.compile(change, output, |Additions { options, ir }| {
-                let mut command = attached(*ir)?;
-                command.args(options);
-                Ok(command)
-            })?,
+            Mechanism::Flags(stock) => {
+                stock.compile(change, output, |Additions { options, ir }| {
+                    let mut command = attached(*ir)?;
+                    command.args(options);
+                    Ok(command)
+                })?
+            }
         };
         if let Some(compiler) = change.compiler.as_ref().filter(|_| status.success()) {
-            let driver = self.stopped.driver.as_ref();
+            let driver = self.hooked.driver.as_ref();
             return substitute::compiler(compiler, driver.context(NO_DRIVER)?, &self.step);
         }
 
@@ -151,7 +153,7 @@ impl Invocation for Local {
         let can_repeat = !self.step.files.uses_stream();
         if recorded == Recorded::Cc1 && can_repeat && status.success() && !self.is_tagged()? {
             return run_with(
-                cc1_command(&stopped.program, &line).stderr(Stdio::null()),
+                cc1_command(&hooked.program, &line).stderr(Stdio::null()),
                 &Variables::new(),
             );
         }
@@ -159,15 +161,15 @@ impl Invocation for Local {
     }
 
     fn replay_command(&self) -> Option<ReplayCommand> {
-        let Way::Plugin(plugin) = &self.way else {
+        let Mechanism::Plugin(plugin) = &self.mechanism else {
             return None;
         };
-        let mut command = Command::new(&self.stopped.program);
+        let mut command = Command::new(&self.hooked.program);
         command
             .args(self.step.options.as_ref()?)
             .arg(plugin_option(plugin));
         unhook(&mut command).args(["-Qunused-arguments", "-fno-crash-diagnostics"]);
-        ReplayCommand::new(self.stopped.driver.as_ref()?.name(), &command)
+        ReplayCommand::new(self.hooked.driver.as_ref()?.name(), &command)
     }
 
     fn code_files(&self) -> Option<Vec<PathBuf>> {
@@ -179,7 +181,7 @@ impl Invocation for Local {
     }
 
     fn inputs(&self, started: SystemTime) -> Inputs {
-        let Some(driver) = self.stopped.driver.as_ref().map(|driver| &driver.args) else {
+        let Some(driver) = self.hooked.driver.as_ref().map(|driver| &driver.args) else {
             return Inputs::default();
         };
         let options = self.step.options.as_ref().unwrap_or(&driver.flags);
@@ -187,9 +189,9 @@ impl Invocation for Local {
     }
 
     fn records(&mut self, in_region: Vec<Record>) -> Vec<Record> {
-        match &mut self.way {
-            Way::Plugin(_) => in_region,
-            Way::Flags(stock) => Vec::from_iter(stock.record.take()),
+        match &mut self.mechanism {
+            Mechanism::Plugin(_) => in_region,
+            Mechanism::Flags(stock) => Vec::from_iter(stock.record.take()),
         }
     }
 }

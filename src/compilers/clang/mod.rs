@@ -28,13 +28,13 @@ pub(super) use args::DriverArgs;
 pub(super) use attach::OVERRIDE;
 pub(super) use driver::{Driver, with_temporaries};
 
-pub(super) use step::Files;
+pub(super) use step::StepFiles;
 pub(super) use stock::control as stock_control;
 pub(super) use unhooked::{launch as launch_unhooked, script};
 
 use super::{Compiler, FlagSyntax, Plugin, Recompile, llvm};
 use crate::attach::{Environment, Hooks};
-use crate::toolchain::{self, Check, Probe};
+use crate::toolchain::{self, FeatureCheck, SampleRunner};
 
 pub struct Clang;
 
@@ -63,8 +63,8 @@ impl Compiler for Clang {
         llvm::plugin_for(program)
     }
 
-    fn examine(&self, program: &Path, probe: &Probe) -> Result<Vec<Check>> {
-        doctor::examine(program, probe)
+    fn examine(&self, program: &Path, runner: &SampleRunner) -> Result<Vec<FeatureCheck>> {
+        doctor::examine(program, runner)
     }
 
     fn recompile(&self) -> Option<&dyn Recompile> {

@@ -12,7 +12,7 @@ use crate::compilers::{Plugin, llvm};
 use crate::folder::Folder;
 use crate::launch::Answer;
 use crate::model::Fallback;
-use crate::toolchain::{Probe, SAMPLE, cache, output, resolve, unattached};
+use crate::toolchain::{SAMPLE, SampleRunner, cache, output, resolve, unattached};
 
 /// How plans reach one clang.
 #[derive(Serialize, Deserialize)]
@@ -72,8 +72,8 @@ pub fn checked_plugin(clang: &Path) -> Result<Plugin> {
 
 /// A plugin may build and yet not fit, as when a vendor has changed LLVM, or its headers are of another revision.
 fn check(clang: &Path, plugin: &Path) -> Result<()> {
-    let probe = Probe::new()?;
-    let source = probe.source("probe.c", SAMPLE)?;
+    let runner = SampleRunner::new()?;
+    let source = runner.source("sample.c", SAMPLE)?;
     let command = |flags: &[&str], name: &str| {
         let mut command = unattached(clang);
         command
@@ -89,7 +89,7 @@ fn check(clang: &Path, plugin: &Path) -> Result<()> {
     let load = format!("-fpass-plugin={}", plugin.display());
 
     output(&mut command(&[], "ordinary.s"))?;
-    let record = probe.record(&mut command(&[&load], "on.s"), Kind::Codegen)?;
+    let record = runner.record(&mut command(&[&load], "on.s"), Kind::Codegen)?;
     ensure!(
         record.closed && record.passes.iter().any(|it| it.kind == Kind::Ir),
         "its record of a sample is not whole"
@@ -101,7 +101,7 @@ fn check(clang: &Path, plugin: &Path) -> Result<()> {
 
     let mut plan = Plan::default();
     plan.rules.push(Rule::parse(Decision::Skip, "kind=ir")?);
-    let record = probe.record_under(
+    let record = runner.record_under(
         &plan,
         &mut command(&[&load, "-emit-llvm"], "off.ll"),
         Kind::Ir,

@@ -1,4 +1,4 @@
-//! Works out which step of a driver's command the hook has stopped, and what that reads and writes.
+//! Works out which step of a driver's command the hook has paused, and what that reads and writes.
 //!
 //! The files come from the step's `-cc1` line. When the driver compiles in its own process there is
 //! no such line to see, and asking for it costs as much as a small compile. So [`DriverArgs`]
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::args::DriverArgs;
-use super::cc1::{Cc1, Traits};
+use super::cc1::{Cc1, StepProperties};
 use super::driver::{Driver, without_random};
 use crate::folder::Folder;
 use crate::launch::{Answer, is_probe, is_stream, lossy};
@@ -18,8 +18,8 @@ use crate::launch::{Answer, is_probe, is_stream, lossy};
 /// One `-cc1` step that runs passes.
 #[derive(Debug)]
 pub struct Cc1Step {
-    pub files: Files,
-    pub traits: Traits,
+    pub files: StepFiles,
+    pub properties: StepProperties,
     /// The user's source that it comes from. An earlier step may have made its own.
     pub subject: String,
     /// What the command makes of its output in the end, if that is known.
@@ -32,13 +32,13 @@ pub struct Cc1Step {
 
 /// The files that a step names.
 #[derive(Debug, PartialEq)]
-pub struct Files {
+pub struct StepFiles {
     pub source: String,
     pub output: String,
     pub depfile: Option<String>,
 }
 
-impl Files {
+impl StepFiles {
     /// `None` if the step runs no pass.
     fn of(cc1: Cc1) -> Option<Self> {
         let files = Self {
@@ -85,15 +85,18 @@ fn may_be_input(operand: &str) -> bool {
 impl Cc1Step {
     /// The step that the driver runs in its own process. `None` if it runs no pass.
     pub fn in_driver(folder: &Folder, driver: &Driver) -> Result<Option<Self>> {
-        let guess = Files::guess(driver);
+        let guess = StepFiles::guess(driver);
         let shape = guess.as_ref().map(|guess| {
             let shape = driver.args.shape(&guess.source);
             Answer::to(folder, &("shape", driver.identity(), shape))
         });
-        if let Some(agreed) = shape.as_ref().and_then(Answer::get::<Option<Traits>>) {
-            let alone = |(files, traits): (Files, _)| {
+        if let Some(agreed) = shape
+            .as_ref()
+            .and_then(Answer::get::<Option<StepProperties>>)
+        {
+            let alone = |(files, properties): (StepFiles, _)| {
                 let options = driver.args.options(|operand| operand == files.source);
-                Self::alone(files, traits, Some(options))
+                Self::alone(files, properties, Some(options))
             };
             return Ok(guess.zip(agreed).map(alone));
         }
@@ -105,7 +108,7 @@ impl Cc1Step {
                 .as_ref()
                 .is_none_or(|step| Some(&step.files) == guess.as_ref())
         {
-            shape.set(&step.as_ref().map(|step| &step.traits))?;
+            shape.set(&step.as_ref().map(|step| &step.properties))?;
         }
         Ok(step)
     }
@@ -113,22 +116,26 @@ impl Cc1Step {
     /// The step that runs as `line`, in a child of `driver` if it has one.
     pub fn in_child(folder: &Folder, driver: Option<&Driver>, line: &[String]) -> Option<Self> {
         let cc1 = Cc1::new(line)?;
-        let files = Files::of(cc1)?;
+        let files = StepFiles::of(cc1)?;
         let known = driver.and_then(|driver| {
             let steps = saved_steps(folder, driver).ok()?;
             Self::among(&steps, line, driver)
         });
-        known.or_else(|| Some(Self::alone(files, cc1.traits(), None)))
+        known.or_else(|| Some(Self::alone(files, cc1.properties(), None)))
     }
 
     /// A step that is the whole of its command.
-    pub fn alone(files: Files, traits: Traits, options: Option<Vec<String>>) -> Self {
+    pub fn alone(
+        files: StepFiles,
+        properties: StepProperties,
+        options: Option<Vec<String>>,
+    ) -> Self {
         Self {
             subject: files.source.clone(),
             product: Some(files.output.clone()),
             rank: 0,
             files,
-            traits,
+            properties,
             options,
         }
     }
@@ -136,7 +143,7 @@ impl Cc1Step {
     /// `line` is one of `steps`, but for the names of temporary files.
     fn among(steps: &[Vec<String>], line: &[String], driver: &Driver) -> Option<Self> {
         let cc1 = Cc1::new(line)?;
-        let files = Files::of(cc1)?;
+        let files = StepFiles::of(cc1)?;
         let index = position(steps, line)?;
         let listed = Cc1::new(&steps[index])?;
         let origin = first_source(steps, index)?;
@@ -146,11 +153,11 @@ impl Cc1Step {
         };
         let siblings = Vec::from_iter((0..steps.len()).filter(is_sibling));
 
-        let mut traits = cc1.traits();
+        let mut properties = cc1.properties();
         let reads_temporary = listed.source()? != files.source;
-        traits.touches_unlisted_files |= reads_temporary;
+        properties.touches_unlisted_files |= reads_temporary;
         let next = consumer(steps, index).and_then(|next| Cc1::new(&steps[next]));
-        traits.hides_back_end = next.is_some_and(Cc1::embeds_bitcode);
+        properties.hides_back_end = next.is_some_and(Cc1::embeds_bitcode);
         // An assembler follows, so `-c` would make another kind of file.
         let is_assembled = line.iter().any(|word| word == "-S") && consumer(steps, index).is_some();
         let is_input = |operand: &str| {
@@ -173,7 +180,7 @@ impl Cc1Step {
             rank: siblings.iter().filter(|&&other| other < index).count(),
             options: (siblings.len() == 1 && !is_assembled).then(|| driver.args.options(is_input)),
             files,
-            traits,
+            properties,
         })
     }
 }

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use shmbisect_client::{Descriptor, Record, llvm::COMPILE, plan::Plan, tag::Tag};
 
 use super::Clang;
-use super::cc1::Traits;
-use super::step::Files;
+use super::cc1::StepProperties;
+use super::step::StepFiles;
 use crate::compilers::FlagSyntax;
 use crate::compilers::llvm::opt_bisect::{self, FirstAction, OptBisect, log};
 use crate::files;
@@ -48,7 +48,7 @@ pub fn keep_out_of_caches(command: &mut Command, scratch: &Path) {
 }
 
 /// Why stock flags cannot steer a compile with these `args`, as a clause that says what to do.
-pub fn obstacle(args: &[String], files: &Files) -> Option<&'static str> {
+pub fn obstacle(args: &[String], files: &StepFiles) -> Option<&'static str> {
     let is_ir = |path: &str| {
         Path::new(path)
             .extension()
@@ -83,7 +83,7 @@ impl Additions<'_> {
 }
 
 /// One job's one module.
-pub struct Stock {
+pub struct StockCompile {
     context: JobContext,
     triple: String,
     control: Control,
@@ -96,14 +96,14 @@ pub struct Stock {
     pub has_tagged: bool,
 }
 
-impl Stock {
-    pub fn new(launch: &Launch, traits: &Traits, control: Control) -> Self {
+impl StockCompile {
+    pub fn new(launch: &Launch, properties: &StepProperties, control: Control) -> Self {
         Self {
             context: JobContext::of(launch),
-            triple: traits.triple().into(),
+            triple: properties.triple().into(),
             control,
             args: launch.job.args.clone(),
-            defers_to_linker: traits.defers_to_linker,
+            defers_to_linker: properties.defers_to_linker,
 
             record: None,
             has_tagged: false,

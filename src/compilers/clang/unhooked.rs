@@ -13,11 +13,11 @@ use shmbisect_client::Record;
 use tempfile::TempDir;
 
 use super::attach::{LIST_INCLUDES, OVERRIDE};
-use super::cc1::{Cc1, Recorded, Traits};
+use super::cc1::{Cc1, Recorded, StepProperties};
 use super::driver::parse_steps;
 use super::inputs;
-use super::step::Files;
-use super::stock::{self, Stock};
+use super::step::StepFiles;
+use super::stock::{self, StockCompile};
 use crate::attach::user_value;
 use crate::cache::Inputs;
 use crate::compilers::other::CompilerCommand;
@@ -30,7 +30,7 @@ use crate::toolchain::cache;
 pub fn launch(
     (folder, ticket): (Folder, BuildTicket),
     command: &CompilerCommand,
-    files: Files,
+    files: StepFiles,
     fallback: Fallback,
 ) -> Result<ExitStatus> {
     let words = command.compiler.words();
@@ -45,19 +45,20 @@ pub fn launch(
         command.args.shape(&files.source),
     );
     let shape = match obstacle {
-        Some(_) => Shape::default(),
-        None => Answer::to(&folder, &question).get_or(|| Shape::of(command, &files))?,
+        Some(_) => DriverAnswer::default(),
+        None => Answer::to(&folder, &question).get_or(|| DriverAnswer::of(command, &files))?,
     };
     let program = match &shape.zig {
         Some((zig, options)) => named_script("clang", zig, options)?,
         None => script(&program, &words[1..])?,
     };
     let mut job = command.job(Tool::Clang, program, &files, &std::env::current_dir()?);
-    job.outputs.take_if(|_| shape.traits.touches_unlisted_files);
+    job.outputs
+        .take_if(|_| shape.properties.touches_unlisted_files);
     let mut launch = Launch::begin(folder, ticket, job, &(words, &command.line))?;
-    let stock = Stock::new(&launch, &shape.traits, fallback.control);
+    let stock = StockCompile::new(&launch, &shape.properties, fallback.control);
     launch.result.fallback = Some(fallback);
-    launch.result.defers_to_linker = shape.traits.defers_to_linker;
+    launch.result.defers_to_linker = shape.properties.defers_to_linker;
     if let Some(obstacle) = obstacle {
         launch.result.unattached = Some(obstacle.into());
         return launch.run_unattached(&mut command.ordinary());
@@ -74,35 +75,35 @@ pub fn launch(
 
 /// What the driver does with commands of one shape.
 #[derive(Default, Serialize, Deserialize)]
-struct Shape {
-    traits: Traits,
+struct DriverAnswer {
+    properties: StepProperties,
     /// `zig cc` reads its options in its own way, and mishandles `-S -o -` and `-fsyntax-only`. So what
     /// a diagnosis runs outside the build goes to the clang inside it, which these words start.
     zig: Option<(PathBuf, Vec<String>)>,
 }
 
-impl Shape {
-    fn of(command: &CompilerCommand, files: &Files) -> Result<Self> {
+impl DriverAnswer {
+    fn of(command: &CompilerCommand, files: &StepFiles) -> Result<Self> {
         let scratch = tempfile::tempdir()?;
-        let mut asking = command.compiler.command();
-        stock::keep_out_of_caches(&mut asking, scratch.path());
-        asking.args(command.args.options(|operand| operand == files.source));
-        asking
+        let mut dry_run = command.compiler.command();
+        stock::keep_out_of_caches(&mut dry_run, scratch.path());
+        dry_run.args(command.args.options(|operand| operand == files.source));
+        dry_run
             .args(command.args.compiling(&files.source))
             .args(["-###", "-o"])
-            .arg(scratch.path().join("probe.o"));
-        let (steps, _) = parse_steps(&asking.output()?.stderr);
+            .arg(scratch.path().join("sample.o"));
+        let (steps, _) = parse_steps(&dry_run.output()?.stderr);
         let line = steps.first().map_or_default(|step| lossy(step));
         let Some(cc1) = Cc1::new(&line) else {
             let mut unknown = Self::default();
-            unknown.traits.touches_unlisted_files = true;
+            unknown.properties.touches_unlisted_files = true;
             return Ok(unknown);
         };
-        let traits = cc1.traits();
+        let properties = cc1.properties();
         let zig = Path::new(&line[0]).ends_with("zig").then(|| {
             let mut options = vec![
                 "clang".into(),
-                format!("--target={}", traits.triple()),
+                format!("--target={}", properties.triple()),
                 "-nostdinc".into(),
             ];
             // A shape leaves out the build's own macros, so only zig's can be kept here.
@@ -119,7 +120,7 @@ impl Shape {
             options.extend(added.flatten().cloned());
             (line[0].clone().into(), options)
         });
-        Ok(Self { traits, zig })
+        Ok(Self { properties, zig })
     }
 }
 
@@ -154,9 +155,9 @@ fn named_script(name: &str, program: &Path, words: &[impl AsRef<OsStr>]) -> Resu
 
 struct Unhooked<'a> {
     command: &'a CompilerCommand,
-    files: Files,
-    shape: Shape,
-    stock: Stock,
+    files: StepFiles,
+    shape: DriverAnswer,
+    stock: StockCompile,
     scratch: TempDir,
 }
 
@@ -223,7 +224,7 @@ impl Invocation for Unhooked<'_> {
                 Ok(command)
             })?;
         // The object names what was added. If it is meant to be the ordinary one, it is made again.
-        if self.shape.traits.recorded != Recorded::Neither
+        if self.shape.properties.recorded != Recorded::Neither
             && status.success()
             && !self.stock.has_tagged
         {

@@ -13,8 +13,8 @@ use std::process::{Command, ExitStatus, Stdio};
 use anyhow::{Context, Result};
 
 use super::attach::ASSEMBLER;
-use super::cc1::Cc1;
-use super::driver::Driver;
+use super::cc1::CompilerProper;
+use super::driver::GccDriver;
 use super::job;
 use crate::launch::{is_probe, is_stream, lossy, replace_with, response};
 
@@ -34,7 +34,7 @@ pub struct Assembler {
 }
 
 /// Leaves a compile for the launcher that runs as the assembler.
-pub fn defer(cc1: &Cc1, output: &str) -> Result<()> {
+pub fn defer(cc1: &CompilerProper, output: &str) -> Result<()> {
     let words = [cc1.name.as_ref()]
         .into_iter()
         .chain(cc1.line.iter().map(|it| &**it));
@@ -50,7 +50,7 @@ pub fn defer(cc1: &Cc1, output: &str) -> Result<()> {
 
 /// Takes the place of the assembler. `name` is the link that the driver ran.
 pub fn launch(name: &Path, args: &[OsString]) -> Result<ExitStatus> {
-    let driver = Driver::running()?;
+    let driver = GccDriver::running()?;
     let program = driver.real(ASSEMBLER)?;
     let line = response::expand(args, response::gnu);
     let after_options = line.iter().rposition(|word| word == "-o");
@@ -83,13 +83,13 @@ pub fn launch(name: &Path, args: &[OsString]) -> Result<ExitStatus> {
         let (name, args) = words.split_first().context("the compile was cut short")?;
         return job::run(
             driver,
-            Cc1::new(&name.to_string_lossy(), args),
+            CompilerProper::new(&name.to_string_lossy(), args),
             Some(assembler),
         );
     }
     if has_bypassed_launcher(&driver, output)? {
         io::copy(&mut reader, &mut io::sink())?;
-        return replace_with(&mut driver.again(&assembler.links));
+        return replace_with(&mut driver.command_with_links(&assembler.links));
     }
     if assembler.input.is_some() {
         return replace_with(&mut assembler.command());
@@ -104,7 +104,7 @@ pub fn launch(name: &Path, args: &[OsString]) -> Result<ExitStatus> {
 
 /// Whether the driver has compiled one file with a `cc1` that it found before the launcher. The
 /// compile is then done again, attached.
-fn has_bypassed_launcher(driver: &Driver, output: &str) -> Result<bool> {
+fn has_bypassed_launcher(driver: &GccDriver, output: &str) -> Result<bool> {
     let [(source, _)] = &driver.args.inputs[..] else {
         return Ok(false);
     };

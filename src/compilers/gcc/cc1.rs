@@ -4,19 +4,19 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::attach::FORTRAN;
-use super::driver::Driver;
+use super::driver::GccDriver;
 use crate::launch::{lossy, response};
 
 /// Options with which a compile reads or writes more than its source, headers, object and depfile.
 #[rustfmt::skip]
-const OTHER_FILES: [&str; 14] = [
+const UNLISTED_FILES: [&str; 14] = [
     "-aux-info", "-fauto-profile", "-fbranch-probabilities", "-fcallgraph-info", "-fdeps-",
     "-fdiagnostics-format=", "-fdump-", "-fmodule", "-fopt-info", "-fprofile-use",
     "-fsave-optimization-record", "-fstack-usage", "-ftest-coverage", "-imacros",
 ];
 
 /// One run of a compiler proper.
-pub struct Cc1 {
+pub struct CompilerProper {
     /// Which of them it is.
     pub name: String,
     pub line: Vec<OsString>,
@@ -24,7 +24,7 @@ pub struct Cc1 {
     pub words: Vec<String>,
 }
 
-impl Cc1 {
+impl CompilerProper {
     pub fn new(name: &str, args: &[OsString]) -> Self {
         let line = response::expand(args, response::gnu);
         Self {
@@ -75,7 +75,7 @@ impl Cc1 {
     }
 
     /// The driver's input that it compiles. `None` if it makes no code.
-    pub fn source<'d>(&self, driver: &'d Driver) -> Option<&'d str> {
+    pub fn source<'d>(&self, driver: &'d GccDriver) -> Option<&'d str> {
         if self.has("-E") || self.has_any(&["-fsyntax-only", "--output-pch"]) {
             return None;
         }
@@ -99,7 +99,7 @@ impl Cc1 {
             .iter()
             .any(|name| std::env::var_os(name).is_some());
         // Fortran's modules are files of their own.
-        self.is_fortran() || lists_by_variable || self.has_any(&OTHER_FILES)
+        self.is_fortran() || lists_by_variable || self.has_any(&UNLISTED_FILES)
     }
 
     /// Whether its depfile may leave out a header that the build itself writes.

@@ -10,10 +10,10 @@ use anyhow::{Context, Result};
 use shmbisect_client::llvm::{env::SAVE_BITCODE, recompile::saved_path};
 
 use super::assembler::Assembler;
-use super::cc1::Cc1;
-use super::driver::Driver;
+use super::cc1::CompilerProper;
+use super::driver::GccDriver;
 use super::installation::load;
-use super::recompile::Steps;
+use super::recompile::ReplaySteps;
 use crate::cache::{Inputs, ReplayCommand, inputs};
 use crate::launch::{Invocation, JobContext, LevelDecision, Variables, is_stream, run_with};
 use crate::model::JobChange;
@@ -21,10 +21,10 @@ use crate::toolchain::unattached;
 
 /// A compile that is ready to run.
 pub struct Compile {
-    pub driver: Driver,
+    pub driver: GccDriver,
     /// The compiler proper.
     pub real: PathBuf,
-    pub cc1: Cc1,
+    pub cc1: CompilerProper,
     pub source: String,
     pub assembler: Option<Assembler>,
     pub context: JobContext,
@@ -160,7 +160,7 @@ impl Invocation for Compile {
         let mut compiler = vec![self.real.clone().into()];
         compiler.extend(self.cc1.without_outputs());
         compiler.extend(self.plugin.as_deref().map(|it| load(it).into()));
-        let steps = Steps {
+        let steps = ReplaySteps {
             target: self.target.clone(),
             assembler: assembler.without_files(),
             compiler,

@@ -5,18 +5,18 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use shmbisect_client::Kind;
 
-use super::driver::Driver;
-use super::installation::{Installation, load};
-use crate::toolchain::{BASICS, Check, Probe};
+use super::driver::GccDriver;
+use super::installation::{GccInstallation, load};
+use crate::toolchain::{BASICS, FeatureCheck, SampleRunner};
 
 const SAMPLE: &str =
     "int f(int *p, int n) { int k = 4, s = 0; while (n--) s += k * *p++; return s; }";
 
-pub fn examine(gcc: &Path, probe: &Probe) -> Result<Vec<Check>> {
-    let driver = Driver::named(gcc)?;
-    let Installation { major, plugin, .. } = Installation::of(&driver)?;
+pub fn examine(gcc: &Path, runner: &SampleRunner) -> Result<Vec<FeatureCheck>> {
+    let driver = GccDriver::named(gcc)?;
+    let GccInstallation { major, plugin, .. } = GccInstallation::of(&driver)?;
     let mut checks = vec![("files", Ok(format!("GCC {major}, by optimisation level")))];
-    let source = probe.source("probe.c", SAMPLE)?;
+    let source = runner.source("sample.c", SAMPLE)?;
     match plugin {
         Err(reason) => checks.push((BASICS, Err(anyhow!(reason)))),
         Ok(plugin) => {
@@ -27,7 +27,7 @@ pub fn examine(gcc: &Path, probe: &Probe) -> Result<Vec<Check>> {
                     .arg(load(&plugin))
                     .arg("-O2")
                     .args(flags);
-                probe.record(&mut command, Kind::Codegen)
+                runner.record(&mut command, Kind::Codegen)
             };
             let entries = record(&["-S"])?.entries;
             let counted = entries.iter().any(|entry| entry.transformations > 0);
@@ -53,7 +53,7 @@ pub fn examine(gcc: &Path, probe: &Probe) -> Result<Vec<Check>> {
 }
 
 /// Says which of its programs the variable can take the place of.
-fn by_environment(driver: &Driver) -> Result<String> {
+fn by_environment(driver: &GccDriver) -> Result<String> {
     let mut environment = crate::attach::Environment::default();
     super::attach::attach(&crate::attach::Hooks::create()?, &mut environment)?;
     let is_hooked = |name: &str| {

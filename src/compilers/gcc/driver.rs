@@ -17,7 +17,7 @@ use crate::launch::{Ancestor, Answer, BuildTicket, lossy, response};
 use crate::toolchain::{output, unattached};
 
 /// One run of a driver.
-pub struct Driver {
+pub struct GccDriver {
     /// The executable, under the name that it was given: `g++` is not `gcc`.
     pub program: PathBuf,
     /// Its arguments, with response files expanded and without the launcher's own.
@@ -29,7 +29,7 @@ pub struct Driver {
     session: Option<(Folder, BuildTicket)>,
 }
 
-impl Driver {
+impl GccDriver {
     /// A driver that the user named, with no arguments.
     pub fn named(program: &Path) -> Result<Self> {
         Ok(Self {
@@ -67,26 +67,26 @@ impl Driver {
     }
 
     /// The options that say where its programs and files are.
-    fn places(&self) -> Vec<String> {
+    fn search_options(&self) -> Vec<String> {
         let mut flags = self.args.flags.iter();
-        let mut places = Vec::new();
+        let mut search_options = Vec::new();
         while let Some(flag) = flags.next() {
             if ["-B", "--sysroot"].contains(&flag.as_str()) {
-                places.extend([flag].into_iter().chain(flags.next()).cloned());
+                search_options.extend([flag].into_iter().chain(flags.next()).cloned());
             } else if ["-B", "--sysroot=", "-m32", "-mx32"]
                 .iter()
                 .any(|it| flag.starts_with(it))
             {
-                places.push(flag.clone());
+                search_options.push(flag.clone());
             }
         }
-        places
+        search_options
     }
 
     /// The same driver with no launcher, for a question or a sample.
     pub fn command(&self) -> Command {
         let mut command = unattached(&self.program);
-        command.args(self.places());
+        command.args(self.search_options());
         command
     }
 
@@ -110,14 +110,20 @@ impl Driver {
         let Some((folder, _)) = &self.session else {
             return ask();
         };
-        let places = self.places();
+        let search_options = self.search_options();
         // A relative `-B` depends on the working folder.
-        let cwd = (!places.is_empty()).then(env::current_dir).transpose()?;
+        let cwd = (!search_options.is_empty())
+            .then(env::current_dir)
+            .transpose()?;
         let program = (self.program.as_os_str(), crate::files::stamp(&self.program));
         let variables = ["PATH", "GCC_EXEC_PREFIX"].map(env::var_os);
         let hooks = (&self.hook, crate::attach::user_value(VARIABLE));
         let cwd = cwd.map(PathBuf::into_os_string);
-        Answer::to(folder, &(question, program, places, cwd, variables, hooks)).get_or(ask)
+        Answer::to(
+            folder,
+            &(question, program, search_options, cwd, variables, hooks),
+        )
+        .get_or(ask)
     }
 
     /// The program that it would have run under this name.
@@ -132,14 +138,14 @@ impl Driver {
     pub fn is_hooked(&self, name: &str) -> Result<bool> {
         self.remembered(&format!("is {name} hooked"), || {
             let mut command = Command::new(&self.program);
-            command.args(&self.hook).args(self.places());
+            command.args(&self.hook).args(self.search_options());
             let path = output(command.arg(format!("-print-prog-name={name}")))?;
             Ok(Hooks::holds(path.as_ref()))
         })
     }
 
     /// Its own command again, with the programs in `folder` first.
-    pub fn again(&self, folder: &Path) -> Command {
+    pub fn command_with_links(&self, folder: &Path) -> Command {
         let mut command = Command::new(&self.program);
         command.arg0(env::var_os("COLLECT_GCC").unwrap_or_default());
         command.arg(attach::option(folder)).args(&self.line);

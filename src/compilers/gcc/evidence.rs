@@ -8,7 +8,7 @@ use crate::compilers::{Advice, Attribute, CheckFlags, FlagSyntax};
 use crate::model::Cause;
 
 const CHECKS: CheckFlags = CheckFlags {
-    // GCC draws no conclusion from a shift into the sign bit, and `vptr` needs a runtime of its own.
+    // GCC does not optimise on a shift into the sign bit, and `vptr` needs a runtime of its own.
     undefined: &[
         "-fno-sanitize=all",
         "-fsanitize=undefined,float-cast-overflow",

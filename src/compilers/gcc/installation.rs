@@ -7,19 +7,19 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::gcc::PLUGIN_FILE;
 
-use super::driver::Driver;
+use super::driver::GccDriver;
 use crate::toolchain::{bundle, output, unattached};
 
 #[derive(Serialize, Deserialize)]
-pub struct Installation {
+pub struct GccInstallation {
     pub target: String,
     pub major: u32,
     /// The plugin, or why there is none and what would give it, in sentences.
     pub plugin: Result<PathBuf, String>,
 }
 
-impl Installation {
-    pub fn of(driver: &Driver) -> Result<Self> {
+impl GccInstallation {
+    pub fn of(driver: &GccDriver) -> Result<Self> {
         driver.remembered("installation", || {
             let (target, major) = (driver.print("-dumpmachine")?, driver.major()?);
             let plugin = headers(driver, &target, major).and_then(|headers| {
@@ -40,7 +40,7 @@ pub fn load(plugin: &Path) -> String {
     format!("-fplugin={}", plugin.display())
 }
 
-fn headers(driver: &Driver, target: &str, major: u32) -> Result<PathBuf> {
+fn headers(driver: &GccDriver, target: &str, major: u32) -> Result<PathBuf> {
     let folder = Path::new(&driver.print("-print-file-name=plugin")?).join("include");
     let package = match target.starts_with(std::env::consts::ARCH) && target.contains("linux") {
         true => format!("gcc-{major}-plugin-dev"),
@@ -55,7 +55,7 @@ fn headers(driver: &Driver, target: &str, major: u32) -> Result<PathBuf> {
 }
 
 /// The plugin takes GCC's functions from whichever of `cc1`, `f951` and `lto1` loads it.
-fn build(driver: &Driver, headers: &Path, target: &str) -> Result<PathBuf> {
+fn build(driver: &GccDriver, headers: &Path, target: &str) -> Result<PathBuf> {
     let version = fs_err::read(headers.join("plugin-version.h"))?;
     let compiler = || {
         let compiler =

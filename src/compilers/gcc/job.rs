@@ -8,16 +8,16 @@ use anyhow::{Context, Result, bail};
 
 use super::assembler::{self, Assembler};
 use super::attach::ASSEMBLER;
-use super::cc1::Cc1;
+use super::cc1::CompilerProper;
 use super::compile::Compile;
-use super::driver::Driver;
-use super::installation::Installation;
+use super::driver::GccDriver;
+use super::installation::GccInstallation;
 use crate::launch::{Job, JobContext, Launch, file_in, is_probe, is_stream, program, replace_with};
 use crate::model::{Control, Fallback, Tool};
 
 /// Takes the place of the compiler proper that has this `name`.
 pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
-    let (driver, cc1) = (Driver::running()?, Cc1::new(name, args));
+    let (driver, cc1) = (GccDriver::running()?, CompilerProper::new(name, args));
     let cwd = std::env::current_dir()?;
     let is_job = |(source, _): &(&str, &str)| {
         !is_probe(&cwd, source.as_ref()) && !is_probe(&cwd, &driver.args.output(source.as_ref()))
@@ -38,7 +38,11 @@ pub fn launch(name: &str, args: &[OsString]) -> Result<ExitStatus> {
 }
 
 /// Does a compile, and assembles its output too if it has an `assembler`.
-pub fn run(driver: Driver, cc1: Cc1, assembler: Option<Assembler>) -> Result<ExitStatus> {
+pub fn run(
+    driver: GccDriver,
+    cc1: CompilerProper,
+    assembler: Option<Assembler>,
+) -> Result<ExitStatus> {
     let Some((folder, ticket)) = driver.session() else {
         bail!("this compile outlived the build that started it");
     };
@@ -61,7 +65,7 @@ pub fn run(driver: Driver, cc1: Cc1, assembler: Option<Assembler>) -> Result<Exi
             Some("it is compiled by a GCC that the build links itself".into());
         return launch.run_unattached(Command::new(real).args(&cc1.line));
     }
-    let compile = launch.meanwhile(|| Installation::of(&driver));
+    let compile = launch.with_heartbeat(|| GccInstallation::of(&driver));
     let compile = compile.map(|installation| {
         launch.result.fallback = installation.plugin.clone().err().map(|reason| Fallback {
             compiler: driver
@@ -90,7 +94,7 @@ pub fn run(driver: Driver, cc1: Cc1, assembler: Option<Assembler>) -> Result<Exi
 }
 
 /// `output` is what the job's last step writes.
-fn job(driver: &Driver, cc1: &Cc1, source: &str, output: &str) -> Result<Job> {
+fn job(driver: &GccDriver, cc1: &CompilerProper, source: &str, output: &str) -> Result<Job> {
     let cwd = std::env::current_dir()?;
     let product = driver.args.output(source.as_ref());
     let outputs = Vec::from_iter([output].into_iter().chain(cc1.depfile()).map(Path::new));

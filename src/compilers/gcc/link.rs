@@ -9,8 +9,8 @@ use std::process::{Command, ExitStatus};
 use anyhow::Result;
 
 use super::attach::LINKER;
-use super::driver::Driver;
-use super::installation::{Installation, load};
+use super::driver::GccDriver;
+use super::installation::{GccInstallation, load};
 use crate::compilers::linker::inputs;
 use crate::launch::{Invocation, Job, Launch, Variables};
 use crate::launch::{is_probe, lossy, program, replace_with, response, run_with};
@@ -22,7 +22,7 @@ const OPTIONS: &str = "COLLECT_GCC_OPTIONS";
 
 /// Takes the place of `collect2`, which runs the user's own linker.
 pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
-    let driver = Driver::running()?;
+    let driver = GccDriver::running()?;
     let mut command = Command::new(driver.real(LINKER)?);
     command.args(args);
 
@@ -46,17 +46,19 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
     );
     let mut launch = Launch::begin(folder, ticket, job, &())?;
     launch.result.link_inputs = Some(inputs::inputs(&args, &system_folders(&driver)?));
-    let plugin = launch.meanwhile(|| Installation::of(&driver))?.plugin;
+    let plugin = launch
+        .with_heartbeat(|| GccInstallation::of(&driver))?
+        .plugin;
     launch.result.unattached = plugin.clone().err();
     let folder = launch.folder.clone();
     let plugin = plugin.ok();
-    let status = launch.run(Ok(Link { command, plugin }))?;
+    let status = launch.run(Ok(Collect2 { command, plugin }))?;
     program::note_linked(output, &folder)?;
     Ok(status)
 }
 
 /// The real paths of the library folders that the driver adds by itself.
-fn system_folders(driver: &Driver) -> Result<Vec<PathBuf>> {
+fn system_folders(driver: &GccDriver) -> Result<Vec<PathBuf>> {
     driver.remembered("libraries", || {
         let mut command = driver.command();
         command.env_remove("LIBRARY_PATH").env("LC_ALL", "C");
@@ -69,12 +71,12 @@ fn system_folders(driver: &Driver) -> Result<Vec<PathBuf>> {
     })
 }
 
-struct Link {
+struct Collect2 {
     command: Command,
     plugin: Option<PathBuf>,
 }
 
-impl Invocation for Link {
+impl Invocation for Collect2 {
     const HAS_MODULES: bool = false;
 
     fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {

@@ -23,9 +23,9 @@ use shmbisect_client::{ModuleInfo, Record};
 use super::{Compiler, FlagSyntax, Input, Plugin, Recompile};
 use crate::attach::{Environment, Hooks};
 use crate::model::{SourceMap, Tracker};
-use crate::toolchain::{Check, Probe, on_path, resolve, unattached};
-use driver::Driver;
-use installation::Installation;
+use crate::toolchain::{FeatureCheck, SampleRunner, on_path, resolve, unattached};
+use driver::GccDriver;
+use installation::GccInstallation;
 
 /// The kinds of job that GCC's driver runs.
 #[derive(Clone, Copy, PartialEq)]
@@ -75,17 +75,18 @@ impl Compiler for Gcc {
     }
 
     fn plugin(&self, program: &Path) -> Result<Plugin> {
-        let Installation { major, plugin, .. } = Installation::of(&Driver::named(program)?)?;
+        let GccInstallation { major, plugin, .. } =
+            GccInstallation::of(&GccDriver::named(program)?)?;
         let path = plugin.map_err(|reason| anyhow!(reason))?;
         Ok(Plugin { path, major })
     }
 
     fn major(&self, program: &Path) -> Result<u32> {
-        Driver::named(program)?.major()
+        GccDriver::named(program)?.major()
     }
 
-    fn examine(&self, program: &Path, probe: &Probe) -> Result<Vec<Check>> {
-        doctor::examine(program, probe)
+    fn examine(&self, program: &Path, runner: &SampleRunner) -> Result<Vec<FeatureCheck>> {
+        doctor::examine(program, runner)
     }
 
     fn recompile(&self) -> Option<&dyn Recompile> {
@@ -125,7 +126,7 @@ impl Compiler for Gcc {
     }
 
     fn map_source(&self, command: Command) -> Option<SourceMap> {
-        source_map::take(command).ok()
+        source_map::read(command).ok()
     }
 
     fn tracker(&self, program: &Path) -> Option<Tracker> {

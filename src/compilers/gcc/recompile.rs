@@ -19,13 +19,13 @@ use crate::launch::JobContext;
 pub const NAME: &str = "recompile";
 
 /// The two steps of a job. Neither names a file that it writes.
-pub struct Steps {
+pub struct ReplaySteps {
     pub target: String,
     pub compiler: Vec<OsString>,
     pub assembler: Vec<OsString>,
 }
 
-impl Steps {
+impl ReplaySteps {
     /// `links` is the folder of the launcher's links for GCC.
     pub fn replay_command(&self, context: &JobContext, links: &Path) -> Option<ReplayCommand> {
         let mut command = Command::new(std::env::current_exe().ok()?);

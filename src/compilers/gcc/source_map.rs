@@ -20,7 +20,7 @@ const REGISTERS: [(char, &str); 6] = [
 ];
 
 /// `command` compiles the source.
-pub fn take(mut command: Command) -> Result<SourceMap> {
+pub fn read(mut command: Command) -> Result<SourceMap> {
     let folder = tempfile::tempdir()?;
     let [gimple, assembly] = ["gimple", "source.s"].map(|name| folder.path().join(name));
     command.args([
@@ -37,9 +37,9 @@ pub fn take(mut command: Command) -> Result<SourceMap> {
         "-fdump-tree-cfg-lineno-asmname={}",
         gimple.display()
     )))?;
-    let read = |path| fs_err::read(path).map(String::from_utf8_lossy_owned);
-    let mut map = functions(&read(gimple)?);
-    for (symbol, place) in definitions(&read(assembly.with_extension("ci"))?) {
+    let text_of = |path| fs_err::read(path).map(String::from_utf8_lossy_owned);
+    let mut map = functions(&text_of(gimple)?);
+    for (symbol, place) in definitions(&text_of(assembly.with_extension("ci"))?) {
         map.0
             .entry(symbol.into())
             .and_modify(|it| it.definition = Some(place));
@@ -62,12 +62,14 @@ fn functions(dump: &str) -> SourceMap {
             let name = word.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '_');
             // A complete constructor or destructor is mostly an alias of the base one.
             let base = name.replace("C1E", "C2E").replace("D1E", "D2E");
-            let rest = &text[word.as_ptr() as usize - text.as_ptr() as usize + name.len()..];
-            match () {
-                () if defined.contains(name) => callees.insert(name.to_owned()),
-                () if defined.contains(&*base) => callees.insert(base),
-                () => !name.is_empty() && rest.starts_with(" (") && callees.insert(name.into()),
-            };
+            let rest = &text[text.substr_range(name).expect("it is part of the text").end..];
+            if defined.contains(name) {
+                callees.insert(name.to_owned());
+            } else if defined.contains(&*base) {
+                callees.insert(base);
+            } else if !name.is_empty() && rest.starts_with(" (") {
+                callees.insert(name.into());
+            }
         }
         let statements = body.match_indices("] __asm__").filter_map(|(at, _)| {
             let start = body[..at].rfind('[')?;

@@ -42,7 +42,7 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
     let job = Job::link(tool, linker.clone(), words.clone(), cwd, output);
     let mut launch = Launch::begin(folder, ticket, job, &())?;
     launch.result.link_inputs = Some(inputs::inputs(&args, &toolchain.system_folders));
-    let attached = launch.meanwhile(|| match is_lld {
+    let attached = launch.with_heartbeat(|| match is_lld {
         true => lld_with_plugin(&linker, &given),
         false => gold::with_plugin(&args),
     });
@@ -65,7 +65,7 @@ pub fn launch(args: &[OsString]) -> Result<ExitStatus> {
         Err(error) => launch.result.unattached = Some(format!("{error:#}")),
     }
     let folder = launch.folder.clone();
-    let status = launch.run(Ok(Link(command)))?;
+    let status = launch.run(Ok(LinkCommand(command)))?;
     program::note_linked(output, &folder)?;
     Ok(status)
 }
@@ -130,9 +130,9 @@ fn is_partitioned(args: &[String]) -> bool {
     counts.next_back().is_some_and(|(_, count)| count != "1")
 }
 
-struct Link(Command);
+struct LinkCommand(Command);
 
-impl Invocation for Link {
+impl Invocation for LinkCommand {
     const HAS_MODULES: bool = false;
 
     fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {

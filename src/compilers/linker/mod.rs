@@ -15,7 +15,7 @@ use anyhow::{Result, bail};
 
 use super::{Compiler, FlagSyntax, Input, Plugin, llvm};
 use crate::attach::{Environment, Hooks};
-use crate::toolchain::{Check, Probe};
+use crate::toolchain::{FeatureCheck, SampleRunner};
 
 /// The name under which the launcher is clang's linker. CMake looks for it in the output of `-v`.
 pub(super) const HOOK_NAME: &str = "ld";
@@ -53,7 +53,7 @@ impl Compiler for Linker {
         gold.unwrap_or_else(|| program.to_owned())
     }
 
-    fn examine(&self, _: &Path, _: &Probe) -> Result<Vec<Check>> {
+    fn examine(&self, _: &Path, _: &SampleRunner) -> Result<Vec<FeatureCheck>> {
         bail!("a linker is tried through its compiler: name the clang that runs it")
     }
 

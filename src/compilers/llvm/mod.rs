@@ -16,11 +16,15 @@ pub(super) use plugin::{plugin_for_version, plugin_that_passes};
 
 use super::Plugin;
 use crate::model::Control;
-use crate::toolchain::{BASICS, Check, Probe, abilities};
+use crate::toolchain::{BASICS, FeatureCheck, SampleRunner, abilities};
 
 /// The checks that apply to any compiler, given a `command` that compiles a sample with the plugin.
-pub(super) fn examine(plugin: &Plugin, probe: &Probe, command: &mut Command) -> Result<Vec<Check>> {
-    let record = probe.record(command, Kind::Codegen)?;
+pub(super) fn examine(
+    plugin: &Plugin,
+    runner: &SampleRunner,
+    command: &mut Command,
+) -> Result<Vec<FeatureCheck>> {
+    let record = runner.record(command, Kind::Codegen)?;
     let counted = record.entries.iter().any(|entry| entry.transformations > 0);
     let counters = counted.then(|| "in passes with a debug counter".to_owned());
     Ok(vec![

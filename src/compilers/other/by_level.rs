@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::command::CompilerCommand;
 use crate::cache::{Inputs, inputs};
-use crate::compilers::clang::Files;
+use crate::compilers::clang::StepFiles;
 use crate::launch::{Invocation, JobContext, Variables, run_with};
 use crate::model::{CannotObey, JobChange};
 use crate::toolchain::{output, with_comment};
@@ -18,7 +18,7 @@ use crate::toolchain::{output, with_comment};
 pub struct ByLevel<'a> {
     pub context: JobContext,
     pub command: &'a CompilerCommand,
-    pub files: Files,
+    pub files: StepFiles,
 }
 
 impl Invocation for ByLevel<'_> {

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::attach::user_value;
-use crate::compilers::clang::{DriverArgs, Files, OVERRIDE};
+use crate::compilers::clang::{DriverArgs, OVERRIDE, StepFiles};
 use crate::launch::{Job, file_in, lossy, response};
 use crate::model::Tool;
 use crate::toolchain::unattached;
@@ -139,13 +139,13 @@ impl CompilerCommand {
     }
 
     /// The files of its first source. `None` if it optimises nothing, or is a configure step's test.
-    pub fn files(&self, cwd: &Path) -> Option<Files> {
+    pub fn files(&self, cwd: &Path) -> Option<StepFiles> {
         let source = self.sources().next().filter(|_| !self.args.only_parses())?;
-        Some(Files::named_by(&self.args, source)).filter(|files| !files.is_probe(cwd))
+        Some(StepFiles::named_by(&self.args, source)).filter(|files| !files.is_probe(cwd))
     }
 
     /// Why no plan can reach it, as a clause that says what to do.
-    pub fn obstacle(&self, files: &Files) -> Option<&'static str> {
+    pub fn obstacle(&self, files: &StepFiles) -> Option<&'static str> {
         if !self.args.stops_at_object() || self.sources().count() > 1 {
             return Some(
                 "its compiler takes no hook, and so must make one object at a time: compile each source with -c",
@@ -157,7 +157,7 @@ impl CompilerCommand {
     }
 
     /// The job of its first source. `program` stands for the compiler's words.
-    pub fn job(&self, tool: Tool, program: PathBuf, files: &Files, cwd: &Path) -> Job {
+    pub fn job(&self, tool: Tool, program: PathBuf, files: &StepFiles, cwd: &Path) -> Job {
         let mut args = self.args.options(|operand| operand == files.source);
         args.extend(self.args.compiling(&files.source));
         let outputs = [&files.output].into_iter().chain(&files.depfile);

@@ -22,11 +22,11 @@ use crate::files;
 use crate::folder::Folder;
 use crate::launch::{Answer, BuildTicket, JobContext, Launch, replace_with};
 use crate::model::{Control, Fallback, Tool};
-use crate::toolchain::{Check, Probe, Sample, output};
+use crate::toolchain::{FeatureCheck, Sample, SampleRunner, output};
 use by_level::ByLevel;
 
 /// Options, by prefix, with which compilers commonly read or write files that they do not list.
-const MORE_FILES: [&str; 7] = [
+const UNLISTED_FILES: [&str; 7] = [
     "--coverage",
     "-fprofile",
     "-fstack-usage",
@@ -81,9 +81,9 @@ pub fn launch_unhooked(
         &files,
         &cwd,
     );
-    let has_more_files = |flag: &String| MORE_FILES.iter().any(|start| flag.starts_with(start));
+    let is_unlisted = |flag: &String| UNLISTED_FILES.iter().any(|start| flag.starts_with(start));
     job.outputs
-        .take_if(|_| command.args.flags.iter().any(has_more_files));
+        .take_if(|_| command.args.flags.iter().any(is_unlisted));
     let mut launch = Launch::begin(
         session.0,
         session.1,
@@ -169,7 +169,7 @@ impl Compiler for Other {
         bail!("{} takes no plugin", program.display())
     }
 
-    fn examine(&self, program: &Path, _: &Probe) -> Result<Vec<Check>> {
+    fn examine(&self, program: &Path, _: &SampleRunner) -> Result<Vec<FeatureCheck>> {
         bail!("{} takes no plugin", program.display())
     }
 

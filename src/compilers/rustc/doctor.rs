@@ -4,15 +4,15 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::locate::{Installation, preload};
+use super::locate::{RustcInstallation, preload};
 use super::{mir, stock};
 use crate::compilers::llvm::{self, opt_bisect::log};
-use crate::toolchain::{Check, Probe, abilities, unattached};
+use crate::toolchain::{FeatureCheck, SampleRunner, abilities, unattached};
 
 const SAMPLE: &str = "fn g(x: u8) -> u8 { x / 3 } #[no_mangle] pub fn f(x: u8) -> u8 { g(x) + 1 }";
 
-pub fn examine(rustc: &Installation, probe: &Probe) -> Result<Vec<Check>> {
-    let source = probe.source("probe.rs", SAMPLE)?;
+pub fn examine(rustc: &RustcInstallation, runner: &SampleRunner) -> Result<Vec<FeatureCheck>> {
+    let source = runner.source("sample.rs", SAMPLE)?;
     let folder = source.with_file_name("");
     let sample = || {
         let mut command = unattached(&rustc.program);
@@ -23,7 +23,7 @@ pub fn examine(rustc: &Installation, probe: &Probe) -> Result<Vec<Check>> {
     let mut checks = match rustc.plugin() {
         Ok(plugin) => {
             let preload = preload(&plugin.path)?;
-            llvm::examine(&plugin, probe, sample().env("LD_PRELOAD", preload))?
+            llvm::examine(&plugin, runner, sample().env("LD_PRELOAD", preload))?
         }
         Err(error) => {
             let mut command = sample();

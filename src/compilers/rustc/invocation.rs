@@ -14,8 +14,8 @@ use tempfile::TempDir;
 
 use super::args::RustcArgs;
 use super::lineage::Lineage;
-use super::locate::{Installation, preload};
-use super::mir::{BOOTSTRAP, Dumps, Steering};
+use super::locate::{RustcInstallation, preload};
+use super::mir::{BOOTSTRAP, Dumps, MirOptions};
 use super::{Rustc, stock, tags};
 use crate::cache::{Inputs, ReplayCommand, inputs};
 use crate::compilers::FlagSyntax;
@@ -62,8 +62,8 @@ impl<'a> Crate<'a> {
         args: &'a [OsString],
         parsed: RustcArgs,
     ) -> Result<Self> {
-        let rustc = launch.meanwhile(|| Installation::find(rustc))?;
-        let llvm = match launch.meanwhile(|| rustc.plugin()) {
+        let rustc = launch.with_heartbeat(|| RustcInstallation::find(rustc))?;
+        let llvm = match launch.with_heartbeat(|| rustc.plugin()) {
             Ok(plugin) => Llvm::Plugin(preload(&plugin.path)?),
             Err(_) if parsed.0.iter().any(|arg| opt_bisect::conflicts_with(arg)) => {
                 launch.result.unattached = Some(opt_bisect::CONFLICT.into());
@@ -158,13 +158,13 @@ impl<'a> Crate<'a> {
         let Some(plan) = &self.mir else {
             return run_with(&mut command, &Variables::new());
         };
-        let (steering, descriptor) = (Steering::of(plan)?, self.descriptor(MIR));
+        let (options, descriptor) = (MirOptions::of(plan)?, self.descriptor(MIR));
         let (job, wanted) = (self.context.job, change.snapshots.as_ref());
         let dumps = (wanted.filter(|it| it.module == descriptor.id(job))).and_then(Dumps::of);
         command.args(dumps.iter().flat_map(Dumps::flags));
         let module = Client::new(&self.context.region()?, job).open(&descriptor)?;
         let has_our_log = matches!(self.llvm, Llvm::Stock(_));
-        let status = steering.obey(command, module, |line| {
+        let status = options.obey(command, module, |line| {
             !(has_our_log && line.starts_with(b"BISECT: "))
         })?;
         dumps.iter().try_for_each(Dumps::collect)?;

@@ -1,4 +1,4 @@
-//! What a crate takes over from the crates that it uses.
+//! What a crate inherits from the crates that it uses.
 //!
 //! MIR travels in a crate's metadata, and is compiled into the objects of other crates. So a crate
 //! whose own plan is ordinary can hold planned code, and must then have the tags that say so.

@@ -13,7 +13,7 @@ use crate::toolchain::{cache, output, resolve, unattached};
 const RANGES_FROM: u32 = 22;
 
 /// One copy of rustc.
-pub struct Installation {
+pub struct RustcInstallation {
     /// The compiler itself. rustup's proxy has no LLVM for a preloaded plugin to bind to.
     pub program: PathBuf,
     /// What `rustc -vV` prints.
@@ -22,7 +22,7 @@ pub struct Installation {
     pub major: u32,
 }
 
-impl Installation {
+impl RustcInstallation {
     /// The compiler that `rustc` stands for here and now.
     pub fn find(rustc: &Path) -> Result<Self> {
         let program = real(rustc)?;

@@ -25,8 +25,8 @@ use shmbisect_client::{ModuleInfo, plan::MIR};
 use super::{Compiler, FlagSyntax, Input, Plugin, Recompile};
 use crate::attach::{Environment, Hooks};
 use crate::model::Tracker;
-use crate::toolchain::{Check, Probe};
-use locate::Installation;
+use crate::toolchain::{FeatureCheck, SampleRunner};
+use locate::RustcInstallation;
 
 const WRAPPER: &str = "RUSTC_WRAPPER";
 /// The name under which the launcher is the compiler for the user's own wrappers.
@@ -71,11 +71,11 @@ impl Compiler for Rustc {
     }
 
     fn plugin(&self, program: &Path) -> Result<Plugin> {
-        Installation::find(program)?.plugin()
+        RustcInstallation::find(program)?.plugin()
     }
 
-    fn examine(&self, program: &Path, probe: &Probe) -> Result<Vec<Check>> {
-        doctor::examine(&Installation::find(program)?, probe)
+    fn examine(&self, program: &Path, runner: &SampleRunner) -> Result<Vec<FeatureCheck>> {
+        doctor::examine(&RustcInstallation::find(program)?, runner)
     }
 
     fn has_llvm_ir(&self, module: &ModuleInfo) -> bool {
@@ -83,7 +83,7 @@ impl Compiler for Rustc {
     }
 
     fn tracker(&self, program: &Path) -> Option<Tracker> {
-        let banner = Installation::find(program).ok()?.banner;
+        let banner = RustcInstallation::find(program).ok()?.banner;
         Some(Tracker {
             address: "https://github.com/rust-lang/rust/issues".into(),
             command: "rustc --version --verbose".into(),

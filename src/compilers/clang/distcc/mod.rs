@@ -33,7 +33,7 @@ const MAX_ARGUMENT_BYTES: usize = 120 << 10;
 
 /// Fails if this is the preprocessing of a job that distcc is about to send away unattached.
 /// distcc then runs the whole compile on this machine, where the hook sees it.
-pub fn stop_escape() -> Result<()> {
+pub fn refuse_unattached_send() -> Result<()> {
     if attach::distcc::is_caller()
         && attach::distcc::has_own_hosts()
         && BuildTicket::current()?.is_some()
@@ -51,7 +51,7 @@ pub fn stop_escape() -> Result<()> {
     Ok(())
 }
 
-/// The way to the workers, for one job.
+/// Sends one job to the workers.
 pub struct Route {
     distcc: PathBuf,
     /// The compiler's command line, as distcc gave it.
@@ -93,7 +93,8 @@ impl Route {
         let Some([object, ..]) = job.outputs.as_deref().filter(|_| portable) else {
             return Ok(None);
         };
-        let hosts = attach::distcc::set_free(Command::new(&distcc).arg("--show-hosts")).output()?;
+        let hosts =
+            attach::distcc::restore_settings(Command::new(&distcc).arg("--show-hosts")).output()?;
         let is_here = |host: &str| host.split(['/', ',']).next() == Some("localhost");
         if String::from_utf8_lossy(&hosts.stdout).lines().all(is_here) {
             return Ok(None);
@@ -148,7 +149,7 @@ impl Route {
     /// Has distcc run the job. `None` if it cannot go, or no whole answer comes back.
     fn send(&self) -> Result<Option<RemoteResult>> {
         let argument = self.remote.argument()?;
-        if self.remote.stays_here || argument.len() > MAX_ARGUMENT_BYTES {
+        if self.remote.is_local_only || argument.len() > MAX_ARGUMENT_BYTES {
             return Ok(None);
         }
         // distcc runs the worker's name here too: to preprocess, and when no host will do.
@@ -162,7 +163,7 @@ impl Route {
             .args(&self.args)
             .envs(self.remote.includes.iter().map(|path| (INCLUDES, path)))
             .env("PATH", env::join_paths(path)?);
-        let output = attach::distcc::set_free(&mut distcc).output()?;
+        let output = attach::distcc::restore_settings(&mut distcc).output()?;
         let _ = std::io::stderr().write_all(&output.stderr);
         let is_whole = |answer: &RemoteResult| {
             output.status.success()
@@ -172,7 +173,7 @@ impl Route {
     }
 }
 
-/// A compiler that tries its route first, if it has one.
+/// A compile that is sent to a worker if it has a route, and otherwise runs here.
 pub struct Distributed<C> {
     route: Option<Route>,
     local: C,
@@ -192,8 +193,8 @@ impl<C> Distributed<C> {
 impl<C: Invocation> Invocation for Distributed<C> {
     fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {
         // A worker has no file of this machine's.
-        let may_travel = change.ir.is_none() && change.compiler.is_none();
-        if let Some(route) = self.route.as_mut().filter(|_| may_travel) {
+        let can_send = change.ir.is_none() && change.compiler.is_none();
+        if let Some(route) = self.route.as_mut().filter(|_| can_send) {
             // Workers send no bitcode.
             let mut others = variables.clone();
             others.retain(|(name, _)| *name != SAVE_BITCODE);

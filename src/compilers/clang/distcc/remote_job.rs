@@ -1,4 +1,4 @@
-//! What travels with a job, and what `shmbisect` does as distcc's compiler.
+//! What is sent to a worker with a job, and what `shmbisect` does as distcc's compiler.
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
@@ -41,7 +41,7 @@ pub struct RemoteJob {
     pub plan: Plan,
     /// A tweak's flags and snapshots are for this machine alone.
     #[serde(skip)]
-    pub stays_here: bool,
+    pub is_local_only: bool,
     /// Where the preprocessor lists the included files. A worker has no such place.
     #[serde(skip)]
     pub includes: Option<PathBuf>,
@@ -92,7 +92,7 @@ impl RemoteJob {
             module: launch.result.name.clone(),
             plan: Plan::default(),
             includes: Some(includes),
-            stays_here: launch.result.tweak.is_some(),
+            is_local_only: launch.result.tweak.is_some(),
         })
     }
 

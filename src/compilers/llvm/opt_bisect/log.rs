@@ -14,7 +14,7 @@ const UNKNOWN: &str = "[unnamed]";
 
 /// One line of the log.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Line {
+pub struct BisectLine {
     /// What the options call it, from 1.
     pub number: u32,
     pub ran: bool,
@@ -22,7 +22,7 @@ pub struct Line {
     pub scope: Scope,
 }
 
-impl Line {
+impl BisectLine {
     /// Whether its pass only holds the inliner's pipeline. That has required passes, so the plugin
     /// always runs it, but LLVM 22 lets the options skip it.
     pub fn is_wrapper(&self) -> bool {
@@ -40,7 +40,7 @@ pub fn split(line: &str) -> Option<(u32, bool, &str)> {
 }
 
 /// The lines of the log in what a compiler printed. A last line that is cut short is left out.
-pub fn parse(text: &str) -> Vec<Line> {
+pub fn parse(text: &str) -> Vec<BisectLine> {
     let whole = text.split_inclusive('\n').filter(|it| it.ends_with('\n'));
     let mut read = Vec::from_iter(whole.filter_map(split).filter_map(|(number, ran, rest)| {
         let (pass, scope, function) = describe(rest)?;
@@ -87,7 +87,7 @@ pub fn parse(text: &str) -> Vec<Line> {
                 unit,
                 instance: *instance,
             };
-            Line {
+            BisectLine {
                 number,
                 ran,
                 action,
@@ -148,7 +148,7 @@ mod tests {
     fn actions(lines: &[&str], tail: &str) -> Vec<String> {
         let numbered = lines.iter().zip(1..);
         let text = numbered.map(|(line, n)| format!("BISECT: running pass ({n}) {line}\n"));
-        let show = |line: Line| {
+        let show = |line: BisectLine| {
             let Action {
                 pass,
                 unit,

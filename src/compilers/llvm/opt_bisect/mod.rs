@@ -25,8 +25,8 @@ use shmbisect_client::{
 
 use crate::launch::JobContext;
 use crate::model::{CannotObey, Control, Snapshots};
-use log::Line;
-use selection::Selection;
+use log::BisectLine;
+use selection::PassNumbers;
 pub use selection::listed;
 
 /// How often one job is compiled in search of its numbers.
@@ -76,7 +76,7 @@ pub struct Obeyed {
     pub record: Record,
     /// The options for LLVM that repeat it.
     options: Vec<String>,
-    lines: Vec<Line>,
+    lines: Vec<BisectLine>,
 }
 
 impl<'a> OptBisect<'a> {
@@ -172,10 +172,10 @@ impl<'a> OptBisect<'a> {
                 self.module.name
             );
             settled = wrong + 1;
-            selection = Selection::of(&wanted, self.plan.default == Decision::Run);
+            selection = PassNumbers::of(&wanted, self.plan.default == Decision::Run);
             if !self.has_ranges {
                 // Beyond the disagreement the log is only a forecast, so a gap there proves nothing.
-                if Selection::of(&wanted[..settled], false).limit().is_none() {
+                if PassNumbers::of(&wanted[..settled], false).limit().is_none() {
                     return Err(self.refuse(
                         "before LLVM 22, its flags can only stop at one pass and skip all the rest",
                     ));
@@ -221,7 +221,7 @@ impl<'a> OptBisect<'a> {
             .map(|_| self.options(&self.first_guess()))
     }
 
-    fn options(&self, selection: &Selection) -> Vec<String> {
+    fn options(&self, selection: &PassNumbers) -> Vec<String> {
         let back_end = (!self.runs_back_end()).then(|| PLAIN_BACK_END.into());
         [selection.option()].into_iter().chain(back_end).collect()
     }
@@ -240,7 +240,7 @@ impl<'a> OptBisect<'a> {
     }
 
     /// Right at once for a module that is wholly on or off, and for nearly every prefix.
-    fn first_guess(&self) -> Selection {
+    fn first_guess(&self) -> PassNumbers {
         let inlines = || {
             self.plan
                 .rules
@@ -248,11 +248,11 @@ impl<'a> OptBisect<'a> {
                 .any(|rule| rule.pass.as_ref().is_some_and(|it| it.text() == "inline"))
         };
         match (selection::listed(&self.plan), self.plan.default) {
-            _ if !self.runs_level() => Selection::default(),
+            _ if !self.runs_level() => PassNumbers::default(),
             // The wrapper takes a number too.
-            (Some(count), _) => Selection::first(count + u32::from(self.has_ranges && inlines())),
-            (None, Decision::Run) => Selection::all(),
-            (None, Decision::Skip) => Selection::default(),
+            (Some(count), _) => PassNumbers::first(count + u32::from(self.has_ranges && inlines())),
+            (None, Decision::Run) => PassNumbers::all(),
+            (None, Decision::Skip) => PassNumbers::default(),
         }
     }
 
@@ -267,10 +267,10 @@ impl<'a> OptBisect<'a> {
     }
 
     /// What the plan says to each line.
-    fn decide(&self, lines: &[Line], succeeded: bool) -> Vec<bool> {
+    fn decide(&self, lines: &[BisectLine], succeeded: bool) -> Vec<bool> {
         let plan = ModulePlan::new(&self.plan, &self.module);
         let (runs_level, runs_back_end) = (self.runs_level(), self.runs_back_end());
-        let runs = |line: &Line| {
+        let runs = |line: &BisectLine| {
             let Action {
                 pass,
                 unit,
@@ -298,8 +298,8 @@ impl<'a> OptBisect<'a> {
     }
 
     /// Shows the coordinator how far a compiler has got, in case it has hung and this process is
-    /// killed with it. False if it has strayed from the plan, since a hang would then prove nothing.
-    fn publish(&self, lines: &[Line], published: &mut Option<(Module, usize)>) -> bool {
+    /// killed with it. False if its log disagrees with the plan, since a hang would then prove nothing.
+    fn publish(&self, lines: &[BisectLine], published: &mut Option<(Module, usize)>) -> bool {
         // Code generation has yet to show which function these are in.
         let open = lines
             .iter()
@@ -324,7 +324,7 @@ impl<'a> OptBisect<'a> {
         true
     }
 
-    fn actions(&self, lines: &[Line]) -> impl Iterator<Item = (Action, bool)> {
+    fn actions(&self, lines: &[BisectLine]) -> impl Iterator<Item = (Action, bool)> {
         let first = self.first.map(|first| match first {
             FirstAction::Level => (Action::level(), self.runs_level()),
             FirstAction::BackEnd => (Action::back_end(), self.runs_back_end()),
@@ -337,7 +337,7 @@ impl<'a> OptBisect<'a> {
             .chain(logged.map(|line| (line.action.clone(), line.ran)))
     }
 
-    fn record(&self, lines: &[Line], closed: bool) -> Record {
+    fn record(&self, lines: &[BisectLine], closed: bool) -> Record {
         let mut record = Record {
             module: self.module.clone(),
             plan_digest: self.digest(),

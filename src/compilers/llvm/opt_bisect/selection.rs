@@ -8,9 +8,9 @@ const END: u32 = i32::MAX as u32;
 
 /// Ascending stretches of numbers, each with its first and last.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Selection(Vec<(u32, u32)>);
+pub struct PassNumbers(Vec<(u32, u32)>);
 
-impl Selection {
+impl PassNumbers {
     pub fn first(count: u32) -> Self {
         Self(Vec::from_iter((count > 0).then_some((1, count))))
     }
@@ -97,6 +97,6 @@ fn the_shortest_option_is_chosen() {
         ),
         (&[true, false], true, "-opt-bisect=1,3-2147483647"),
     ] {
-        assert_eq!(Selection::of(decisions, rest).option(), option);
+        assert_eq!(PassNumbers::of(decisions, rest).option(), option);
     }
 }

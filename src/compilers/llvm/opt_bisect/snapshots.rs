@@ -8,7 +8,7 @@ use shmbisect_client::Kind;
 use shmbisect_client::llvm::snapshots::{self, CODEGEN_INPUT, INDEX, INPUT};
 use shmbisect_client::llvm::{Scope, action_key};
 
-use super::log::{self, Line};
+use super::log::{self, BisectLine};
 use crate::ir::IrModule;
 use crate::model::Snapshots;
 
@@ -25,8 +25,8 @@ pub fn input_options(wanted: &Snapshots) -> Vec<String> {
 }
 
 /// The lines whose IR is wanted.
-pub fn chosen<'a>(wanted: &Snapshots, lines: &'a [Line]) -> Vec<&'a Line> {
-    let is_wanted = |line: &&Line| {
+pub fn chosen<'a>(wanted: &Snapshots, lines: &'a [BisectLine]) -> Vec<&'a BisectLine> {
+    let is_wanted = |line: &&BisectLine| {
         let action = &line.action;
         let key = || action_key(&action.pass.name, &action.unit.name, action.instance);
         line.ran
@@ -38,7 +38,7 @@ pub fn chosen<'a>(wanted: &Snapshots, lines: &'a [Line]) -> Vec<&'a Line> {
 }
 
 /// The options that print it, if there is any. They print other runs of the same passes too.
-pub fn print_options(wanted: &Snapshots, chosen: &[&Line]) -> Option<Vec<String>> {
+pub fn print_options(wanted: &Snapshots, chosen: &[&BisectLine]) -> Option<Vec<String>> {
     let passes = BTreeSet::from_iter(chosen.iter().map(|line| &*line.action.pass.name));
     let passes = Vec::from_iter(passes).join(",");
     let mut options = vec!["-print-module-scope".into()];
@@ -61,7 +61,7 @@ pub fn print_options(wanted: &Snapshots, chosen: &[&Line]) -> Option<Vec<String>
 }
 
 /// Saves the chosen lines' IR, from all that the compiler printed.
-pub fn save(folder: &Path, chosen: &[&Line], printed: &str) -> Result<()> {
+pub fn save(folder: &Path, chosen: &[&BisectLine], printed: &str) -> Result<()> {
     let dumps = dumps(printed);
     let (mut index, mut taken) = (String::new(), 0);
     for line in chosen {
@@ -91,7 +91,7 @@ pub fn save(folder: &Path, chosen: &[&Line], printed: &str) -> Result<()> {
 }
 
 /// One printed module.
-struct Dump<'a> {
+struct PrintedIr<'a> {
     /// The number of the log's last line before it.
     number: u32,
     /// As `Before SROAPass on f`.
@@ -99,14 +99,14 @@ struct Dump<'a> {
     ir: String,
 }
 
-fn dumps(printed: &str) -> Vec<Dump<'_>> {
-    let (mut dumps, mut number, mut is_open) = (Vec::<Dump>::new(), 0, false);
+fn dumps(printed: &str) -> Vec<PrintedIr<'_>> {
+    let (mut dumps, mut number, mut is_open) = (Vec::<PrintedIr>::new(), 0, false);
     for line in printed.split_inclusive('\n') {
         if let Some((logged, ..)) = log::split(line) {
             (number, is_open) = (logged, false);
         } else if let Some(title) = line.trim_prefix("; ").strip_prefix("*** IR Dump ") {
             let ir = String::new();
-            dumps.push(Dump { number, title, ir });
+            dumps.push(PrintedIr { number, title, ir });
             is_open = true;
         } else if line.starts_with("PLEASE submit a bug report") || line.starts_with("Stack dump:")
         {

@@ -24,12 +24,12 @@ pub const BOOTSTRAP: (&str, &str) = ("RUSTC_BOOTSTRAP", "1");
 
 /// What rustc's options can say of a plan.
 #[derive(Debug, PartialEq)]
-pub struct Steering {
+pub struct MirOptions {
     limit: u32,
     disabled: Vec<String>,
 }
 
-impl Steering {
+impl MirOptions {
     /// `plan` is the module's own part.
     pub fn of(plan: &Plan) -> Result<Self, CannotObey> {
         if let Some(limit) = opt_bisect::listed(plan) {
@@ -44,7 +44,7 @@ impl Steering {
             };
             (*rule == bare).then(|| pass.text().to_owned())
         };
-        // A rule to run is borne out by the log, or else it undoes one of these.
+        // Rules that run passes need no option. `follow` checks that none of them overrides a skip.
         let skips = plan.rules.iter().filter(|it| it.decision == Decision::Skip);
         match skips.map(whole_pass).collect() {
             Some(disabled) if plan.default == Decision::Run => Ok(Self {
@@ -139,7 +139,7 @@ fn a_plan_is_a_prefix_or_skips_whole_passes() {
             rules: rules.collect(),
             ..Plan::default()
         };
-        Some(Vec::from_iter(Steering::of(&plan).ok()?.flags()).join(" "))
+        Some(Vec::from_iter(MirOptions::of(&plan).ok()?.flags()).join(" "))
     };
     use Decision::{Run, Skip};
     let prefix = [(Run, "unit=a::f pass=GVN instance=1")];
