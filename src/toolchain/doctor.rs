@@ -23,7 +23,7 @@ pub const SAMPLE: &str =
 
 /// [`SAMPLE`] in a temporary folder. It is named as a configure step's test, so that a compile of it
 /// is no job of the search.
-pub struct Sample {
+pub struct SampleSource {
     /// The folder.
     pub folder: TempDir,
     /// The source.
@@ -32,7 +32,7 @@ pub struct Sample {
     pub object: PathBuf,
 }
 
-impl Sample {
+impl SampleSource {
     /// Writes the source.
     pub fn new() -> Result<Self> {
         let folder = tempfile::tempdir()?;

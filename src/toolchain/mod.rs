@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use comment::with_comment;
 pub use config::ConfigOptions;
-pub use doctor::{BASICS, DoctorOptions, FeatureCheck, SAMPLE, Sample, SampleRunner};
+pub use doctor::{BASICS, DoctorOptions, FeatureCheck, SAMPLE, SampleRunner, SampleSource};
 pub use fallback::{abilities, describe_fallback};
 
 /// The tool `name` of the same installation as `compiler`.

@@ -14,11 +14,11 @@ use crate::compilers::llvm::opt_bisect::{self, FirstAction, OptBisect, log};
 use crate::files;
 use crate::launch::{JobContext, Launch};
 use crate::model::{CannotObey, Control, JobChange};
-use crate::toolchain::Sample;
+use crate::toolchain::SampleSource;
 
 /// What the stock flags of a clang can do, given its bare `command`. It is an error if they do nothing.
 pub fn control(command: impl Fn() -> Command) -> Result<Control> {
-    let sample = Sample::new()?;
+    let sample = SampleSource::new()?;
     let obeys = |option: &str, first_two: [bool; 2]| {
         let mut command = command();
         keep_out_of_caches(&mut command, sample.folder.path());

@@ -22,7 +22,7 @@ use crate::files;
 use crate::folder::Folder;
 use crate::launch::{Answer, BuildTicket, JobContext, Launch, replace_with};
 use crate::model::{Control, Fallback, Tool};
-use crate::toolchain::{FeatureCheck, Sample, SampleRunner, output};
+use crate::toolchain::{FeatureCheck, SampleRunner, SampleSource, output};
 use by_level::ByLevel;
 
 /// Options, by prefix, with which compilers commonly read or write files that they do not list.
@@ -108,7 +108,7 @@ pub fn launch_unhooked(
 /// Whether the compiler that `attached` starts loads one of the hooks. clang and GCC both name their
 /// folder under `-v`, and a clang that can load no library fails.
 pub(super) fn is_hooked(compiler: &CompilerWords, mut attached: Command) -> Result<bool> {
-    let (sample, hooks) = (Sample::new()?, Hooks::create()?);
+    let (sample, hooks) = (SampleSource::new()?, Hooks::create()?);
     let ran = attached
         .args(&compiler.words()[1..])
         .args(["-v", "-E"])
@@ -126,7 +126,7 @@ pub(super) fn fallback(compiler: &CompilerWords) -> Result<Fallback> {
             "it loads no library here. A clang that does, with its headers, gives more",
         ),
         Err(_) => {
-            let sample = Sample::new()?;
+            let sample = SampleSource::new()?;
             output(compiler.command().args(["-O0", "-c"]).args([
                 &sample.source,
                 Path::new("-o"),
