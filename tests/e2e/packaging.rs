@@ -12,7 +12,8 @@ mkdir stage
 cp app stage/app
 objcopy --only-keep-debug app "stage/$(cksum < app | cut -d' ' -f1).debug"
 strip stage/app
-tar -czf ../app.tar.gz stage
+tar -czf ../app.deb stage
+touch ../unrelated.zip
 "#;
 
 #[test]
@@ -20,15 +21,17 @@ fn each_trial_has_a_verdict_and_the_package_is_named() {
     let project = Project::planted(5, "result");
     project
         .write("package.sh", PACKAGE)
-        .write("../older.tar.gz", "")
+        .write("debian/rules", "")
+        .write("../older.deb", "")
         .run("sh package.sh")
         .exits(1);
     let ordinary = project.contents();
     let ran = project
         .sh("shmbisect run --quick --build 'sh package.sh'")
-        .says("app.tar.gz");
-    assert!(!ran.stderr.contains("older.tar.gz"), "{}", ran.stderr);
-    assert!(!ran.stderr.contains("untestable"), "{}", ran.stderr);
+        .says("app.deb");
+    for word in ["older.deb", "unrelated.zip", "untestable"] {
+        assert!(!ran.stderr.contains(word), "{}", ran.stderr);
+    }
     assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
     assert_eq!(project.contents(), ordinary);
 }
