@@ -95,6 +95,26 @@ impl Examination {
         self.at_fault.is_some() || self.diagnosis.fault.clears_compiler()
     }
 
+    /// What can be reported before the compiler is examined, which may take many trials: a
+    /// workaround, if the culprit alone leads to one.
+    pub fn preview(&mut self, lab: &mut impl Lab, whole: &Plan) -> Result<Option<Diagnosis>> {
+        let Some(job) = lab.job(self.cause.module.job) else {
+            return Ok(None);
+        };
+        let workarounds = Workarounds {
+            subject: &self.subject,
+            modules: vec![self.cause.module.clone()],
+            actions: vec![&self.cause.action],
+            job,
+        };
+        workarounds.find(lab, whole, &mut self.diagnosis)?;
+        let mut preview = self.diagnosis.clone();
+        if preview.fault == Fault::Undetermined {
+            preview.cause = Cause::NotExamined;
+        }
+        Ok(Experiment::passed(&self.diagnosis.workarounds).map(|_| preview))
+    }
+
     /// Examines the compiler, unless the fault is settled. `cause` now has its chain.
     pub fn examine_compiler(
         &mut self,

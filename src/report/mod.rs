@@ -25,7 +25,7 @@ use crate::files;
 pub use evidence::Evidence;
 pub use investigate::{Reduction, investigate};
 pub use model::{Report, Run, SteeredCompiler, TrialLine};
-pub use terminal::announce;
+pub use terminal::{announce, announce_workaround};
 
 const FORMAT: u32 = 1;
 const JSON: &str = "report.json";

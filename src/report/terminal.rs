@@ -10,7 +10,7 @@ use super::{
     prose::{Block, Fact, Phrase, Span, code, excerpt, facts, say},
     story,
 };
-use crate::search;
+use crate::{diagnose::Diagnosis, search};
 
 const LABEL_WIDTH: usize = 14;
 const TEXT_WIDTH: usize = 100 - LABEL_WIDTH;
@@ -18,6 +18,11 @@ const TEXT_WIDTH: usize = 100 - LABEL_WIDTH;
 /// One line for a culprit that has just been confirmed.
 pub fn announce(culprit: &search::Culprit) -> String {
     story::progress_line(&ReportedCulprit::new(0, culprit, None)).plain()
+}
+
+/// The lines for a workaround that has just passed.
+pub fn announce_workaround(diagnosis: &Diagnosis) -> String {
+    table(&facts([("Workaround", story::workaround(diagnosis))]))
 }
 
 impl Report {

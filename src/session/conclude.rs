@@ -147,13 +147,23 @@ impl Session {
             if is_cured {
                 return Ok(());
             }
+        } else if let Some(preview) = first.preview(self, &whole)? {
+            let lines = report::announce_workaround(&preview);
+            known.evidence.diagnoses = vec![preview];
+            self.write_report(known, false)?;
+            (self.progress).say(&format!(
+                "{lines}Next: the part of the compiler to blame, for a bug report. If that workaround is all you need, press Ctrl-C."
+            ));
         }
 
         *known = self.know(false)?;
         let (culprits, mut first) = (known.finding.culprits.clone(), Some(first));
         let bugs = Vec::from_iter(culprits.chunk_by(|a, b| a.bug == b.bug));
         for bug in &bugs {
-            self.write_report(known, false)?;
+            // The last report may say more of the first bug than is known again yet.
+            if first.is_none() || bugs.len() > 1 {
+                self.write_report(known, false)?;
+            }
             let mut examination = match first.take().filter(|it| it.is_of(&bug[0])) {
                 Some(examination) => examination,
                 None => Examination::begin(self, bug, &symptom)?,

@@ -137,7 +137,7 @@ fn a_test_under_qemu() {
     let flag = project.plant(19, "victim", "result");
     let cross = "--target=aarch64-linux-gnu -static -fuse-ld=lld -Wno-unused-command-line-argument";
     project.makefile("clang-19", &format!("-O2 {cross} {flag}"));
-    finds(&project, "qemu-aarch64 ./app").says("their functions could not be watched");
+    finds(&project, "qemu-aarch64 ./app").says("their functions could not be traced");
 }
 
 #[test]

@@ -292,6 +292,26 @@ fn copies_that_were_inlined_are_one_bug_even_in_several_files() {
 }
 
 #[test]
+fn a_workaround_is_reported_before_the_compiler_is_examined() {
+    let project = Project::with_case("gcc-strlen-optional-memcpy", 0);
+    // The first test after the report has a workaround interrupts the run.
+    let test = "grep -qs fno-optimize-str.en shmbisect.out/report.json && kill -INT $(cat pid) && sleep 60; ./app";
+    project
+        .run(&format!(
+            "echo $$ >pid; exec shmbisect run --build make --test '{test}'"
+        ))
+        .exits(130)
+        .says("Not examined yet")
+        .says("passes with -fno-optimize-strlen on the command for case.c");
+    assert_eq!(project.diagnosis()["fault"], "undetermined");
+    assert!(
+        project.report()["culprits"][0]["chain"]
+            .as_array()
+            .is_none_or(Vec::is_empty)
+    );
+}
+
+#[test]
 fn a_report_is_there_early_and_each_run_goes_on_from_the_last() {
     let project = Project::with_case("ub-signed-abs-overflow", 0);
     // The test hangs once a sanitizer has been at the program.

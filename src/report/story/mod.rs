@@ -24,6 +24,7 @@ use crate::{
 };
 
 pub(super) use culprit::progress_line;
+pub(super) use workaround::of as workaround;
 
 /// Longer lists inside a sentence are cut; `report.json` has them whole.
 const LISTED: usize = 12;

@@ -56,7 +56,7 @@ pub(super) fn back_end(experiments: &[Experiment]) -> Vec<Block> {
     )]]
 }
 
-pub(super) fn of(diagnosis: &Diagnosis) -> Vec<Block> {
+pub(in crate::report) fn of(diagnosis: &Diagnosis) -> Vec<Block> {
     let files = Phrase::join(shortened(diagnosis.workaround_for.iter().map(code)), ", ");
     let mut blocks = passed(&diagnosis.workarounds, files);
     if diagnosis.workaround_is_partial && Experiment::passed(&diagnosis.workarounds).is_some() {

@@ -206,9 +206,7 @@ impl Session {
                 format!("{count} whose code the test ran, and leaving {left} as built")
             }
             (Scope::Linked, None) => {
-                format!(
-                    "{count} of the tested programs, since their functions could not be watched"
-                )
+                format!("{count} of the tested programs, since their functions could not be traced")
             }
             (Scope::All, None) if why_ordinary.is_some() => count,
             (Scope::All, None) => format!("{count}, since what the test runs could not be seen"),
