@@ -295,7 +295,7 @@ fn copies_that_were_inlined_are_one_bug_even_in_several_files() {
 fn a_workaround_is_reported_before_the_compiler_is_examined() {
     let project = Project::with_case("gcc-strlen-optional-memcpy", 0);
     // The first test after the report has a workaround interrupts the run.
-    let test = "grep -qs fno-optimize-str.en shmbisect.out/report.json && kill -INT $(cat pid) && sleep 60; ./app";
+    let test = "grep -qs fno-optimize-str[l]en shmbisect.out/report.json && kill -INT $(cat pid) && sleep 60; ./app";
     project
         .run(&format!(
             "echo $$ >pid; exec shmbisect run --build make --test '{test}'"
