@@ -71,6 +71,7 @@ void shmbisect_llvm_optimised(Compilation *);
 bool shmbisect_llvm_back_end(Compilation *);
 bool shmbisect_llvm_codegen(Compilation *, PassHandle, Text Description);
 bool shmbisect_llvm_gisel(Compilation *, Scope, Text Function);
+bool shmbisect_llvm_is_multithreaded(Compilation *);
 bool shmbisect_llvm_may_skip(Compilation *);
 }
 

@@ -11,6 +11,7 @@
 #include "llvm/PassInfo.h"
 #include "llvm/PassRegistry.h"
 #include "llvm/Support/CodeGen.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/ManagedStatic.h"
 #include "llvm/Support/PrettyStackTrace.h"
@@ -113,15 +114,7 @@ public:
 
   bool shouldRunPass(StringRef Name,
                      StringRef Description) SHMBISECT_GATE_CONST override {
-    bool Run = true;
-    if (Current && !InPipeline) {
-      std::string Enclosing;
-      if (Description.take_front(4) == "loop")
-        Enclosing = describeEnclosingFunction();
-      Run = shmbisect_llvm_codegen(Current, handleOf(Name),
-                                   Enclosing.empty() ? Description
-                                                     : StringRef(Enclosing));
-    }
+    bool Run = !Current || InPipeline || mayRun(Name, Description);
     // The user's own -opt-bisect-limit keeps its numbering and its say.
     if (Previous.isEnabled())
       Run &= Previous.shouldRunPass(Name, Description);
@@ -156,6 +149,27 @@ private:
   LLVMContext &Context;
   OptPassGate &Previous;
   mutable StringMap<PassHandle> Handles;
+
+  bool mayRun(StringRef Name, StringRef Description) const {
+    std::string Enclosing;
+    if (Description.take_front(4) == "loop")
+      Enclosing = describeEnclosingFunction();
+    if (!Enclosing.empty())
+      Description = Enclosing;
+#if LLVM_VERSION_MAJOR >= 20
+    // If this pass is skipped, lifetime markers stay and crash the back end
+    // (llvm-project issue 164336). Under its option it only removes them.
+    if (Name == "stack-coloring" || Name == "Merge disjoint stack slots") {
+      static auto &Off = *static_cast<cl::opt<bool> *>(
+          cl::getRegisteredOptions().lookup("no-stack-coloring"));
+      static const bool Given = Off;
+      if (!Given && !shmbisect_llvm_is_multithreaded(Current))
+        Off = !shmbisect_llvm_codegen(Current, handleOf(Name), Description);
+      return true;
+    }
+#endif
+    return shmbisect_llvm_codegen(Current, handleOf(Name), Description);
+  }
 
   PassHandle handleOf(StringRef Name) const {
     auto [Slot, IsNew] = Handles.try_emplace(Name);

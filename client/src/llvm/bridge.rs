@@ -169,6 +169,12 @@ extern "C" fn shmbisect_llvm_drops_analyses(compilation: &mut LlvmCompilation) -
     with(compilation, false, LlvmCompilation::drops_analyses)
 }
 
+/// Whether other threads may be compiling too, so that no option of the process's may be changed.
+#[unsafe(no_mangle)]
+extern "C" fn shmbisect_llvm_is_multithreaded(compilation: &mut LlvmCompilation) -> bool {
+    compilation.is_multithreaded
+}
+
 /// The IR pipeline has ended.
 #[unsafe(no_mangle)]
 extern "C" fn shmbisect_llvm_optimised(compilation: &mut LlvmCompilation) {

@@ -39,7 +39,7 @@ struct Running {
 pub struct LlvmCompilation {
     ir: Ir,
     modules: Both<Module>,
-    is_multithreaded: bool,
+    pub is_multithreaded: bool,
     pub has_checked_loads: bool,
     passes: Vec<KnownPass>,
     call_site_pass: u32,

@@ -99,6 +99,23 @@ fn the_back_end_is_as_at_o0_unless_a_plan_may_need_it() {
 }
 
 #[test]
+fn stack_coloring_can_be_skipped_by_itself() {
+    let source = "void use(char *);\n\
+                  void f(void) { { char a[999]; use(a); } { char b[999]; use(b); } }\n";
+    for version in VERSIONS {
+        let folder = Folder::new();
+        folder.write("b.c", source);
+        let flags = "-O2 -c b.c -mllvm -verify-machineinstrs";
+        let plan = skipping(&["pass=stack-coloring", "pass=dead-mi-elimination"]);
+        folder.record(&plan, &format!("{} {flags}", clang(version)));
+        folder.sh(&format!(
+            "clang-{version} {flags} -mllvm -no-stack-coloring -o apart.o"
+        ));
+        folder.assert_same("b.o", "apart.o");
+    }
+}
+
+#[test]
 fn saved_bitcode_gives_the_same_actions_and_object() {
     for version in VERSIONS {
         let (folder, clang) = (Folder::new(), clang(version));
