@@ -91,6 +91,9 @@ pub fn investigate(
                 scrubber,
                 (out, &folder),
             )?);
+            if let Some(index) = index {
+                evidence.culprits[index].note_masking(scrubber);
+            }
         }
     }
     Ok(())
@@ -120,10 +123,7 @@ fn gather(
     } else {
         dumps::describe(lab, culprit, scrubber, folder, evidence)?;
     }
-    if scrubber.take_masked() {
-        let gap = "In the IR's strings, the values of macros and variables are overwritten with x.";
-        evidence.gaps.push(gap.to_owned());
-    }
+    evidence.note_masking(scrubber);
     Ok(())
 }
 
@@ -176,6 +176,14 @@ fn reproduce(
 impl CulpritEvidence {
     pub(super) fn blames_back_end(&self) -> bool {
         crate::diagnose::Experiment::passed(&self.back_end).is_some()
+    }
+
+    /// Says so, once, if the code that was last saved had a secret in it.
+    fn note_masking(&mut self, scrubber: &Scrubber) {
+        let gap = "In the saved code's strings, the values of macros and variables are overwritten with x.";
+        if scrubber.take_masked() && !self.gaps.iter().any(|it| it == gap) {
+            self.gaps.push(gap.to_owned());
+        }
     }
 
     fn no_reproducer(&mut self, why: &str) {

@@ -55,7 +55,8 @@ impl Scrubber {
         for line in source.split_mut(|&byte| byte == b'\n') {
             let quotes = memchr::memchr(b'"', line).zip(memchr::memrchr(b'"', line));
             if let Some((first, last)) = quotes {
-                self.secrets.mask(&mut line[first..last]);
+                let found = self.secrets.mask(&mut line[first..last]);
+                self.masked.update(|masked| masked || found);
             }
         }
     }
@@ -135,7 +136,7 @@ impl Scrubber {
         while let Some((before, inside, after)) = split_string(rest, opening) {
             let mut bytes = unescape(inside);
             let found = self.secrets.mask(&mut bytes);
-            masked.set(masked.get() || found);
+            masked.update(|masked| masked || found);
             new += &format!("{before}{opening}{}\"", escape(&bytes));
             rest = after;
         }

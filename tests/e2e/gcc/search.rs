@@ -99,9 +99,15 @@ fn link_time_optimisation_in_parallel_partitions() {
 }
 
 #[test]
-fn a_crash_is_found() {
-    let project = Project::planted_in_gcc(12, "", "crash");
-    project.sh("shmbisect run --build make");
+fn a_crash_is_found_and_its_source_is_saved_without_secrets() {
+    let project = Project::planted_in_gcc(12, "-DKEY='\"hunter2secret\"'", "crash");
+    let source = project.read("victim.c") + "const char *key = KEY;\n";
+    project
+        .write("victim.c", &source)
+        .sh("shmbisect run --build make")
+        .says("overwritten with x");
+    let saved = project.read("shmbisect.out/culprit-1/preprocessed.i");
+    assert!(saved.contains("key = \"xxxxxxxxxxxxx\""), "{saved}");
     assert_eq!(project.culprit(), VICTIM);
     assert_eq!(project.diagnosis()["cause"], "compiler-crash");
 }
