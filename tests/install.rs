@@ -11,6 +11,20 @@ const PRELUDE: &str = r#"
     set -eux
     export CARGO_TARGET_DIR="$SCRATCH/install" CARGO_BUILD_BUILD_DIR="$SCRATCH/.." CARGO_INCREMENTAL=0
 
+    # Cargo cannot tell by file times that a git checkout or an unpacked crate has changed, and
+    # would reuse the build of an earlier version, or of the other test. So a harmless setting is
+    # made to differ with the version, and with the first argument.
+    cargo_install() {
+        local name settings=() units
+        units=$((256 + $(cat "$BUILT" - <<< "$1" | cksum | cut -d' ' -f1) % 1000000))
+        shift
+        for name in shmbisect shmbisect-client shmbisect-layout; do
+            settings+=(--config "profile.dev.package.$name.codegen-units=$units")
+            settings+=(--config "profile.dev.package.$name.debug=false")
+        done
+        cargo install "${settings[@]}" --locked --debug "$@"
+    }
+
     # Runs a command as a new user, who sees nothing of the sources, the builds or Cargo.
     # Options before `--` are for bwrap.
     as_user() {
@@ -54,15 +68,14 @@ fn installs(script: &str) {
 
 #[test]
 fn cargo_install_from_git() {
-    // A commit of the files as they are now. Cargo keeps a copy and a compiled build script for each
-    // URL, so the URL changes only when that script does.
+    // A commit of the files as they are now. Cargo keeps a copy for each URL, so this one is fixed.
     installs(
         r#"
-        repository="$SCRATCH/repository-$(git hash-object "$CHECKOUT/build.rs")"
+        repository="$SCRATCH/repository"
         rm -rf "$repository" && git init -q "$repository"
         git -C "$repository" --work-tree "$CHECKOUT" add --all
         git -C "$repository" -c user.name=test -c user.email= commit -q --no-gpg-sign -m Snapshot
-        cargo install --locked --debug --git "file://$repository" --root prefix shmbisect
+        cargo_install git --git "file://$repository" --root prefix shmbisect
         rm -rf "$repository"
         as_user -- shmbisect demo
         "#,
@@ -77,8 +90,7 @@ fn cargo_install_from_the_packaged_crates() {
         mkdir sources
         for name in shmbisect shmbisect-client shmbisect-layout; do
             mkdir "sources/$name"
-            # A crate's files all have one old time, so Cargo would take an earlier build for theirs.
-            tar --touch -xf packed/package/$name-[0-9]*.crate -C "sources/$name" --strip-components 1
+            tar -xf packed/package/$name-[0-9]*.crate -C "sources/$name" --strip-components 1
             for file in README.md LICENSE-APACHE LICENSE-MIT; do test -s "sources/$name/$file"; done
             for key in description readme keywords categories license rust-version; do
                 grep -q "^$key = " "sources/$name/Cargo.toml"
@@ -92,7 +104,7 @@ fn cargo_install_from_the_packaged_crates() {
         done
         cargo metadata "${patches[@]}" --manifest-path sources/shmbisect/Cargo.toml \
             --format-version 1 --filter-platform host-tuple > /dev/null
-        cargo install "${patches[@]}" --locked --debug --path sources/shmbisect --root prefix
+        cargo_install crates "${patches[@]}" --path sources/shmbisect --root prefix
         rm -rf packed sources
         as_user -- shmbisect demo
         "#,
