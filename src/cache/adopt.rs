@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{CacheEntry, Input, Variant};
+use super::{CacheEntry, InputFile, Variant};
 use crate::folder::Folder;
 use crate::model::{JobResult, ModuleState};
 
@@ -15,7 +15,7 @@ pub fn adopt(
     folder: &Folder,
     result: &JobResult,
     original: &Path,
-    is_as_before: impl Fn(&Input) -> bool,
+    is_as_before: impl Fn(&InputFile) -> bool,
 ) -> Result<bool> {
     let entry = CacheEntry::open_unchecked(folder, result.command)?;
     let is_unchanged = entry.index.inputs.files.iter().all(is_as_before);

@@ -10,25 +10,25 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// Changes whenever a file is written, and is far cheaper than a hash. `touch` cannot forge ctime.
-type Stamp = (u64, u64, i64, i64);
+type FileVersion = (u64, u64, i64, i64);
 
-fn stamp(found: &std::fs::Metadata) -> Stamp {
+fn stamp(found: &std::fs::Metadata) -> FileVersion {
     (found.ino(), found.len(), found.ctime(), found.ctime_nsec())
 }
 
 /// One file, as a job saw it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Input {
+pub struct InputFile {
     /// Its absolute path.
     pub path: PathBuf,
     /// When it was last written.
     pub modified: SystemTime,
-    stamp: Stamp,
+    stamp: FileVersion,
     /// Of its contents.
     pub hash: u64,
 }
 
-impl Input {
+impl InputFile {
     /// Leaves the file's contents in `bytes`.
     fn read(path: PathBuf, bytes: &mut Vec<u8>) -> Option<Self> {
         bytes.clear();
@@ -55,10 +55,10 @@ impl Input {
 
 /// The files that have just been found current. Jobs share most of their headers.
 #[derive(Default)]
-pub struct Checked(HashSet<(Stamp, u64)>);
+pub struct Checked(HashSet<(FileVersion, u64)>);
 
 impl Checked {
-    fn is_current(&mut self, input: &Input) -> bool {
+    fn is_current(&mut self, input: &InputFile) -> bool {
         let path = input.path.as_os_str().as_encoded_bytes();
         let key = (input.stamp, xxh3_64_with_seed(path, input.hash));
         self.0.contains(&key) || (input.is_current() && self.0.insert(key))
@@ -69,7 +69,7 @@ impl Checked {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inputs {
     /// The files.
-    pub files: Vec<Input>,
+    pub files: Vec<InputFile>,
     /// Environment variables that went into the outputs, with a hash of each value.
     variables: Vec<(String, u64)>,
     /// Whether nothing is missing from the lists.
@@ -90,7 +90,7 @@ impl Inputs {
         let mut complete = true;
         let (mut files, mut bytes) = (Vec::new(), Vec::with_capacity(1 << 16));
         for path in paths {
-            let input = Input::read(path, &mut bytes);
+            let input = InputFile::read(path, &mut bytes);
             complete &= input
                 .as_ref()
                 .is_some_and(|input| input.modified <= started);

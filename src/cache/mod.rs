@@ -12,7 +12,7 @@ mod store;
 
 pub use adopt::{adopt, disown};
 pub use bitcode::{SavedBitcode, SavedModule};
-pub use inputs::{Checked, Input, Inputs};
+pub use inputs::{Checked, InputFile, Inputs};
 pub use replay_command::ReplayCommand;
 pub use shortcuts::Shortcuts;
 pub use store::{CacheEntry, Index, Variant};

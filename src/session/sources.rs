@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use shmbisect_client::JobId;
 
-use crate::cache::{Index, Input};
+use crate::cache::{Index, InputFile};
 use crate::model::JobEnd;
 use crate::{files, folder::Folder, tree::Tree};
 
@@ -18,7 +18,7 @@ use crate::{files, folder::Folder, tree::Tree};
 pub struct Sources {
     compilers: BTreeMap<JobId, u64>,
     /// `None` for a file that the build generates, and that may change with the plan.
-    files: BTreeMap<PathBuf, Option<Input>>,
+    files: BTreeMap<PathBuf, Option<InputFile>>,
 }
 
 /// Something that the verdicts rest on has changed.

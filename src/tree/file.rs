@@ -51,7 +51,7 @@ impl Content {
 }
 
 /// A file that has been written or removed.
-pub struct Sighting {
+pub struct ChangedFile {
     pub path: PathBuf,
     /// `None` if it is gone, or holds no code.
     pub content: Option<Content>,
@@ -69,7 +69,7 @@ pub enum SymbolMatch {
     Absent,
 }
 
-/// Who wrote the files of some sightings.
+/// Who wrote some changed files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Author {
     /// The build, or a shortcut in its place.
@@ -189,8 +189,8 @@ impl Tree {
     }
 
     /// Takes in files that have changed.
-    pub fn see(&mut self, sightings: Vec<Sighting>, author: Author) {
-        if sightings.is_empty() {
+    pub fn see(&mut self, changed_files: Vec<ChangedFile>, author: Author) {
+        if changed_files.is_empty() {
             return;
         }
         let (mut written, mut others) = (Paths::new(), Vec::new());
@@ -203,17 +203,17 @@ impl Tree {
         let planned = planned.flat_map(|job| &job.result.written);
         let planned = HashSet::from_iter(planned.map(|&(_, hash)| hash));
         let expected = Expected::of(self);
-        let (ours, unproven): (Vec<_>, Vec<_>) = (sightings.into_iter())
-            .partition(|sighting| expected.recognises(sighting) || sighting.content.is_none());
-        for sighting in ours {
-            self.unidentified.remove(&sighting.path);
-            written.extend(self.take(sighting.path, sighting.content, author, &planned));
+        let (ours, unproven): (Vec<_>, Vec<_>) = (changed_files.into_iter())
+            .partition(|changed| expected.recognises(changed) || changed.content.is_none());
+        for changed in ours {
+            self.unidentified.remove(&changed.path);
+            written.extend(self.take(changed.path, changed.content, author, &planned));
         }
         let programs = self.files.values().map(|file| &file.content);
         let programs = programs.filter(|content| content.kind == FileKind::Program);
         let mut codes = HashSet::<_>::from_iter(programs.map(|content| content.code));
         codes.extend(self.originals.keys());
-        for Sighting {
+        for ChangedFile {
             path,
             content,
             symbols,

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use shmbisect_client::{JobId, plan::Plan};
 
 pub use existing::Holder;
-pub use file::{Author, Content, FileKind, Sighting, SymbolMatch, TreeFile};
+pub use file::{Author, ChangedFile, Content, FileKind, SymbolMatch, TreeFile};
 pub use job::{CLIENTS, FailedJob, JobState, TreeJob, order};
 pub use rebuild::{AfterBuild, AfterTest, BuildFailure, Policy, Rebuild};
 pub use verify::{Proof, Stale};

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use shmbisect_client::ModuleId;
 
 use super::file::{Presence, Remaking};
-use super::{FileKind, Goal, Jobs, Paths, Round, Sighting, SymbolMatch, Tree, TreeFile, TreeJob};
+use super::{
+    ChangedFile, FileKind, Goal, Jobs, Paths, Round, SymbolMatch, Tree, TreeFile, TreeJob,
+};
 
 /// Shows that every file which the test can run holds the planned code. Only [`Tree::verify`]
 /// makes one.
@@ -84,12 +86,12 @@ impl<'t> Expected<'t> {
     }
 
     /// Whether a file shows by itself that it holds some job's code.
-    pub fn recognises(&self, sighting: &Sighting) -> bool {
+    pub fn recognises(&self, changed: &ChangedFile) -> bool {
         let is_output = |hash| self.current.contains(hash) || self.ordinary.contains(hash);
-        sighting.content.as_ref().is_some_and(|content| {
+        changed.content.as_ref().is_some_and(|content| {
             !content.tags.is_empty()
-                || sighting.symbols == SymbolMatch::Jobs
-                || self.outputs.contains_key(&*sighting.path)
+                || changed.symbols == SymbolMatch::Jobs
+                || self.outputs.contains_key(&*changed.path)
                 || content.objects().iter().any(is_output)
         })
     }

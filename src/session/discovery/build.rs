@@ -9,7 +9,7 @@ use tracing::debug;
 use super::LOG;
 use super::select::Selector;
 use super::survey::Survey;
-use crate::cache::Input;
+use crate::cache::InputFile;
 use crate::model::Fidelity;
 use crate::session::disk::{aside, symbols::Symbols};
 use crate::session::workspace::Request;
@@ -151,7 +151,7 @@ impl Session {
             .tree
             .jobs()
             .filter(|job| job.is_current() && job.is_planned());
-        let is_as_before = |input: &Input| {
+        let is_as_before = |input: &InputFile| {
             input.modified < state.started
                 || (input.path.canonicalize().ok())
                     .is_some_and(|it| survey.metadata.get(&it) == Some(&input.hash))

@@ -10,7 +10,7 @@ use super::markers::is_backdated;
 use super::symbols::{self, JobFunctions, Symbols};
 use super::walk::changed_at;
 use crate::folder::Folder;
-use crate::tree::{Author, Sighting, SymbolMatch, Tree};
+use crate::tree::{Author, ChangedFile, SymbolMatch, Tree};
 
 /// Changes whenever a file is written.
 type FileVersion = (u64, u64, SystemTime);
@@ -31,33 +31,33 @@ impl Scanner {
         written: &[PathBuf],
         author: Author,
         (owners, folder): (&Owners, &Folder),
-    ) -> Vec<Sighting> {
+    ) -> Vec<ChangedFile> {
         let known = BTreeSet::from_iter(tree.paths());
         let outputs = HashSet::<_>::from_iter(tree.known_jobs().flat_map(|job| job.outputs()));
         let look = |path: &&PathBuf| self.look(path, owners, true);
-        let mut sightings = Vec::from_iter(known.iter().filter_map(look));
-        sightings.extend(self.among(written, owners));
-        for sighting in &mut sightings {
+        let mut changed_files = Vec::from_iter(known.iter().filter_map(look));
+        changed_files.extend(self.among(written, owners));
+        for changed in &mut changed_files {
             // Symbols are slow to read, so they are the last evidence to be tried.
-            let (path, content) = (&sighting.path, sighting.content.as_ref());
+            let (path, content) = (&changed.path, changed.content.as_ref());
             let is_in_doubt = content.is_some_and(|content| {
                 let is_replaced = author == Author::Unknown && !tree.holds(path, content);
                 content.tags.is_empty()
                     && (is_replaced || !(tree.knows(path) || outputs.contains(path)))
             });
             if is_in_doubt {
-                sighting.symbols = self.match_symbols(path, tree, folder);
+                changed.symbols = self.match_symbols(path, tree, folder);
             }
         }
-        sightings
+        changed_files
     }
 
     /// The code files among `paths` that have not been read as they are now.
-    pub fn among(&mut self, paths: &[PathBuf], owners: &Owners) -> Vec<Sighting> {
-        let sightings = paths
+    pub fn among(&mut self, paths: &[PathBuf], owners: &Owners) -> Vec<ChangedFile> {
+        let changed_files = paths
             .iter()
             .filter_map(|path| self.look(path, owners, false));
-        sightings.filter(|it| it.content.is_some()).collect()
+        changed_files.filter(|it| it.content.is_some()).collect()
     }
 
     /// Compares the functions that the file defines with those that the jobs compiled.
@@ -78,8 +78,8 @@ impl Scanner {
         self.read.retain(|path, _| !paths.contains(path));
     }
 
-    fn look(&mut self, path: &Path, owners: &Owners, is_code: bool) -> Option<Sighting> {
-        let sighting = |content| Sighting {
+    fn look(&mut self, path: &Path, owners: &Owners, is_code: bool) -> Option<ChangedFile> {
+        let changed = |content| ChangedFile {
             path: path.to_owned(),
             content,
             symbols: SymbolMatch::Other,
@@ -88,10 +88,10 @@ impl Scanner {
         let found = path.symlink_metadata().ok();
         let Some(found) = found.filter(|found| found.is_file() && !is_backdated(found)) else {
             self.read.remove(path);
-            return Some(sighting(None));
+            return Some(changed(None));
         };
         let version = (found.ino(), found.len(), changed_at(&found));
         (self.read.insert(path.to_owned(), version) != Some(version))
-            .then(|| sighting(content::read(path, owners, is_code)))
+            .then(|| changed(content::read(path, owners, is_code)))
     }
 }

@@ -12,7 +12,7 @@ use crate::model::{Hints, Phase};
 use crate::process::{self, Ending};
 use crate::session::disk::{roots, walk};
 use crate::session::watch::{self, Mapped};
-use crate::tree::{Author, FailedJob, FileKind, Proof, Sighting, SymbolMatch};
+use crate::tree::{Author, ChangedFile, FailedJob, FileKind, Proof, SymbolMatch};
 
 /// One run of the test.
 pub struct TestRun {
@@ -84,41 +84,42 @@ impl Workspace {
         let paths = Mapped::from_iter(self.state.watched.iter().flatten().cloned());
         let paths = Vec::from_iter(paths.into_iter().filter(is_ours));
         self.scanner.forget(&paths);
-        let mut sightings = self.scanner.among(&paths, &self.state.owners);
-        sightings.retain(|it| (it.content.as_ref()).is_some_and(|it| it.kind == FileKind::Program));
-        let programs = Mapped::from_iter(sightings.iter().map(|it| it.path.clone()));
+        let mut changed_files = self.scanner.among(&paths, &self.state.owners);
+        changed_files
+            .retain(|it| (it.content.as_ref()).is_some_and(|it| it.kind == FileKind::Program));
+        let programs = Mapped::from_iter(changed_files.iter().map(|it| it.path.clone()));
         for mapped in &mut self.state.watched {
             mapped.retain(|path| programs.contains(path));
         }
         debug!("the test ran {programs:?}");
 
-        self.admit_tested(sightings)?;
+        self.admit_tested(changed_files)?;
         self.state.tree.note_tested(programs);
         Ok(())
     }
 
     /// Tells the model of the programs that the build made, wherever the test found them.
-    fn admit_tested(&mut self, mut sightings: Vec<Sighting>) -> Result<()> {
+    fn admit_tested(&mut self, mut changed_files: Vec<ChangedFile>) -> Result<()> {
         let tree = &self.state.tree;
-        let mut has_ours = sightings.iter().any(|it| tree.knows(&it.path));
-        sightings.retain(|it| !tree.knows(&it.path));
-        for sighting in &mut sightings {
-            if self.is_new(&sighting.path) {
-                sighting.symbols = self
+        let mut has_ours = changed_files.iter().any(|it| tree.knows(&it.path));
+        changed_files.retain(|it| !tree.knows(&it.path));
+        for changed in &mut changed_files {
+            if self.is_new(&changed.path) {
+                changed.symbols = self
                     .scanner
-                    .match_symbols(&sighting.path, tree, &self.folder);
+                    .match_symbols(&changed.path, tree, &self.folder);
             }
-            has_ours |= sighting.symbols == SymbolMatch::Jobs;
+            has_ours |= changed.symbols == SymbolMatch::Jobs;
         }
         // A stripped program shows nothing. If the build wrote it and the test runs no other of
         // the build's, it is the program under test.
-        for sighting in sightings
+        for changed in changed_files
             .iter_mut()
             .filter(|it| it.symbols == SymbolMatch::Absent && !has_ours)
         {
-            sighting.symbols = SymbolMatch::Jobs;
+            changed.symbols = SymbolMatch::Jobs;
         }
-        self.state.tree.see(sightings, Author::Unknown);
+        self.state.tree.see(changed_files, Author::Unknown);
         Ok(())
     }
 

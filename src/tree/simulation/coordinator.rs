@@ -9,7 +9,8 @@ use super::build_tool::{Disk, File, Variants};
 use super::project::FakeProject;
 use crate::model::{Fidelity, JobResult};
 use crate::tree::{
-    AfterBuild, Author, FileKind, Goal, Holder, Paths, Policy, Rebuild, Sighting, SymbolMatch, Tree,
+    AfterBuild, Author, ChangedFile, FileKind, Goal, Holder, Paths, Policy, Rebuild, SymbolMatch,
+    Tree,
 };
 
 #[derive(Debug)]
@@ -90,14 +91,14 @@ impl<'a, 'p> Coordinator<'a, 'p> {
                 _ => SymbolMatch::Other,
             };
             file.is_none_or(|file| before != Some(file.changed))
-                .then(|| Sighting {
+                .then(|| ChangedFile {
                     path,
                     content: file.map(File::content),
                     symbols,
                 })
         };
-        let sightings = paths.into_iter().filter_map(look).collect();
-        self.tree.see(sightings, author);
+        let changed_files = paths.into_iter().filter_map(look).collect();
+        self.tree.see(changed_files, author);
     }
 
     /// The files that have changed since then, in the tree and beside the tested programs.

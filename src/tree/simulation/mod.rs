@@ -41,7 +41,7 @@ fn plan(project: &FakeProject, rng: &mut Rng) -> Plan {
 
 /// How many trials ended in each way.
 #[derive(Debug, Default)]
-struct Counts {
+struct TrialCounts {
     tested: u32,
     failed: u32,
     stopped: u32,
@@ -50,7 +50,11 @@ struct Counts {
 }
 
 /// Runs trials until one is stopped, and checks each test against the truth.
-fn search(coordinator: &mut Coordinator, rng: &mut Rng, counts: &mut Counts) -> Result<(), Killed> {
+fn search(
+    coordinator: &mut Coordinator,
+    rng: &mut Rng,
+    counts: &mut TrialCounts,
+) -> Result<(), Killed> {
     let project = coordinator.project;
     for trial in 0..TRIALS {
         let plan = match trial {
@@ -87,7 +91,7 @@ fn search(coordinator: &mut Coordinator, rng: &mut Rng, counts: &mut Counts) -> 
 }
 
 /// Searches under `faults`, with a kill at the given step, and checks what the user is left with.
-fn check(seed: u64, faults: Faults, kill_at: Option<u32>, counts: &mut Counts) -> u32 {
+fn check(seed: u64, faults: Faults, kill_at: Option<u32>, counts: &mut TrialCounts) -> u32 {
     let mut rng = Rng::with_seed(seed);
     let project = FakeProject::draw(&mut rng, faults);
     let _context = Context(seed, kill_at, &project);
@@ -145,8 +149,8 @@ impl Drop for Context<'_> {
     }
 }
 
-fn counts(faults: impl Fn(&mut Rng) -> Faults) -> Counts {
-    let mut counts = Counts::default();
+fn counts(faults: impl Fn(&mut Rng) -> Faults) -> TrialCounts {
+    let mut counts = TrialCounts::default();
     for seed in 0..SEEDS {
         check(seed, faults(&mut Rng::with_seed(!seed)), None, &mut counts);
     }
@@ -207,7 +211,7 @@ fn a_tree_that_is_built_already_is_proven_like_any_other() {
 
 #[test]
 fn a_kill_at_any_step_loses_nothing() {
-    let mut counts = Counts::default();
+    let mut counts = TrialCounts::default();
     for seed in 0..SEEDS {
         let mut rng = Rng::with_seed(!seed);
         let (faults, one) = (Faults::draw(&mut rng), rng.u32(..200));
