@@ -181,11 +181,27 @@ impl Search<'_> {
         let failing = self
             .without_blamed_copies(&failing, earlier)?
             .unwrap_or(failing);
+        if !earlier.is_empty() && let Some(failing) = self.level_alone(&failing)? {
+            return self.find_action(&failing);
+        }
         let failing = match has_tried_functions {
             true => failing,
             false => self.find_function(&failing, alone)?.unwrap_or(failing),
         };
         self.find_action(&failing)
+    }
+
+    /// The failing build with only the module's level on, if that still fails. GCC's link optimises
+    /// no function that was compiled at `-O0`, so that is mostly all that it needs of a source.
+    fn level_alone(&mut self, failing: &FailingBuild) -> Result<Option<FailingBuild>> {
+        let steps = &failing.steps;
+        let level = steps.entries.iter().find(|it| steps.record.pass(it).is_level());
+        let on = steps.rules(level);
+        self.judge.begin(Task::Action, 1);
+        if level.is_none() || self.judge_side(failing, &on)? != Verdict::Bad {
+            return Ok(None);
+        }
+        (self.failing_build(failing.context.clone(), on, steps.module().id)).map(Some)
     }
 
     /// Decides which culprit is the cause, and which only change the copy of a function that is used.
