@@ -6,10 +6,10 @@ use super::model::ReportedAction;
 use crate::diagnose::{Diagnosis, Experiment};
 use crate::model::Tracker;
 
-/// What is known beyond a finding. The default holds nothing.
+/// What is known beyond a conclusion. The default holds nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
-    /// In the order of the finding's culprits.
+    /// In the order of the conclusion's culprits.
     pub(super) culprits: Vec<CulpritEvidence>,
     pub(super) preprocessed: Vec<SavedSource>,
     /// For the bugs that have been examined.

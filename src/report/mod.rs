@@ -1,4 +1,4 @@
-//! Turns a finding into something that can be trusted and filed.
+//! Turns a conclusion into something that can be trusted and filed.
 //!
 //! [`investigate`] gathers [`Evidence`] with a few more builds and runs of stock tools. A
 //! [`Report`] is the data of `report.json`. `story` says once, in words, what that data means,

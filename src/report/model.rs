@@ -15,8 +15,8 @@ use crate::model::{Control, Cost, Tool, Unsearched};
 use crate::{
     names,
     search::{
-        self, Failure, Finding, Flakiness, Outcome, Role, Unresolved, UntestableStretch, Verdict,
-        Verified,
+        self, Conclusion, Failure, Flakiness, Outcome, Role, Unresolved, UntestableStretch,
+        Verdict, Verified,
     },
 };
 
@@ -162,7 +162,7 @@ pub(super) struct Left {
 
 impl Report {
     /// Puts together what the search, the investigation and the session know.
-    pub fn new(finding: &Finding, evidence: Evidence, mut run: Run) -> Self {
+    pub fn new(conclusion: &Conclusion, evidence: Evidence, mut run: Run) -> Self {
         let mut typed_commands = vec![(BUILD_COMMAND, run.build.clone())];
         typed_commands.extend(run.test.clone().map(|test| (TEST_COMMAND, test)));
         let is_changed = |(_, command): &(_, String)| secrets::hide_values(command) != *command;
@@ -171,10 +171,10 @@ impl Report {
         run.build = secrets::hide_values(&run.build);
         run.test = run.test.as_deref().map(secrets::hide_values);
 
-        let fails_with_all_off = finding.outcome == Outcome::FailsUnoptimised;
+        let fails_with_all_off = conclusion.outcome == Outcome::FailsUnoptimised;
         let mut investigated = evidence.culprits.into_iter();
         let mut diagnoses = evidence.diagnoses;
-        let bugs = finding
+        let bugs = conclusion
             .culprits
             .last()
             .map_or(fails_with_all_off.into(), |last| last.bug);
@@ -189,23 +189,23 @@ impl Report {
             // The failure may come from the optimiser after all, in code that no plan reached.
             outcome: match fails_with_all_off && !run.unsearched.is_empty() {
                 true => Outcome::Inconclusive,
-                false => finding.outcome,
+                false => conclusion.outcome,
             },
-            culprits: (finding.culprits.iter().enumerate())
+            culprits: (conclusion.culprits.iter().enumerate())
                 .map(|(index, culprit)| ReportedCulprit::new(index, culprit, investigated.next()))
                 .collect(),
-            left: finding.left.as_ref().map(|range| Left {
+            left: conclusion.left.as_ref().map(|range| Left {
                 modules: range.modules.clone(),
                 actions: (range.modules.first().into_iter())
                     .flat_map(|module| range.actions.iter().map(|a| ReportedAction::new(module, a)))
                     .collect(),
             }),
-            needs_optimisation: finding.needs_optimisation.clone(),
-            flakiness: finding.flakiness,
+            needs_optimisation: conclusion.needs_optimisation.clone(),
+            flakiness: conclusion.flakiness,
             fails_with_all_off,
-            unresolved: finding.unresolved.clone(),
-            untestable: finding.untestable,
-            contradicted_shortcut: finding.contradicted_shortcut,
+            unresolved: conclusion.unresolved.clone(),
+            untestable: conclusion.untestable,
+            contradicted_shortcut: conclusion.contradicted_shortcut,
             values_hidden,
             typed_commands,
             compilers: BTreeSet::new(),
@@ -354,15 +354,15 @@ mod tests {
             file: format!("lib{number}.a"),
             reason: "gcc made it; build it with clang".into(),
         };
-        let finding = Finding {
+        let conclusion = Conclusion {
             outcome,
-            ..Finding::default()
+            ..Conclusion::default()
         };
         let run = Run {
             unsearched: (0..unsearched).map(file).collect(),
             ..Run::default()
         };
-        Report::new(&finding, Evidence::default(), run)
+        Report::new(&conclusion, Evidence::default(), run)
     }
 
     #[test]
@@ -407,7 +407,7 @@ mod tests {
 
     #[test]
     fn what_the_search_left_open_is_worded() {
-        let finding = Finding {
+        let conclusion = Conclusion {
             outcome: Outcome::Found,
             unresolved: [Unresolved::FurtherFailure].into(),
             untestable: Some(UntestableStretch {
@@ -415,9 +415,13 @@ mod tests {
                 last: 31,
             }),
             contradicted_shortcut: Some(4),
-            ..Finding::default()
+            ..Conclusion::default()
         };
-        for text in renderings(&Report::new(&finding, Evidence::default(), Run::default())) {
+        for text in renderings(&Report::new(
+            &conclusion,
+            Evidence::default(),
+            Run::default(),
+        )) {
             for part in [
                 "still fails",
                 "logs/trial-031.log",

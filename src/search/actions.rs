@@ -11,8 +11,8 @@ use shmbisect_client::{Entry, Outcome, plan::Rule};
 use super::{
     Failure, Result, Search, Stop, Task, Verdict,
     boundary::{boundary, probes},
+    conclusion,
     confirm::{ConfirmedCulprit, FailingBuild},
-    finding,
     likelihood::weights,
     steps::skipping,
 };
@@ -41,7 +41,7 @@ impl Prefixes<'_> {
 
     fn undecided<'e>(&self, suspects: impl Iterator<Item = &'e Entry>) -> Stop {
         let steps = &self.failing.steps;
-        Stop::Undecided(finding::Range {
+        Stop::Undecided(conclusion::Range {
             modules: vec![steps.module().clone()],
             actions: suspects.map(|entry| steps.record.action(entry)).collect(),
         })

@@ -125,7 +125,7 @@ impl Search<'_> {
                         actions: range.actions,
                     };
                     // The report lists a module that requires optimisation as such.
-                    if !self.finding.needs_optimisation.contains(module) {
+                    if !self.conclusion.needs_optimisation.contains(module) {
                         bug.undecided.merge(range.clone());
                     }
                     left.merge(range);
@@ -181,7 +181,9 @@ impl Search<'_> {
         let failing = self
             .without_blamed_copies(&failing, earlier)?
             .unwrap_or(failing);
-        if !earlier.is_empty() && let Some(failing) = self.level_alone(&failing)? {
+        if !earlier.is_empty()
+            && let Some(failing) = self.level_alone(&failing)?
+        {
             return self.find_action(&failing);
         }
         let failing = match has_tried_functions {
@@ -195,7 +197,10 @@ impl Search<'_> {
     /// no function that was compiled at `-O0`, so that is mostly all that it needs of a source.
     fn level_alone(&mut self, failing: &FailingBuild) -> Result<Option<FailingBuild>> {
         let steps = &failing.steps;
-        let level = steps.entries.iter().find(|it| steps.record.pass(it).is_level());
+        let level = steps
+            .entries
+            .iter()
+            .find(|it| steps.record.pass(it).is_level());
         let on = steps.rules(level);
         self.judge.begin(Task::Action, 1);
         if level.is_none() || self.judge_side(failing, &on)? != Verdict::Bad {

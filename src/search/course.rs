@@ -30,7 +30,7 @@ impl Search<'_> {
         if quick || control == Control::Limit {
             self.keep(&bug.culprits);
         } else if optional(self.cure_all(bug))?.is_none() {
-            self.finding.unresolved.insert(Unresolved::NoWorkaround);
+            self.conclusion.unresolved.insert(Unresolved::NoWorkaround);
         }
         Ok(Outcome::Found)
     }
@@ -58,7 +58,7 @@ impl Search<'_> {
             }
             Some(found) => return found.map(Some),
         };
-        self.finding.unresolved.insert(unresolved);
+        self.conclusion.unresolved.insert(unresolved);
         Ok(None)
     }
 
@@ -82,7 +82,7 @@ impl Search<'_> {
                 None => return Ok(()),
             }
             let new = &bug.culprits[0];
-            let known = |&cause: &usize| same_bug(&self.finding.culprits[cause], new);
+            let known = |&cause: &usize| same_bug(&self.conclusion.culprits[cause], new);
             cause = match causes.iter().copied().find(known) {
                 Some(cause) => cause,
                 None => {
@@ -96,7 +96,7 @@ impl Search<'_> {
         let (needed, plan) = self.retry_in_doubt(|search| search.minimise_workaround(&skips))?;
         for (skip, cause) in skips.into_iter().zip(causes) {
             if needed.contains(&skip) {
-                let workaround = &mut self.finding.culprits[cause].workaround;
+                let workaround = &mut self.conclusion.culprits[cause].workaround;
                 let workaround = workaround.get_or_insert_with(|| Verified {
                     actions: Vec::new(),
                     plan: plan.clone(),
@@ -110,7 +110,7 @@ impl Search<'_> {
     /// Finds what to skip for a bug, and notes what that says about the culprit at `cause`.
     fn cure(&mut self, bug: &[ConfirmedCulprit], cause: usize) -> Result<Vec<Skip>> {
         let cure = self.retry_in_doubt(|search| search.find_cure(bug))?;
-        let culprit = &mut self.finding.culprits[cause];
+        let culprit = &mut self.conclusion.culprits[cause];
         culprit.skip_cures = Some(false);
         let cure = cure.ok_or(Stop::Doubt)?;
         let mut skipped = cure.skips.iter().flat_map(|skip| &skip.actions);
@@ -139,7 +139,7 @@ impl Search<'_> {
 
     /// Numbers a new bug, and makes its culprits known.
     fn announce(&mut self, bug: &mut Bug) {
-        let number = self.finding.culprits.last().map_or(0, |last| last.bug) + 1;
+        let number = self.conclusion.culprits.last().map_or(0, |last| last.bug) + 1;
         for ConfirmedCulprit { culprit, .. } in &mut bug.culprits {
             culprit.bug = number;
             let name = (culprit.module.id, culprit.action.clone());
@@ -150,14 +150,14 @@ impl Search<'_> {
             }
         }
         if !bug.undecided.modules.is_empty() {
-            self.finding.unresolved.insert(Unresolved::NeededModule);
+            self.conclusion.unresolved.insert(Unresolved::NeededModule);
             self.leave_undecided(std::mem::take(&mut bug.undecided));
         }
     }
 
-    /// Adds a bug's culprits to the finding, and returns the place of its cause.
+    /// Adds a bug's culprits to the conclusion, and returns the place of its cause.
     fn keep(&mut self, bug: &[ConfirmedCulprit]) -> usize {
-        let culprits = &mut self.finding.culprits;
+        let culprits = &mut self.conclusion.culprits;
         culprits.extend(bug.iter().map(|confirmed| confirmed.culprit.clone()));
         culprits.len() - bug.len()
     }

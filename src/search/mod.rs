@@ -10,11 +10,11 @@ mod actions;
 mod baseline;
 mod boundary;
 mod bug;
+mod conclusion;
 mod confirm;
 mod copies;
 mod course;
 mod explain;
-mod finding;
 mod functions;
 mod judge;
 mod likelihood;
@@ -34,8 +34,8 @@ use shmbisect_client::{
 };
 
 use crate::model::Only;
-pub use finding::{
-    Culprit, Finding, Flakiness, Outcome, Range, Role, Unresolved, UntestableStretch, Verified,
+pub use conclusion::{
+    Conclusion, Culprit, Flakiness, Outcome, Range, Role, Unresolved, UntestableStretch, Verified,
 };
 pub use runner::{Event, Failure, ModuleSummary, Runner, Task, Trial, Verdict};
 use {judge::Judge, pins::Pins, steps::Steps};
@@ -63,22 +63,22 @@ impl Options {
 }
 
 /// Searches for the actions that make the build fail. Its only errors are the runner's.
-pub fn search(runner: &mut impl Runner, options: &Options) -> anyhow::Result<Finding> {
+pub fn search(runner: &mut impl Runner, options: &Options) -> anyhow::Result<Conclusion> {
     let pins = Pins::new(options);
     let mut search = Search {
         judge: Judge::new(runner, options.by_hand),
         baseline: pins.nothing(),
         pins,
-        finding: Finding::default(),
+        conclusion: Conclusion::default(),
         announced: Vec::new(),
     };
     let mut result = search.run(options.quick);
     if let Err(Stop::ShortcutsOff) = result {
         search.pins = Pins::new(options);
-        search.finding = Finding::default();
+        search.conclusion = Conclusion::default();
         result = search.run(options.quick);
     }
-    search.finding.outcome = match result {
+    search.conclusion.outcome = match result {
         Ok(outcome) => outcome,
         Err(Stop::Runner(error)) => return Err(error),
         Err(Stop::Doubt | Stop::Noise | Stop::ShortcutsOff) => Outcome::Inconclusive,
@@ -88,10 +88,10 @@ pub fn search(runner: &mut impl Runner, options: &Options) -> anyhow::Result<Fin
             Outcome::Inconclusive
         }
     };
-    search.finding.flakiness = search.judge.flakiness();
-    search.finding.untestable = search.judge.given_up();
-    search.finding.contradicted_shortcut = search.judge.contradicted_shortcut();
-    Ok(search.finding)
+    search.conclusion.flakiness = search.judge.flakiness();
+    search.conclusion.untestable = search.judge.given_up();
+    search.conclusion.contradicted_shortcut = search.judge.contradicted_shortcut();
+    Ok(search.conclusion)
 }
 
 /// Why a stage ended without its answer.
@@ -125,7 +125,7 @@ struct Search<'r> {
     pins: Pins,
     /// What runs besides the actions under test: normally nothing.
     baseline: Plan,
-    finding: Finding,
+    conclusion: Conclusion,
     /// The culprits that the runner has heard of. A search that starts again finds them again.
     announced: Vec<(ModuleId, Action)>,
 }
@@ -190,14 +190,14 @@ impl Search<'_> {
     /// Adds suspects to those that the report lists.
     fn leave_undecided(&mut self, range: Range) {
         if !range.modules.is_empty() {
-            self.finding.left.get_or_insert_default().merge(range);
+            self.conclusion.left.get_or_insert_default().merge(range);
         }
     }
 
     /// Notes that a module cannot be built or tested with every action off.
     fn keep_optimised(&mut self, module: &ModuleInfo) {
-        if !self.finding.needs_optimisation.contains(module) {
-            self.finding.needs_optimisation.push(module.clone());
+        if !self.conclusion.needs_optimisation.contains(module) {
+            self.conclusion.needs_optimisation.push(module.clone());
         }
     }
 }

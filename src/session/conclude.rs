@@ -10,13 +10,13 @@ use crate::diagnose::{self, Examination, Lab, Symptom};
 use crate::model::{Control, JobResult, Unsearched};
 use crate::process::Interrupted;
 use crate::report::{self, Evidence, Report, SteeredCompiler, TrialLine};
-use crate::search::{Finding, Outcome};
+use crate::search::{Conclusion, Outcome};
 use crate::{names, progress, toolchain};
 
 /// All that the next report is made of.
 #[derive(Default)]
 struct Known {
-    finding: Finding,
+    conclusion: Conclusion,
     unsearched: Vec<Unsearched>,
     evidence: Evidence,
     notes: Vec<String>,
@@ -33,7 +33,7 @@ impl Session {
         }
         if !by_hand {
             self.write_report(&known, false)?;
-            if known.finding.outcome == Outcome::Found {
+            if known.conclusion.outcome == Outcome::Found {
                 self.progress.begin_diagnosis();
             }
             self.optionally(
@@ -48,7 +48,7 @@ impl Session {
                 &mut known,
                 |session, known| {
                     let out = session.workspace.folder.path().to_owned();
-                    report::investigate(session, &known.finding, &out, &mut known.evidence)
+                    report::investigate(session, &known.conclusion, &out, &mut known.evidence)
                 },
             )?;
         }
@@ -70,22 +70,22 @@ impl Session {
     }
 
     fn know(&mut self, quick: bool) -> Result<Known> {
-        let finding = self.find(quick)?;
+        let conclusion = self.find(quick)?;
         if self.report.is_none() {
             self.commit_start()?;
         }
         self.expected.clear();
         self.workspace.close_build()?;
-        let needs_all = finding.outcome == Outcome::FailsUnoptimised;
-        let unsearched = match finding.outcome {
+        let needs_all = conclusion.outcome == Outcome::FailsUnoptimised;
+        let unsearched = match conclusion.outcome {
             // With no failure, no job was looked for.
             Outcome::NeverFails if self.awaits_discovery() => Vec::new(),
             _ => unsearched::find(&mut self.workspace, needs_all),
         };
         Ok(Known {
-            notes: self.notes(&finding),
+            notes: self.notes(&conclusion),
             evidence: Evidence::default(),
-            finding,
+            conclusion,
             unsearched,
         })
     }
@@ -112,18 +112,18 @@ impl Session {
         };
         let symptom = Symptom {
             failure: failure.clone(),
-            is_flaky: known.finding.flakiness.is_some(),
+            is_flaky: known.conclusion.flakiness.is_some(),
         };
         let whole = self.setup().pins.clone();
-        let failing = match known.finding.outcome {
+        let failing = match known.conclusion.outcome {
             Outcome::FailsUnoptimised => Some(self.search_options().nothing()),
             // With no suspect, it is the test or the build that cannot be relied on.
-            Outcome::Inconclusive => known.finding.left.as_ref().map(|_| whole.clone()),
+            Outcome::Inconclusive => known.conclusion.left.as_ref().map(|_| whole.clone()),
             Outcome::Found | Outcome::NeverFails => None,
         };
         if let Some(failing) = failing {
             let suspects = known
-                .finding
+                .conclusion
                 .left
                 .as_ref()
                 .map_or(&[][..], |left| &left.modules);
@@ -134,11 +134,11 @@ impl Session {
                 &symptom,
             )?];
         }
-        let Some(cause) = known.finding.culprits.first().cloned() else {
+        let Some(cause) = known.conclusion.culprits.first().cloned() else {
             return Ok(());
         };
 
-        let mut first = Examination::begin(self, &known.finding.culprits, &symptom)?;
+        let mut first = Examination::begin(self, &known.conclusion.culprits, &symptom)?;
         if first.clears_compiler() {
             known.evidence.diagnoses = vec![first.diagnosis.clone()];
             self.write_report(known, false)?;
@@ -157,7 +157,7 @@ impl Session {
         }
 
         *known = self.know(false)?;
-        let (culprits, mut first) = (known.finding.culprits.clone(), Some(first));
+        let (culprits, mut first) = (known.conclusion.culprits.clone(), Some(first));
         let bugs = Vec::from_iter(culprits.chunk_by(|a, b| a.bug == b.bug));
         for bug in &bugs {
             // The last report may say more of the first bug than is known again yet.
@@ -203,7 +203,7 @@ impl Session {
             unfinished: !is_finished,
             by_hand: setup.mode == Mode::Hand,
         };
-        let mut report = Report::new(&known.finding, known.evidence.clone(), run);
+        let mut report = Report::new(&known.conclusion, known.evidence.clone(), run);
         report.compilers = self.compilers();
         report.write(self.workspace.folder.path())?;
         Ok(self.report.insert(report).clone())
@@ -236,7 +236,7 @@ impl Session {
     }
 
     /// What the user should know of the jobs, whatever the search finds.
-    fn notes(&self, finding: &Finding) -> Vec<String> {
+    fn notes(&self, conclusion: &Conclusion) -> Vec<String> {
         let tree = &self.workspace.state.tree;
         let unsteady = tree.jobs().filter(|job| job.result.unsteady);
         let names = tree.names(&unsteady.map(|job| job.result.job).collect());
@@ -253,7 +253,7 @@ impl Session {
             notes.push(format!("The tree was not what your build makes now, and the test gave another result once these were made again: {names}."));
         }
         let left = tree.undiscovered().count() as u64;
-        if left > 0 && finding.outcome == Outcome::Found && self.setup().only.is_everything() {
+        if left > 0 && conclusion.outcome == Outcome::Found && self.setup().only.is_everything() {
             notes.push(format!(
                 "The test was not seen to run {}, which stayed as built in every trial.",
                 names::count(left, "object file")

@@ -19,7 +19,7 @@ use crate::model::{Control, Fidelity, Hints};
 use crate::process::Interrupted;
 use crate::report::Report;
 use crate::search::{
-    self, Event, Finding, ModuleSummary, Options, Outcome, Runner, Trial, Verdict,
+    self, Conclusion, Event, ModuleSummary, Options, Outcome, Runner, Trial, Verdict,
 };
 use crate::tree::{self, JobState};
 
@@ -202,13 +202,13 @@ impl Session {
     }
 
     /// Replays the log, and searches on from its end. A `quick` search stops at the first culprit.
-    pub(super) fn find(&mut self, quick: bool) -> Result<Finding> {
+    pub(super) fn find(&mut self, quick: bool) -> Result<Conclusion> {
         if self.awaits_discovery() && self.setup().pins != Plan::default() {
             self.discover(Scope::All, Some("the tree was not built under your plan"))?;
         }
         loop {
             match self.find_once(quick) {
-                Ok(Some(finding)) => return Ok(finding),
+                Ok(Some(conclusion)) => return Ok(conclusion),
                 Ok(None) => {}
                 Err(error) if error.is::<Outdated>() => {
                     self.progress.say(
@@ -223,22 +223,22 @@ impl Session {
     }
 
     /// `None` if the search must be done again.
-    fn find_once(&mut self, quick: bool) -> Result<Option<Finding>> {
+    fn find_once(&mut self, quick: bool) -> Result<Option<Conclusion>> {
         self.log.rewind(&self.workspace.folder)?;
         let options = Options {
             quick,
             ..self.search_options()
         };
-        let finding = search::search(self, &options)?;
+        let conclusion = search::search(self, &options)?;
         let has_failed = self.log.symptom().is_some();
-        if self.is_partial() && has_failed && finding.may_lie_elsewhere() {
+        if self.is_partial() && has_failed && conclusion.may_lie_elsewhere() {
             if self.widen()? {
                 self.forget_all_but_symptom()?;
             }
             return Ok(None);
         }
-        if finding.outcome != Outcome::FailsUnoptimised || self.ran_nothing_stale()? {
-            return Ok(Some(finding));
+        if conclusion.outcome != Outcome::FailsUnoptimised || self.ran_nothing_stale()? {
+            return Ok(Some(conclusion));
         }
         self.progress
             .say("The test ran a stale program that it had not run at first. Searching again.");

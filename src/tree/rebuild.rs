@@ -1,6 +1,6 @@
 //! What to do next, from a new goal until the tree is proven to meet it.
 //!
-//! Each round moves the stale files out of the build's sight, and builds. If that leaves something
+//! Each round moves the stale files aside, and builds. If that leaves something
 //! stale, a round follows that runs the clean command first. If that fails too, there is no verdict.
 
 use shmbisect_client::JobId;
@@ -88,7 +88,7 @@ pub struct Rebuild<'a> {
     /// The files that have been moved since the way of rebuilding last changed.
     moved: Paths,
     /// The last round's failure, if this round only asks whether moving files caused it.
-    doubted: Option<BuildFailure>,
+    unexplained: Option<BuildFailure>,
 }
 
 impl<'a> Rebuild<'a> {
@@ -100,7 +100,7 @@ impl<'a> Rebuild<'a> {
             builds: policy.must_build,
             repeats: 0,
             moved: Paths::new(),
-            doubted: None,
+            unexplained: None,
         }
     }
 
@@ -110,7 +110,7 @@ impl<'a> Rebuild<'a> {
         let file_needs_clean =
             |path: &std::path::PathBuf| tree.files[path].remaking == Remaking::NeedsClean;
         self.cleans |= self.policy.can_clean
-            && self.doubted.is_none()
+            && self.unexplained.is_none()
             && (stale.iter().any(|id| tree.jobs[id].needs_clean)
                 || tree.stale_files().iter().any(file_needs_clean)
                 || tree.missing_files(false).iter().any(file_needs_clean));
@@ -126,9 +126,9 @@ impl<'a> Rebuild<'a> {
         self.cleans
     }
 
-    /// Gives the files to move out of the build's sight.
+    /// Gives the files to move aside.
     pub fn set_aside(&mut self, tree: &mut Tree) -> Paths {
-        if self.doubted.is_some() {
+        if self.unexplained.is_some() {
             return Paths::new();
         }
         let aside = tree.set_aside();
@@ -157,7 +157,7 @@ impl<'a> Rebuild<'a> {
         if let Some(kind) = ended.or(ignored) {
             return self.after_failure(tree, BuildFailure::blame(kind, failed), failed);
         }
-        self.doubted = None;
+        self.unexplained = None;
         failed
             .iter()
             .for_each(|job| drop(tree.jobs.remove(&job.id)));
@@ -199,7 +199,7 @@ impl<'a> Rebuild<'a> {
             files: tree.stale_files(),
             ..Stale::default()
         };
-        if let Some(first) = self.doubted.take() {
+        if let Some(first) = self.unexplained.take() {
             // The build has itself removed or replaced what was put back, as one that cleans does.
             if stale.files.is_empty() {
                 return AfterBuild::Failed(failure);
@@ -225,7 +225,7 @@ impl<'a> Rebuild<'a> {
         };
         if failure.kind != FailureKind::Hang && tree.files.values().any(is_in_doubt) {
             debug!("the build failed with files aside; it runs again with them back");
-            (self.doubted, self.builds, self.cleans) = (Some(failure), true, false);
+            (self.unexplained, self.builds, self.cleans) = (Some(failure), true, false);
             return AfterBuild::Again;
         }
         // The same goes for a linker's input that an earlier restore took out.
@@ -359,7 +359,7 @@ impl Tree {
         is_unused
     }
 
-    /// Whether an output of the job is out of sight.
+    /// Whether an output of the job has been moved aside.
     fn is_aside(&self, id: JobId) -> bool {
         let mut files = self.jobs[&id]
             .outputs()

@@ -20,7 +20,7 @@ pub use reduce::Reduction;
 
 use super::{Evidence, evidence::CulpritEvidence, file, secrets::Secrets};
 use crate::diagnose::{Fault, JobCommand, Lab};
-use crate::search::{Culprit, Finding, Role};
+use crate::search::{Conclusion, Culprit, Role};
 use scrub::Scrubber;
 use stock::LlvmTools;
 use trail::ChainSnapshots;
@@ -32,13 +32,13 @@ use trail::ChainSnapshots;
 /// lab's errors and those of the disk are returned.
 pub fn investigate(
     lab: &mut impl Lab,
-    finding: &Finding,
+    conclusion: &Conclusion,
     out: &Path,
     evidence: &mut Evidence,
 ) -> Result<()> {
     let scrubber = &Scrubber::new(secrets(lab));
     let mut culprits = Vec::new();
-    for (index, culprit) in finding.culprits.iter().enumerate() {
+    for (index, culprit) in conclusion.culprits.iter().enumerate() {
         let diagnosis = evidence.diagnoses.iter().find(|it| it.bug == culprit.bug);
         let mut found = CulpritEvidence::default();
         if let Some(diagnosis) = diagnosis.filter(|_| culprit.role == Role::Cause) {
@@ -72,12 +72,12 @@ pub fn investigate(
         .iter()
         .filter(|it| it.fault == Fault::Compiler)
     {
-        let index = finding
+        let index = conclusion
             .culprits
             .iter()
             .position(|it| it.bug == diagnosis.bug);
         let module = match index {
-            Some(index) => Some(finding.culprits[index].module.clone()),
+            Some(index) => Some(conclusion.culprits[index].module.clone()),
             None => lab
                 .modules()
                 .into_iter()

@@ -29,11 +29,14 @@ fn modules_that_need_optimisation_stay_on() {
                     None => End::wrong_if(build.ran(bug)),
                 }
             });
-            let finding = simulator.search(&options(QUICK));
-            assert_eq!(spots(project, &finding), [bug]);
-            assert_eq!(finding.needs_optimisation.len(), 2);
+            let conclusion = simulator.search(&options(QUICK));
+            assert_eq!(spots(project, &conclusion), [bug]);
+            assert_eq!(conclusion.needs_optimisation.len(), 2);
             assert_eq!(
-                simulator.build(&finding.culprits[0].bad).modules_on().len(),
+                simulator
+                    .build(&conclusion.culprits[0].bad)
+                    .modules_on()
+                    .len(),
                 3
             );
         }
@@ -54,9 +57,9 @@ fn a_culprit_is_found_inside_a_module_that_needs_optimisation() {
                 None => End::wrong_if(build.ran(bug)),
             }
         });
-        let finding = simulator.search(&options(FULL));
-        assert_eq!(spots(project, &finding), [bug]);
-        assert_eq!(project.spots_of(&finding.culprits[0].workaround), [bug]);
+        let conclusion = simulator.search(&options(FULL));
+        assert_eq!(spots(project, &conclusion), [bug]);
+        assert_eq!(project.spots_of(&conclusion.culprits[0].workaround), [bug]);
     });
 }
 
@@ -77,9 +80,9 @@ fn a_culprit_that_the_build_needs_is_found_only_if_another_action_can_stand_in()
             Simulator::new(project, end).search(&options(QUICK))
         };
         assert_eq!(spots(project, &search(&[bug, stand_in])), [bug]);
-        let finding = search(&[bug]);
-        assert_eq!(finding.outcome, Outcome::Inconclusive);
-        assert_eq!(finding.left.unwrap().actions, [project.action(bug)]);
+        let conclusion = search(&[bug]);
+        assert_eq!(conclusion.outcome, Outcome::Inconclusive);
+        assert_eq!(conclusion.left.unwrap().actions, [project.action(bug)]);
     });
 }
 
@@ -96,10 +99,13 @@ fn a_stack_overflow_without_optimisation_is_not_taken_for_the_bug() {
                 true => End::Test(way),
                 false => End::Pass,
             };
-            let finding = Simulator::new(&project, end).search(&options(QUICK));
-            assert_eq!(spots(&project, &finding), [bug]);
+            let conclusion = Simulator::new(&project, end).search(&options(QUICK));
+            assert_eq!(spots(&project, &conclusion), [bug]);
             let recursive = &project.modules[module].module;
-            assert_eq!(finding.needs_optimisation, std::slice::from_ref(recursive));
+            assert_eq!(
+                conclusion.needs_optimisation,
+                std::slice::from_ref(recursive)
+            );
         }
     });
 }
@@ -116,11 +122,11 @@ fn builds_that_the_test_declines_are_stepped_around() {
             sum if sum != everything && (sum ^ salt).is_multiple_of(5) => End::Decline,
             _ => End::wrong_if(build.ran(bug)),
         });
-        let finding = simulator.search(&options(QUICK));
-        if finding.outcome == Outcome::Found {
-            assert_eq!(spots(project, &finding), [bug]);
+        let conclusion = simulator.search(&options(QUICK));
+        if conclusion.outcome == Outcome::Found {
+            assert_eq!(spots(project, &conclusion), [bug]);
             found += 1;
-        } else if let Some(left) = finding.left {
+        } else if let Some(left) = conclusion.left {
             assert!(left.modules.contains(&project.modules[bug.0].module));
             assert!(left.actions.is_empty() || left.actions.contains(&project.action(bug)));
         }
@@ -262,10 +268,10 @@ fn an_inlining_that_removes_a_healthy_copy_only_exposes_the_bug() {
         let last = rng.usize(1..project.modules.len());
         let (project, copies) = with_copies(project, last + 1);
         // The last module calls the linked copy, so any other would do as the one damaged.
-        let finding = linking(&project, &copies, &copies[last..], last).search(&options(QUICK));
-        let found = spots(&project, &finding);
+        let conclusion = linking(&project, &copies, &copies[last..], last).search(&options(QUICK));
+        let found = spots(&project, &conclusion);
         assert_eq!(found[0], copies[last].damage);
-        for (culprit, spot) in finding.culprits.iter().zip(found).skip(1) {
+        for (culprit, spot) in conclusion.culprits.iter().zip(found).skip(1) {
             assert_eq!(
                 (culprit.role, spot),
                 (Role::Exposes, copies[spot.0].inlining)
@@ -280,22 +286,23 @@ fn an_inlining_of_a_damaged_copy_only_exposes_the_bug() {
         let holders = rng.usize(2..=project.modules.len());
         let (project, copies) = with_copies(project, holders);
         let caller = &copies[holders - 1];
-        let finding =
+        let conclusion =
             linking(&project, &copies, &copies[holders - 1..], holders).search(&options(FULL));
         assert_eq!(
-            spots(&project, &finding),
+            spots(&project, &conclusion),
             [copies[0].damage, caller.inlining]
         );
-        assert_eq!(finding.culprits[1].role, Role::Exposes);
+        assert_eq!(conclusion.culprits[1].role, Role::Exposes);
         assert_eq!(
-            project.spots_of(&finding.culprits[0].workaround),
+            project.spots_of(&conclusion.culprits[0].workaround),
             [caller.damage]
         );
-        assert_eq!(finding.culprits[0].skip_cures, Some(true));
+        assert_eq!(conclusion.culprits[0].skip_cures, Some(true));
 
         // With no other copy to go wrong, the inlining is the cause.
-        let finding = Simulator::new(&project, |build| End::wrong_if(build.ran(caller.inlining)))
-            .search(&options(QUICK));
-        assert_eq!(spots(&project, &finding), [caller.inlining]);
+        let conclusion =
+            Simulator::new(&project, |build| End::wrong_if(build.ran(caller.inlining)))
+                .search(&options(QUICK));
+        assert_eq!(spots(&project, &conclusion), [caller.inlining]);
     });
 }

@@ -13,10 +13,10 @@ fn rates(seeds: u64, quick: bool, bad_fails: f64, good_fails: f64) -> (f64, f64)
         if rng.bool() {
             simulator.shortcuts = Shortcuts::new(rng.bool(), |_, _| None);
         }
-        let finding = simulator.search(&options(quick));
+        let conclusion = simulator.search(&options(quick));
         runs += simulator.trials.len();
-        match finding.outcome {
-            Outcome::Found if spots(project, &finding) == [bug] => right += 1,
+        match conclusion.outcome {
+            Outcome::Found if spots(project, &conclusion) == [bug] => right += 1,
             Outcome::Found => wrong += 1,
             _ => {}
         }

@@ -71,9 +71,9 @@ fn a_part_that_does_not_hold_the_bug_is_given_up_in_one_trial() {
     for_seeds(10, |project, _| {
         let mut simulator = Simulator::new(project, |_| End::wrong_if(true));
         simulator.is_partial = true;
-        let finding = simulator.search(&options(QUICK));
+        let conclusion = simulator.search(&options(QUICK));
         assert_eq!(
-            (finding.outcome, simulator.trials.len()),
+            (conclusion.outcome, simulator.trials.len()),
             (Outcome::FailsUnoptimised, 2)
         );
     });

@@ -15,7 +15,7 @@ mod untestable;
 use project::{Project, Spot};
 use simulator::{Build, End, Shortcuts, Simulator};
 
-use super::{Culprit, Finding, Options, Outcome};
+use super::{Conclusion, Culprit, Options, Outcome};
 
 const QUICK: bool = true;
 const FULL: bool = false;
@@ -41,8 +41,8 @@ fn options(quick: bool) -> Options {
 }
 
 /// Where the culprits of a successful search are.
-fn spots(project: &Project, finding: &Finding) -> Vec<Spot> {
-    assert_eq!(finding.outcome, Outcome::Found, "{finding:?}");
+fn spots(project: &Project, conclusion: &Conclusion) -> Vec<Spot> {
+    assert_eq!(conclusion.outcome, Outcome::Found, "{conclusion:?}");
     let spot = |culprit: &Culprit| project.spot(&culprit.module, &culprit.action);
-    finding.culprits.iter().map(spot).collect()
+    conclusion.culprits.iter().map(spot).collect()
 }

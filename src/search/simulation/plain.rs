@@ -22,17 +22,17 @@ fn one_action_is_found_within_the_budget() {
     for_seeds(2000, |project, rng| {
         let bug = [project.any_change(rng)];
         let mut simulator = simulator(project, &bug);
-        let finding = simulator.search(&options(QUICK));
-        assert_eq!(spots(project, &finding), bug);
-        assert_eq!(finding.flakiness, None);
+        let conclusion = simulator.search(&options(QUICK));
+        assert_eq!(spots(project, &conclusion), bug);
+        assert_eq!(conclusion.flakiness, None);
         assert_eq!(
-            simulator.build(&finding.culprits[0].bad).modules_on(),
+            simulator.build(&conclusion.culprits[0].bad).modules_on(),
             [bug[0].0]
         );
         assert!(
             simulator
                 .events
-                .contains(&Event::Culprit(finding.culprits[0].clone().into()))
+                .contains(&Event::Culprit(conclusion.culprits[0].clone().into()))
         );
 
         // Swapping objects tests both ends, then bisects the modules, then the one module's actions.
@@ -68,9 +68,9 @@ fn a_chain_is_found_whole_even_where_it_claims_to_change_nothing() {
         let (module, length) = (project.any_change(rng).0, rng.usize(1..=5));
         let mut chain = rng.choose_multiple(project.spots(module), length);
         chain.sort_unstable();
-        let finding = simulator(project, &chain).search(&options(FULL));
-        assert_eq!(spots(project, &finding), chain[length - 1..]);
-        assert_eq!(project.spots_of(&finding.culprits[0].chain), chain);
+        let conclusion = simulator(project, &chain).search(&options(FULL));
+        assert_eq!(spots(project, &conclusion), chain[length - 1..]);
+        assert_eq!(project.spots_of(&conclusion.culprits[0].chain), chain);
     });
 }
 
@@ -79,9 +79,13 @@ fn every_module_that_a_bug_needs_is_searched() {
     for_seeds(200, |project, rng| {
         let mut bug = project.changes_apart::<3>(rng)[..rng.usize(2..=3)].to_vec();
         bug.sort_unstable_by(|a, b| b.cmp(a));
-        let finding = simulator(project, &bug).search(&options(QUICK));
-        assert_eq!(spots(project, &finding), bug);
-        let roles: Vec<_> = finding.culprits.iter().map(|c| (c.bug, c.role)).collect();
+        let conclusion = simulator(project, &bug).search(&options(QUICK));
+        assert_eq!(spots(project, &conclusion), bug);
+        let roles: Vec<_> = conclusion
+            .culprits
+            .iter()
+            .map(|c| (c.bug, c.role))
+            .collect();
         assert_eq!(
             roles,
             [(1, Role::Cause), (1, Role::Needed), (1, Role::Needed)][..bug.len()]
@@ -123,9 +127,9 @@ fn independent_bugs_are_all_found_even_if_they_fail_differently() {
             let first = bugs.iter().position(|&spot| build.ran(spot));
             first.map_or(End::Pass, |first| End::Test(ways[first]))
         });
-        let finding = simulator.search(&options(FULL));
-        let mut found = spots(project, &finding);
-        for (place, culprit) in finding.culprits.iter().enumerate() {
+        let conclusion = simulator.search(&options(FULL));
+        let mut found = spots(project, &conclusion);
+        for (place, culprit) in conclusion.culprits.iter().enumerate() {
             assert_eq!(
                 (culprit.bug, culprit.skip_cures),
                 (place as u32 + 1, Some(true))
@@ -151,10 +155,10 @@ fn a_bug_that_comes_back_is_one_bug_with_a_longer_workaround() {
         let (mut project, mut g) = with_function(project, &["dse", "sroa", "gvn", "sroa"]);
         g.push(project.push(1, Kind::Ir, "mem2reg", "g", Some("g"), Did::Unchanged));
         let check = |bug: &dyn Fn(&Build) -> bool, workaround: &[Spot], back_end| {
-            let finding =
+            let conclusion =
                 Simulator::new(&project, |build| End::wrong_if(bug(build))).search(&options(FULL));
-            assert_eq!(spots(&project, &finding), [g[1]]);
-            let culprit = &finding.culprits[0];
+            assert_eq!(spots(&project, &conclusion), [g[1]]);
+            let culprit = &conclusion.culprits[0];
             assert_eq!(project.spots_of(&culprit.workaround), workaround);
             assert_eq!(
                 (culprit.skip_cures, culprit.suspect_back_end),
@@ -189,10 +193,10 @@ fn one_transformation_is_found() {
                     build.ran(spot)
                 }
             };
-            let finding = Simulator::new(&project, |build| End::wrong_if(wrong(build)))
+            let conclusion = Simulator::new(&project, |build| End::wrong_if(wrong(build)))
                 .search(&options(FULL));
-            assert!(finding.culprits[0].has_counter);
-            assert_eq!(finding.culprits[0].transformation, expected);
+            assert!(conclusion.culprits[0].has_counter);
+            assert_eq!(conclusion.culprits[0].transformation, expected);
         }
     });
 }
@@ -231,9 +235,9 @@ fn free_form_keys_are_searched_in_sorted_order() {
         for entry in &mut project.modules[0].entries[bug[0].1..] {
             entry.instance = 0;
         }
-        let finding = simulator(&project, &bug).search(&options(QUICK));
+        let conclusion = simulator(&project, &bug).search(&options(QUICK));
         assert_eq!(
-            Some(&finding.culprits[0].action.unit.name),
+            Some(&conclusion.culprits[0].action.unit.name),
             keys[..2].iter().max()
         );
     });
@@ -278,11 +282,11 @@ fn a_search_by_hand_repeats_no_trial() {
     for_seeds(100, |project, rng| {
         let bug = project.some_changes(0, 2, rng);
         let mut simulator = simulator(project, &bug);
-        let finding = simulator.search(&Options {
+        let conclusion = simulator.search(&Options {
             by_hand: true,
             ..options(FULL)
         });
-        assert_eq!(spots(project, &finding), bug[bug.len() - 1..]);
+        assert_eq!(spots(project, &conclusion), bug[bug.len() - 1..]);
         let plans: std::collections::HashSet<_> =
             simulator.trials.iter().map(|(plan, _)| plan).collect();
         assert_eq!(plans.len(), simulator.trials.len());
@@ -317,9 +321,9 @@ fn no_culprit_is_named_where_there_is_none() {
             (End::LinkError, Outcome::FailsUnoptimised),
             (End::CompileError(1), Outcome::FailsUnoptimised),
         ] {
-            let finding = Simulator::new(project, |_| end).search(&options(FULL));
+            let conclusion = Simulator::new(project, |_| end).search(&options(FULL));
             assert_eq!(
-                (finding.outcome, finding.culprits.len()),
+                (conclusion.outcome, conclusion.culprits.len()),
                 (outcome, 0),
                 "{end:?}"
             );

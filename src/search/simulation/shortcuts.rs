@@ -30,8 +30,8 @@ fn a_culprit_is_proved_in_the_whole_build_for_one_more_trial() {
         let bug = [project.any_change(rng)];
         let (mut with, mut without) = (faithful(project, &bug), faithful(project, &bug));
         without.shortcuts = None;
-        let finding = with.search(&options(QUICK));
-        assert_eq!(finding, without.search(&options(QUICK)));
+        let conclusion = with.search(&options(QUICK));
+        assert_eq!(conclusion, without.search(&options(QUICK)));
         assert_eq!(with.trials.len(), without.trials.len() + 1);
         assert_eq!(strict_trials(&mut without), [0; 0]);
 
@@ -65,10 +65,10 @@ fn beside_a_second_bug_a_culprit_is_proved_with_the_other_modules_off() {
     for_seeds(100, |project, rng| {
         let bugs: [_; 2] = project.changes_apart(rng);
         let mut simulator = faithful(project, &bugs);
-        let finding = simulator.search(&options(QUICK));
-        assert!(bugs.contains(&spots(project, &finding)[0]));
-        assert_eq!(finding.contradicted_shortcut, None);
-        for plan in [&finding.culprits[0].good, &finding.culprits[0].bad] {
+        let conclusion = simulator.search(&options(QUICK));
+        assert!(bugs.contains(&spots(project, &conclusion)[0]));
+        assert_eq!(conclusion.contradicted_shortcut, None);
+        for plan in [&conclusion.culprits[0].good, &conclusion.culprits[0].bad] {
             assert!(simulator.trials.contains(&(plan.clone(), Fidelity::Strict)));
         }
     });
@@ -126,14 +126,14 @@ fn an_unfaithful_shortcut_is_never_flakiness_and_never_a_wrong_answer() {
         for (kind, caught) in caught.iter_mut().enumerate() {
             let mut simulator = Simulator::new(project, |build| End::wrong_if(build.ran(bug)));
             simulator.shortcuts = Shortcuts::new(rng.bool(), distortion(kind, places));
-            let finding = simulator.search(&options(rng.bool()));
-            assert_eq!(spots(project, &finding), [bug], "kind {kind}");
-            assert_eq!(finding.flakiness, None);
+            let conclusion = simulator.search(&options(rng.bool()));
+            assert_eq!(spots(project, &conclusion), [bug], "kind {kind}");
+            assert_eq!(conclusion.flakiness, None);
             let count = |is: fn(&Event) -> bool| simulator.events.iter().filter(|e| is(e)).count();
             assert_eq!(count(|event| matches!(event, Event::Culprit(_))), 1);
             assert_eq!(count(|event| matches!(event, Event::Flaky(_))), 0);
             let off = count(|event| *event == Event::ShortcutsOff);
-            assert_eq!(off, usize::from(finding.contradicted_shortcut.is_some()));
+            assert_eq!(off, usize::from(conclusion.contradicted_shortcut.is_some()));
             *caught += off;
         }
     });
@@ -147,11 +147,11 @@ fn fails_unoptimised_is_claimed_only_on_a_strict_trial() {
         for by_hand in [false, true] {
             let mut simulator = Simulator::new(project, |_| WRONG);
             simulator.shortcuts = Shortcuts::new(true, |_, _| None);
-            let finding = simulator.search(&Options {
+            let conclusion = simulator.search(&Options {
                 by_hand,
                 ..options(FULL)
             });
-            assert_eq!(finding.outcome, Outcome::FailsUnoptimised);
+            assert_eq!(conclusion.outcome, Outcome::FailsUnoptimised);
             assert_eq!(strict_trials(&mut simulator), [0]);
         }
     });
@@ -166,9 +166,9 @@ fn a_flaky_test_is_still_found_flaky() {
             let mut simulator = faithful(project, &bug);
             simulator.shortcuts = Shortcuts::new(outputs_known, |_, _| None);
             simulator.flaky = Some((0.3, 0.0, rng.fork()));
-            let finding = simulator.search(&options(QUICK));
-            flaky += u64::from(finding.flakiness.is_some());
-            blamed += u64::from(finding.contradicted_shortcut.is_some());
+            let conclusion = simulator.search(&options(QUICK));
+            flaky += u64::from(conclusion.flakiness.is_some());
+            blamed += u64::from(conclusion.contradicted_shortcut.is_some());
         });
         println!("outputs known {outputs_known}: {flaky} flaky, {blamed} blame a shortcut");
         assert!(flaky * 100 >= seeds * 97);
@@ -184,9 +184,9 @@ fn a_flaky_test_and_an_unfaithful_shortcut_together_blame_nothing_else() {
         let mut simulator = Simulator::new(project, |build| End::wrong_if(build.ran(bug)));
         simulator.shortcuts = Shortcuts::new(true, distortion(rng.usize(..7), places));
         simulator.flaky = Some((0.5, 0.0, rng.fork()));
-        let finding = simulator.search(&options(QUICK));
-        match finding.outcome {
-            Outcome::Found if spots(project, &finding) == [bug] => right += 1,
+        let conclusion = simulator.search(&options(QUICK));
+        match conclusion.outcome {
+            Outcome::Found if spots(project, &conclusion) == [bug] => right += 1,
             Outcome::Inconclusive => {}
             _ => wrong += 1,
         }

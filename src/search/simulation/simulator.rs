@@ -12,7 +12,7 @@ use super::{Project, Spot};
 use crate::model::Fidelity;
 use crate::model::{FailureKind, Hints, Phase};
 use crate::search::{
-    Event, Failure, Finding, ModuleSummary, Options, Runner, Trial, Verdict, search,
+    Conclusion, Event, Failure, ModuleSummary, Options, Runner, Trial, Verdict, search,
 };
 
 /// How a simulated build and test end.
@@ -184,9 +184,9 @@ impl<'p> Simulator<'p> {
 
     /// Searches, and checks what is promised of every finding: both sides of each culprit were
     /// built with real compiles, and differ as claimed; chains fail; workarounds pass.
-    pub fn search(&mut self, options: &Options) -> Finding {
-        let finding = search(self, options).unwrap();
-        for culprit in &finding.culprits {
+    pub fn search(&mut self, options: &Options) -> Conclusion {
+        let conclusion = search(self, options).unwrap();
+        for culprit in &conclusion.culprits {
             let spot = self.project.spot(&culprit.module, &culprit.action);
             let (good, bad) = (self.build(&culprit.good), self.build(&culprit.bad));
             for other in (0..self.project.modules.len()).flat_map(|m| self.project.spots(m)) {
@@ -203,7 +203,7 @@ impl<'p> Simulator<'p> {
                 assert!(self.flaky.is_some() || (self.end(plan) == End::Pass) == passes);
             }
         }
-        finding
+        conclusion
     }
 
     pub fn build(&mut self, plan: &Plan) -> Build<'p> {

@@ -4,7 +4,7 @@ use shmbisect_client::Outcome as Did;
 
 use super::{Build, End, FULL, Outcome, Project, QUICK, Simulator, for_seeds, options, spots};
 use crate::search::judge::{MOST_IN_A_ROW, MOST_SINCE_GOOD};
-use crate::search::{Event, Finding, Unresolved};
+use crate::search::{Conclusion, Event, Unresolved};
 
 fn large_project(modules: usize) -> Project {
     let (mut project, rng) = (Project::default(), &mut fastrand::Rng::with_seed(0));
@@ -14,10 +14,10 @@ fn large_project(modules: usize) -> Project {
     project
 }
 
-/// Checks that the search gave up, and showed the error of the trial that the finding names.
-fn assert_gave_up(simulator: &Simulator, finding: &Finding) {
-    assert_eq!(finding.outcome, Outcome::Inconclusive);
-    let stretch = finding.untestable.unwrap();
+/// Checks that the search gave up, and showed the error of the trial that the conclusion names.
+fn assert_gave_up(simulator: &Simulator, conclusion: &Conclusion) {
+    assert_eq!(conclusion.outcome, Outcome::Inconclusive);
+    let stretch = conclusion.untestable.unwrap();
     assert!(simulator.events.contains(&Event::Untestable {
         stretch,
         output: format!("the log of trial {}", stretch.last),
@@ -31,8 +31,8 @@ fn a_build_that_breaks_for_good_ends_the_search_within_a_dozen_trials() {
     for breaks_at in 1..9 {
         let mut simulator = Simulator::new(&project, |build| End::wrong_if(build.ran((99, 3))));
         simulator.breaks_at = breaks_at;
-        let finding = simulator.search(&options(FULL));
-        assert_gave_up(&simulator, &finding);
+        let conclusion = simulator.search(&options(FULL));
+        assert_gave_up(&simulator, &conclusion);
         assert!(simulator.trials.len() <= breaks_at + 12);
     }
 }
@@ -52,8 +52,8 @@ fn a_build_that_needs_many_modules_optimised_does_not_take_hundreds_of_trials() 
             let off = (0..400).step_by(every).find(|&m| !build.ran((m, 0)));
             off.map_or(End::wrong_if(build.ran((99, 3))), breakage)
         });
-        let finding = simulator.search(&options(FULL));
-        assert_gave_up(&simulator, &finding);
+        let conclusion = simulator.search(&options(FULL));
+        assert_gave_up(&simulator, &conclusion);
         assert!(
             simulator.trials.len() <= most as usize,
             "{}",
@@ -69,10 +69,10 @@ fn dozens_of_modules_that_say_they_need_optimisation_are_no_reason_to_stop() {
         let off = (0..120).step_by(2).find(|&m| !build.ran((m, 0)));
         off.map_or(End::wrong_if(build.ran((99, 3))), End::CompileError)
     });
-    let finding = simulator.search(&options(QUICK));
-    assert_eq!(spots(&project, &finding), [(99, 3)]);
+    let conclusion = simulator.search(&options(QUICK));
+    assert_eq!(spots(&project, &conclusion), [(99, 3)]);
     assert_eq!(
-        (finding.needs_optimisation.len(), finding.untestable),
+        (conclusion.needs_optimisation.len(), conclusion.untestable),
         (60, None)
     );
 }
@@ -81,8 +81,8 @@ fn dozens_of_modules_that_say_they_need_optimisation_are_no_reason_to_stop() {
 fn a_test_that_never_judges_shows_its_error() {
     let project = large_project(3);
     let mut simulator = Simulator::new(&project, |_| End::Decline);
-    let finding = simulator.search(&options(QUICK));
-    assert_gave_up(&simulator, &finding);
+    let conclusion = simulator.search(&options(QUICK));
+    assert_gave_up(&simulator, &conclusion);
 }
 
 /// The project with three more actions in one module. Only all or none of them can be tested.
@@ -106,10 +106,10 @@ fn an_undecided_second_module_or_bug_stays_in_the_finding() {
             };
             Simulator::new(&project, end).search(&options(quick))
         };
-        let check = |finding: Finding, unresolved| {
-            assert_eq!(spots(&project, &finding), [bug]);
-            assert_eq!(Vec::from_iter(finding.unresolved), [unresolved]);
-            let left = finding.left.unwrap().modules;
+        let check = |conclusion: Conclusion, unresolved| {
+            assert_eq!(spots(&project, &conclusion), [bug]);
+            assert_eq!(Vec::from_iter(conclusion.unresolved), [unresolved]);
+            let left = conclusion.left.unwrap().modules;
             assert_eq!(left, [project.modules[module].module.clone()]);
         };
         let together = search(&|build| build.ran(bug) && build.all(&knot), QUICK);
@@ -138,6 +138,6 @@ fn a_search_that_stops_at_its_limit_of_bugs_says_so() {
         )
     }));
     let mut simulator = Simulator::new(&project, |build| End::wrong_if(build.any(&bugs)));
-    let finding = simulator.search(&options(FULL));
-    assert_eq!(finding.unresolved, [Unresolved::BugLimit].into());
+    let conclusion = simulator.search(&options(FULL));
+    assert_eq!(conclusion.unresolved, [Unresolved::BugLimit].into());
 }

@@ -1,4 +1,4 @@
-//! Moves stale files out of the build's sight, under a journal, so that it makes them again.
+//! Moves stale files out of the tree, under a journal, so that the build makes them again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;

@@ -176,10 +176,10 @@ impl Workspace {
     /// Tells the model what has become of the files that it knows, and of the `written` ones.
     fn look(&mut self, author: Author, written: &[PathBuf]) {
         let (tree, owners) = (&mut self.state.tree, &self.state.owners);
-        let sightings = self
+        let changed = self
             .scanner
             .changes(tree, written, author, (owners, &self.folder));
-        tree.see(sightings, author);
+        tree.see(changed, author);
     }
 
     /// Brings the user's folder up to date, if the session is elsewhere.

@@ -110,15 +110,15 @@ impl Workspace {
     pub(super) fn find_planned(&mut self, since: SystemTime) -> bool {
         let state = &mut self.state;
         let roots = Roots::with_prefixes(&state.setup.root, &state.tree);
-        let sightings = self
+        let changed = self
             .scanner
             .among(&walk::written(&roots, since), &state.owners);
         // A file with no tag is ours only if it is a stripped copy of one that has.
-        let codes = sightings.iter().filter_map(|it| it.content.as_ref());
+        let codes = changed.iter().filter_map(|it| it.content.as_ref());
         let known = state.tree.files().map(|(_, file)| &file.content);
         let tagged = codes.chain(known).filter(|it| !it.tags.is_empty());
         let tagged = HashSet::<_>::from_iter(tagged.map(|it| it.code));
-        let (planned, others): (Vec<_>, Vec<_>) = sightings.into_iter().partition(|it| {
+        let (planned, others): (Vec<_>, Vec<_>) = changed.into_iter().partition(|it| {
             state.tree.knows(&it.path)
                 || it
                     .content

@@ -7,7 +7,7 @@ use shmbisect_client::{Action, ModuleInfo, plan::Plan};
 
 /// The result of a search.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Finding {
+pub struct Conclusion {
     /// How it ended.
     pub outcome: Outcome,
     /// The culprits, bug by bug. Each bug's cause comes first.
@@ -26,7 +26,7 @@ pub struct Finding {
     pub contradicted_shortcut: Option<u32>,
 }
 
-impl Finding {
+impl Conclusion {
     /// Whether the build still failed with all that was searched off.
     pub fn may_lie_elsewhere(&self) -> bool {
         self.outcome == Outcome::FailsUnoptimised
