@@ -21,6 +21,7 @@ mod search;
 mod session;
 mod toolchain;
 mod tree;
+mod unmatched;
 
 /// Runs the command line, or the keeper or the launcher if this process was started as one.
 pub fn main() -> std::process::ExitCode {

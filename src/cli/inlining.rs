@@ -6,15 +6,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use shmbisect_client::Record;
 use shmbisect_client::inlining::{self, Fallback, Format, Remark, Replay, Scope};
-use shmbisect_client::plan::{MAX_PLAN_BYTES, Plan};
-use shmbisect_client::{Kind, Record};
+use shmbisect_client::plan::MAX_PLAN_BYTES;
 
-use crate::names::{count, printable};
+use crate::unmatched::{NO_LINE_TABLES, lacks_line_tables};
 
 const FORMATS: &str = "Line|LineColumn|LineDiscriminator|LineColumnDiscriminator";
-const NO_LINE_TABLES: &str =
-    "no call site has a location: build with line tables (-g1, or debug = \"line-tables-only\")";
 
 /// A replay as the command line gives it.
 #[derive(Args, Clone, Debug, Default, PartialEq)]
@@ -79,35 +77,6 @@ fn read(path: &Path) -> Result<Vec<Remark>> {
     ensure!(!bytes.contains(&0), "it is not UTF-8 text");
     // A line may start with a source path in any encoding, which is not used.
     Ok(Remark::parse_all(&String::from_utf8_lossy(&bytes))?)
-}
-
-/// What to say, after a build, of the replayed lines of `plan` that had no effect on it.
-pub fn unmatched(plan: &Plan, records: &[Arc<Record>]) -> Option<String> {
-    const SHOWN: usize = 5;
-    let replay = plan.inlining.as_ref()?;
-    let lines = inlining::unmatched(replay, records);
-    if lines.is_empty() {
-        return None;
-    }
-    let all = count(replay.remarks.len() as u64, "replayed site");
-    let mut text = format!("{} of {all} matched nothing", lines.len());
-    if lacks_line_tables(records) {
-        return Some(format!("{text}, since {NO_LINE_TABLES}"));
-    }
-    text.push(':');
-    for Remark { callee, site, .. } in lines.iter().take(SHOWN) {
-        text += &format!("\n  {} at {}", printable(callee), printable(site));
-    }
-    if lines.len() > SHOWN {
-        text += &format!("\n  and {} more", lines.len() - SHOWN);
-    }
-    Some(text)
-}
-
-fn lacks_line_tables(records: &[Arc<Record>]) -> bool {
-    let mut passes = records.iter().flat_map(|record| &record.passes);
-    passes.any(|pass| pass.kind == Kind::Inline)
-        && inlining::remarks(records, Format::Line).is_empty()
 }
 
 /// The options of `shmbisect inlining`.

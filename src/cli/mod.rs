@@ -2,10 +2,10 @@
 
 mod args;
 mod demo;
-pub(crate) mod inlining;
+mod inlining;
 mod list;
 mod package;
-pub(crate) mod plan_options;
+mod plan_options;
 mod stamp;
 
 use std::io::Write;

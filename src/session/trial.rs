@@ -14,12 +14,11 @@ use super::log::{Line, Modules};
 use super::sources::Changed;
 use super::workspace::{BuildOptions, FolderMoved, Request, TestRun, last_output, tail};
 use super::{Discovery, Mode, Session, limits};
-use crate::cli::{inlining, plan_options};
 use crate::model::{CannotObey, FailureKind, Fidelity, Phase};
 use crate::search::{Trial, Verdict};
 use crate::toolchain::bundle::HOOK;
 use crate::tree::{AfterTest, BuildFailure, Proof, Rebuild, Stale};
-use crate::{names, progress};
+use crate::{names, progress, unmatched};
 
 /// What a test exits with when it cannot tell.
 const CANNOT_TELL: i32 = 125;
@@ -494,9 +493,9 @@ impl Session {
         let hashes = self.workspace.state.tree.records();
         let records = super::load_records(self.workspace.folder.clone(), hashes);
         let records = records.collect::<Result<Vec<_>>>()?;
-        if let Some(warning) = inlining::unmatched(plan, &records) {
+        if let Some(warning) = unmatched::describe_replay(plan, &records) {
             self.progress.say(&warning);
         }
-        plan_options::check(plan, &records)
+        unmatched::check(plan, &records)
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use shmbisect_client::{Entry, ModuleInfo, Record, Unit, plan::Pattern};
 
 use super::ListOptions;
-use crate::{cli::plan_options::near::no_match, names};
+use crate::{names, unmatched::no_match};
 
 pub(super) struct Filter<'a> {
     module: Criteria<'a>,

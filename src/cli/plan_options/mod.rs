@@ -1,8 +1,5 @@
 //! The options with which `exec` and `run` take a plan. `docs/reference/plans.md` describes them.
 
-mod check;
-pub(crate) mod near;
-
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -10,7 +7,6 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 use shmbisect_client::plan::{Bound, Decision, Pattern, Plan, PlanError, Rule, Side};
 
 use crate::cli::inlining::ReplayOptions;
-pub use check::check;
 
 /// A plan as the command line gives it.
 #[derive(Clone, Debug, Default)]

@@ -4,6 +4,7 @@ use clap::Parser;
 
 use super::*;
 use crate::cli::list::tests::record;
+use crate::unmatched::check;
 
 #[derive(Parser)]
 struct Cli {
