@@ -129,7 +129,7 @@ pub enum Attribute {
 }
 
 /// One paragraph for the user.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Advice {
     /// Sentences, with code between backticks.
     Text(&'static str),

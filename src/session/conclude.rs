@@ -196,7 +196,11 @@ impl Session {
             tools: compiles.filter_map(|job| job.result.tool).collect(),
             symptom: self.log.symptom().map(|(failure, _)| failure.clone()),
             cost: state.cost,
-            seconds: lines.iter().map(|line| line.seconds).sum(),
+            seconds: match (setup.mode, self.taken_up) {
+                (Mode::Hand, _) => self.log.seconds(),
+                // Much of a run's time is between its trials: finding jobs, and saving IR.
+                (_, (since, earlier)) => earlier + since.elapsed().as_secs_f64(),
+            },
             trials: trials.collect(),
             notes: known.notes.clone(),
             unsearched: known.unsearched.clone(),

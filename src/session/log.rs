@@ -77,6 +77,11 @@ impl Log {
         })
     }
 
+    /// How long the trials took, all together.
+    pub(super) fn seconds(&self) -> f64 {
+        self.lines.iter().map(|line| line.seconds).sum()
+    }
+
     /// The number of the next trial.
     pub fn next_number(&self) -> u32 {
         self.lines.last().map_or(1, |line| line.trial.number + 1)

@@ -27,7 +27,7 @@ mod workspace;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use shmbisect_client::{Record, plan::Plan};
@@ -61,6 +61,8 @@ pub struct Session {
     first_limit: Option<Duration>,
     /// The number of the trial that last served a diagnosis.
     last_experiment: u32,
+    /// When this process took up the search, and how many seconds its trials had taken by then.
+    taken_up: (Instant, f64),
     /// The latest report that this process wrote.
     report: Option<Report>,
     progress: Progress,
@@ -101,6 +103,7 @@ impl Session {
             has_watched: false,
             first_limit: None,
             last_experiment: 0,
+            taken_up: (Instant::now(), 0.0),
             report: None,
         })
     }

@@ -95,6 +95,7 @@ impl Session {
             self.workspace.remove_planned(&self.progress)?;
             self.progress.activity("Checking the last verdicts");
             if self.last_verdicts_hold()? {
+                self.taken_up.1 = self.log.seconds();
                 self.progress.say(&format!(
                     "Resuming after trial {trials}. To start again, run `shmbisect reset` first."
                 ));

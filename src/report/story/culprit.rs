@@ -214,6 +214,13 @@ fn meaning(
     ];
     let pass = code(&culprit.action.pass);
     let limit = match (culprit.role, culprit.skip_cures) {
+        (Role::Needed, _) if culprit.action.pass == LEVEL => {
+            words![
+                " The cause above does no harm if this file is compiled at ",
+                code("-O0"),
+                "."
+            ]
+        }
         (Role::Needed, _) => words![
             " The cause above does no harm without it, so either action may be the one at fault."
         ],

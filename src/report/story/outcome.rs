@@ -216,7 +216,11 @@ pub(super) fn sanitizers(run: &Run) -> Vec<Block> {
 /// What each compiler of the build advises. A client that attached by itself gets the default's.
 fn advice(run: &Run, topic: fn(&dyn FlagSyntax) -> &'static [Advice]) -> Vec<Block> {
     let of = |compiler: &dyn compilers::Compiler| topic(compiler.flags());
-    let mut all = Vec::from_iter(run.tools.iter().flat_map(|&tool| of(compilers::of(tool))));
+    // A compiler and its link give the same advice.
+    let mut topics = Vec::from_iter(run.tools.iter().map(|&tool| of(compilers::of(tool))));
+    topics.sort();
+    topics.dedup();
+    let mut all = Vec::from_iter(topics.into_iter().flatten());
     if all.is_empty() {
         all.extend(of(compilers::DEFAULT));
     }
