@@ -49,7 +49,7 @@ pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
             lines: vec![format!("{meson_key}: [{list}]")],
         }
     } else {
-        make(job, variable, &flags.join(" "))?
+        make(job, variable, flags)?
     };
     let file = file.trim_prefix(root).display().to_string();
     Some(Snippet {
@@ -70,7 +70,7 @@ fn debian_rules(arg: &str) -> Option<PathBuf> {
     Some(Path::new(package).join("debian/rules")).filter(|rules| rules.exists())
 }
 
-fn make(job: &JobCommand, variable: &str, flags: &str) -> Option<Addition> {
+fn make(job: &JobCommand, variable: &str, flags: &[String]) -> Option<Addition> {
     let makefiles = ["GNUmakefile", "makefile", "Makefile"].map(|name| job.cwd.join(name));
     let file = makefiles.into_iter().find(|path| path.exists())?;
     let output = job.output.as_deref()?.trim_prefix(&job.cwd);
@@ -87,6 +87,12 @@ fn make(job: &JobCommand, variable: &str, flags: &str) -> Option<Addition> {
         None => output.to_owned(),
     };
     let target = target.to_str().filter(|it| is_plain(it))?;
+    // libtool drops the flags that it does not know from a library's link.
+    let spell = |flag: &String| match target.ends_with(".la") && !flag.starts_with("-Wl,") {
+        true => format!("-Wc,{flag}"),
+        false => flag.clone(),
+    };
+    let flags = Vec::from_iter(flags.iter().map(spell)).join(" ");
     Some(Addition {
         file,
         goes: format!("To the end of FILE, if its rule uses `{variable}`"),

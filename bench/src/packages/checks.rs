@@ -90,7 +90,7 @@ pub fn workaround(package: &Package, report: &Value, tree: &Path) -> Result<()> 
         fs::File::open(tree.join(file))?.set_modified(SystemTime::now())?;
     }
     let test = package.test.as_deref().unwrap_or_default();
-    let script = format!("{script}\n{}\n{test}", package.build);
+    let script = [script, &package.workaround.clean, &package.build, test].join("\n");
     let mut shell = sh(tree, &script);
     shell.env("LINES", joined(lines, "\n"));
     shell.env("FILE", text(&diagnosis["snippet"]["file"]));
@@ -126,7 +126,10 @@ impl Contents {
             // Cargo keeps what each compile printed, to print it again.
             let is_messages =
                 name.starts_with("output-") && path.with_file_name("").ends_with("fingerprint");
-            !(RECORDS.iter().any(|it| path.ends_with(it)) || name.ends_with(".log") || is_messages)
+            !(RECORDS.iter().any(|it| path.ends_with(it))
+                || name.ends_with(".log")
+                || name.ends_with(".trs")
+                || is_messages)
         };
         let mut hashes = BTreeMap::new();
         for entry in walkdir::WalkDir::new(tree)

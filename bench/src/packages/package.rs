@@ -81,6 +81,9 @@ pub struct Workaround {
     pub lines: Option<String>,
     /// Passes `$FLAGS` to the compiler, where the report gives no lines.
     pub flags: Option<String>,
+    /// Makes the build compile the edited files again, where it does not depend on them.
+    #[serde(default)]
+    pub clean: String,
 }
 
 const CASE_STATUS: &str = "
