@@ -25,11 +25,14 @@ impl JobCommand {
         output.status.success().then_some(first)
     }
 
-    /// The job's own command, for more options that keep it from writing its output. `None` if it
+    /// The job's own command with warnings neither off nor fatal, for more options that keep it from writing its output. `None` if it
     /// must not be run here.
     pub fn command(&self) -> Option<Command> {
         let mut command = unattached(&self.program);
-        let args = self.args.iter().filter(|arg| *arg != "-w");
+        let args = self
+            .args
+            .iter()
+            .filter(|arg| !sets_warnings(&arg.to_string_lossy()));
         command.args(args).current_dir(&self.cwd);
         (!self.is_sandboxed).then_some(command)
     }
@@ -70,7 +73,7 @@ impl JobCommand {
     /// environment, are left out.
     pub fn code_flags(&self) -> Vec<String> {
         let mut flags = self.flags().code_flags(&crate::launch::lossy(&self.args));
-        flags.retain(|flag| !is_private(flag));
+        flags.retain(|flag| !is_private(flag) && !flag.starts_with("-fdiagnostics-"));
         flags
     }
 
@@ -84,6 +87,11 @@ impl JobCommand {
         let spell = |option: &&str| self.flags().optimiser_option(option);
         options.iter().flat_map(spell).collect()
     }
+}
+
+/// `-Wno-error` does not undo `-Werror=NAME`, and nothing undoes `-w`.
+fn sets_warnings(flag: &str) -> bool {
+    ["-w", "-pedantic-errors"].contains(&flag) || flag.starts_with("-Werror")
 }
 
 /// Whether a flag's value is a path or free text.

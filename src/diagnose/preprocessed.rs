@@ -49,9 +49,18 @@ impl Preprocessed {
         Some(text + &self.0[end..]).filter(|text| *text != self.0)
     }
 
-    fn start_of(&self, place: &Place) -> Option<usize> {
+    fn range_of(&self, place: &Place) -> Option<Range<usize>> {
         let mut lines = self.own_lines();
-        Some(lines.find(|(_, it)| it.key() == place.key())?.0.start)
+        Some(lines.find(|(_, it)| it.key() == place.key())?.0)
+    }
+
+    fn start_of(&self, place: &Place) -> Option<usize> {
+        Some(self.range_of(place)?.start)
+    }
+
+    /// A line, with its indentation.
+    pub fn line(&self, place: &Place) -> Option<&str> {
+        Some(self.0[self.range_of(place)?].trim_end())
     }
 
     /// The text with `words` at the start of a line.

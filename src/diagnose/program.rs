@@ -83,7 +83,9 @@ impl<L: Lab> Examiner<'_, L> {
         }
         let mut checked = checks::warnings(subject);
         checked.findings.retain(|it| !ruled_out.contains(&it.cause));
-        if let Some(source) = self.weigh(checked, false)? {
+        // In a sandbox there is no way to get them, and the sanitizers have seen most of what they would.
+        let is_needed = subject.sources.iter().all(|it| !it.job.is_sandboxed);
+        if let Some(source) = self.weigh(checked, is_needed)? {
             return Ok(Some(source));
         }
         self.examine_promises(symptom, culprit)

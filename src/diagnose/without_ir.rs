@@ -8,12 +8,16 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 
 use super::checks::{self, Finding};
-use super::experiments::{Effect, Examiner};
+use super::experiments::{Effect, Examiner, from_ir, trial_once};
 use super::inline_asm::InlineAsm;
 use super::preprocessed::{Preprocessed, without_identifiers};
 use super::subject::Source;
 use super::{Fault, Lab, Symptom, promises, relax};
-use crate::model::{Cause, FailureKind, Place};
+use crate::model::{Cause, FailureKind, Place, Tweak};
+use crate::search::Verdict;
+
+/// Each missing `return` may cost three trials.
+const MOST_RETURNS: usize = 3;
 
 fn without_restrict(line: &str) -> String {
     without_identifiers(line, &["restrict", "__restrict", "__restrict__"])
@@ -47,7 +51,19 @@ impl<L: Lab> Examiner<'_, L> {
     /// What [`Self::examine_program`] does after the sanitizers.
     pub fn examine_without_ir(&mut self, symptom: &Symptom) -> Result<Option<usize>> {
         let subject = self.subject;
-        if let Some(source) = self.weigh(checks::warnings(subject), false)? {
+        let mut warnings = checks::warnings(subject);
+        for finding in warnings
+            .findings
+            .iter_mut()
+            .filter(|it| it.cause == Cause::MissingReturn)
+            .take(MOST_RETURNS)
+        {
+            if self.uses_missing_result(&finding.places[0])? {
+                finding.observed = true;
+                finding.what = "a function ends with no `return`, and the test's result depends on what it returns".into();
+            }
+        }
+        if let Some(source) = self.weigh(warnings, true)? {
             return Ok(Some(source));
         }
         for (index, source) in subject.sources.iter().enumerate() {
@@ -173,6 +189,33 @@ impl<L: Lab> Examiner<'_, L> {
         self.diagnosis.function = step.functions.first().cloned();
         self.diagnosis.reasons = vec![format!("The failure goes with `{}`.", strict.join(" "))];
         Ok(Some(0))
+    }
+
+    /// Whether the unoptimised program passes only by what a function leaves in a register, when it
+    /// gets to its closing brace at `place`. C allows that end if no caller uses the result, so no
+    /// sanitizer checks it.
+    fn uses_missing_result(&mut self, place: &Place) -> Result<bool> {
+        let subject = self.subject;
+        let with_text = |source: &Source| {
+            let text = Preprocessed::of(&source.job).filter(|it| it.line(place) == Some("}"))?;
+            Some((source.module.job, text))
+        };
+        let Some((job, text)) = subject.sources.iter().find_map(with_text) else {
+            return Ok(false);
+        };
+        let mut verdict = |words: &str| {
+            let edited = text.with_prefix(place, words).unwrap_or_default();
+            let tweak = Tweak::of([(job, from_ir(self.lab, &edited)?)]);
+            trial_once(
+                self.lab,
+                "Supplying a missing return",
+                &subject.unoptimised(),
+                &tweak,
+            )
+        };
+        let matters =
+            verdict("return 0;")? == Verdict::Bad || verdict("return 1;")? == Verdict::Bad;
+        Ok(matters && verdict("")? == Verdict::Good)
     }
 
     /// Takes back each promise of one source, and says whether the program is shown to be at fault.

@@ -64,7 +64,16 @@ impl Progress {
 
     pub fn notify(&mut self, event: Event) {
         match event {
-            Event::Task(task) => (self.task, self.trials_left) = (Some(task), None),
+            Event::Task(task) => {
+                if task == Task::Baseline && self.announced.insert(task.to_string()) {
+                    self.say(
+                        "It fails with every optimisation off too. Unoptimised code may only lack stack or \
+                         time, so some are now turned back on, which can take 40 trials. If the test has \
+                         never passed, press Ctrl-C and fix that first.",
+                    );
+                }
+                (self.task, self.trials_left) = (Some(task), None);
+            }
             Event::TrialsLeft(left) => self.trials_left = left,
             Event::Culprit(culprit) => {
                 let line = report::announce(&culprit);

@@ -136,3 +136,11 @@ fn the_systems_libraries_assembly_and_unused_members_do_not_count() {
         assert_eq!(report["outcome"], "fails-unoptimised");
     }
 }
+
+#[test]
+fn a_thin_archive_is_judged_by_its_members() {
+    let project = linked_by(&format!(
+        "{UNATTACHED} -O2 -c pun.c && rm -f all.a && ar rcT all.a main.o pun.o && $(CC) all.a -o $@"
+    ));
+    is_left_out(&project, "pun.o", "did not attach");
+}

@@ -41,6 +41,8 @@ pub fn read(path: &Path, owners: &Owners, is_code: bool) -> Option<Content> {
         _ if head.starts_with(WASM) && has_extension(path, &["o"]) => FileKind::Object,
         _ if head.starts_with(WASM) || head.starts_with(b"MZ") => FileKind::Program,
         _ if head.starts_with(&object::archive::MAGIC) => FileKind::Archive,
+        // A thin archive only names its members.
+        _ if head.starts_with(&object::archive::THIN_MAGIC) => return None,
         Ok(object::FileKind::Elf32 | object::FileKind::Elf64) => {
             let cache = ReadCache::new(file);
             let elf = object::File::parse(&cache).ok()?;

@@ -1,8 +1,9 @@
 //! Symbol tables, which say whose code a file holds where it has no tag and is no plain copy.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
-use std::path::Path;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use object::read::archive::ArchiveFile;
 use object::{BinaryFormat, Object, ObjectSection, ObjectSymbol, SymbolKind};
@@ -104,6 +105,18 @@ pub fn objects(bytes: &[u8]) -> Vec<&[u8]> {
             .collect(),
         Err(_) => vec![bytes],
     }
+}
+
+/// The files that a thin archive at `path` stands for. `None` for any other file.
+pub fn thin_members(path: &Path, bytes: &[u8]) -> Option<Vec<PathBuf>> {
+    let archive = ArchiveFile::parse(bytes)
+        .ok()
+        .filter(ArchiveFile::is_thin)?;
+    let names = archive
+        .members()
+        .flatten()
+        .map(|it| OsStr::from_bytes(it.name()));
+    Some(names.map(|name| path.with_file_name(name)).collect())
 }
 
 /// The names of the functions that the jobs compiled.

@@ -42,6 +42,11 @@ impl Finder<'_> {
             }
             return;
         };
+        if let Some(members) = symbols::thin_members(path, &bytes) {
+            return members
+                .iter()
+                .for_each(|member| self.input(member, program));
+        }
         let content = content::read(path, &self.workspace.state.owners, false);
         // A shared library counts if the test loads it, and a linker script holds no code.
         if content.is_none_or(|content| content.kind == FileKind::Program) {

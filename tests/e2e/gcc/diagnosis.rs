@@ -135,3 +135,22 @@ fn what_no_check_can_see_is_not_put_down_to_gcc() {
         assert_eq!(under_gcc(name)["fault"], "undetermined", "{name}");
     }
 }
+
+#[test]
+fn a_missing_return_in_c_whose_value_is_used() {
+    let project = Project::new();
+    let same = "static int equal(int a, int b) { return a == b; }\n\
+                int same(int a, int b) {\n  equal(a, b);\n}\n";
+    project
+        .write("same.c", same)
+        .write(
+            "main.c",
+            "int same(int, int);\nint main(void) { return !same(3, 3) | same(3, 4); }\n",
+        )
+        // The project's own flags must not keep the warning from being read.
+        .makefile("gcc", "-O2 -Werror=return-type -w")
+        .bisect("")
+        .says("The program is at fault")
+        .says("same.c:4");
+    assert_eq!(project.diagnosis()["cause"], "missing-return");
+}
