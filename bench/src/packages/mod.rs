@@ -155,7 +155,7 @@ fn search(package: &Package, tree: &Path, outcome: &mut Outcome) -> Result<()> {
     let mut check = |what, result: Result<()>| {
         (outcome.wrong).extend(result.context(what).err().map(|error| format!("{error:#}")));
     };
-    let changed = &before.differences(&Contents::of(tree)?) - &unsteady;
+    let changed = &before.differences(&Contents::of(tree)?) - &(&unsteady | &package.test_writes);
     check("tree", as_it_was(package, tree, &changed));
     ensure!(status.success(), "search: {status}");
     let report = fs::read(tree.join("shmbisect.out/report.json"))?;

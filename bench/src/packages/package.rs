@@ -1,5 +1,6 @@
 //! A real project, how it is broken, and what should be said of it: one file of `bench/packages`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -23,6 +24,9 @@ pub struct Package {
     /// What its maintainer would give to `shmbisect run`.
     pub build: String,
     pub test: Option<String>,
+    /// The files that the test writes only once it passes.
+    #[serde(default)]
+    pub test_writes: BTreeSet<PathBuf>,
     edits: Vec<Edit>,
     pub answer: Answer,
     #[serde(default)]
@@ -67,7 +71,7 @@ pub struct Answer {
     pub file: String,
     /// For the program or floating point: a part of the line to name.
     pub line: Option<String>,
-    /// For the compiler: the function that it gets wrong, and the pass.
+    /// The function that is wrong, or that the compiler gets wrong, and the pass.
     pub function: Option<String>,
     pub pass: Option<String>,
 }
