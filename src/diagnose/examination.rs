@@ -8,9 +8,11 @@ use shmbisect_client::{Action, ModuleInfo};
 
 use super::death::examine_death;
 use super::experiments::Examiner;
-use super::subject::{Step, Subject};
+use super::subject::{Step, Subject, checkable};
 use super::workaround::Workarounds;
-use super::{Diagnosis, Experiment, Fault, Lab, MOST_LINES, SourceLine, Symptom, rust, versions};
+use super::{
+    Diagnosis, Experiment, Fault, Idea, Lab, MOST_LINES, SourceLine, Symptom, rust, versions,
+};
 use crate::compilers::Input;
 use crate::model::{Cause, FailureKind, Tweak};
 use crate::search::Culprit;
@@ -26,6 +28,8 @@ pub struct Examination {
     at_fault: Option<usize>,
     /// The compiler's action that is at fault, if it comes before the culprit.
     earlier: Option<Action>,
+    /// Flags that change the language, and that cure the failure though no check found why.
+    curing_flags: Option<Vec<String>>,
 }
 
 impl Examination {
@@ -44,7 +48,7 @@ impl Examination {
         } else {
             Subject::of(lab, bug)?
         };
-        let (mut at_fault, mut is_unchecked) = (None, false);
+        let (mut at_fault, mut curing_flags, mut is_unchecked) = (None, None, false);
         if symptom.stops_compiler() {
             examine_death(lab, (&cause.bad, &cause.module), symptom, &mut diagnosis)?;
             if diagnosis.fault == Fault::Compiler {
@@ -61,8 +65,9 @@ impl Examination {
                 .iter()
                 .map(|it| it.module.name.clone())
                 .collect();
-            at_fault = Examiner::new(lab, &subject, &mut diagnosis)
-                .examine_program(symptom, Some(&cause.action))?;
+            let mut examiner = Examiner::new(lab, &subject, &mut diagnosis);
+            at_fault = examiner.examine_program(symptom, Some(&cause.action))?;
+            curing_flags = examiner.curing_flags();
         }
         match at_fault {
             Some(_) => diagnosis.doubts.clear(),
@@ -82,6 +87,7 @@ impl Examination {
             subject,
             at_fault,
             earlier: None,
+            curing_flags,
         })
     }
 
@@ -113,6 +119,28 @@ impl Examination {
             preview.cause = Cause::NotExamined;
         }
         Ok(Experiment::passed(&self.diagnosis.workarounds).map(|_| preview))
+    }
+
+    /// Gives every file the flags that cured the culprit's, and says whether the build passes. Code
+    /// that may be invalid can be in a header, and the search would find each copy as another bug.
+    pub fn cure_every_file(&mut self, lab: &mut impl Lab, whole: &Plan) -> Result<bool> {
+        let is_in_doubt = !self.diagnosis.doubts.is_empty();
+        let flags = self.curing_flags.clone().filter(|_| is_in_doubt);
+        let Some((flags, job)) = flags.zip(lab.job(self.cause.module.job)) else {
+            return Ok(false);
+        };
+        let alike = checkable(lab)
+            .into_iter()
+            .filter(|(_, it)| it.tool == job.tool);
+        let workarounds = Workarounds {
+            subject: &self.subject,
+            modules: alike.map(|(module, _)| module).collect(),
+            actions: Vec::new(),
+            job,
+        };
+        let guess = workarounds.guess(Idea::Language, flags);
+        workarounds.try_each(lab, whole, vec![guess], &mut self.diagnosis)?;
+        Ok(Experiment::passed(&self.diagnosis.workarounds).is_some())
     }
 
     /// Examines the compiler, unless the fault is settled. `cause` now has its chain.

@@ -17,6 +17,8 @@ pub(super) struct Examiner<'a, L> {
     pub diagnosis: &'a mut Diagnosis,
     /// Whether the failure survives compiling the sources from their IR, once that is known.
     fails_from_ir: Option<bool>,
+    /// What each set of flags has done to the failure, in the order tried.
+    flags_tried: Vec<(Vec<String>, Effect)>,
 }
 
 /// What a change does to the failure.
@@ -77,11 +79,15 @@ impl<'a, L: Lab> Examiner<'a, L> {
             subject,
             diagnosis,
             fails_from_ir: None,
+            flags_tried: Vec::new(),
         }
     }
 
     /// Tries the failing plan with more flags for every source, and notes the result.
     pub fn try_flags(&mut self, flags: &[&str]) -> Result<Effect> {
+        if let Some((_, effect)) = self.flags_tried.iter().find(|(tried, _)| tried == flags) {
+            return Ok(*effect);
+        }
         let change = JobChange::flags(flags.iter().copied().chain(["-w"]));
         let jobs = self
             .subject
@@ -96,7 +102,15 @@ impl<'a, L: Lab> Examiner<'a, L> {
         let effect = Effect::of(verdict);
         self.diagnosis
             .note(&format!("With `{}`", flags.join(" ")), effect.words());
+        self.flags_tried
+            .push((flags.iter().map(|&it| it.into()).collect(), effect));
         Ok(effect)
+    }
+
+    /// The first flags that cured the failure.
+    pub fn curing_flags(&self) -> Option<Vec<String>> {
+        let cure = self.flags_tried.iter().find(|it| it.1 == Effect::Cures);
+        cure.map(|(flags, _)| flags.clone())
     }
 
     /// Tries the failing plan with each line of IR replaced for which `edit` gives another. It gets

@@ -69,6 +69,15 @@ impl Preprocessed {
         Some(format!("{before}{words} {after}"))
     }
 
+    /// The text with each cast on a line giving a pointer that may alias anything.
+    pub fn with_aliasing_casts(&self, place: &Place) -> Option<String> {
+        let range = self.range_of(place)?;
+        let line = aliasing_casts(&self.0[range.clone()]);
+        let mut text = self.0.clone();
+        text.replace_range(range, &line);
+        Some(text).filter(|text| *text != self.0)
+    }
+
     /// The text with the `asm` at each place volatile, clobbering memory and its outputs early.
     pub fn with_cautious_asm(&self, places: &[&Place]) -> Option<String> {
         let mut starts = Vec::from_iter(places.iter().filter_map(|it| self.start_of(it)));
@@ -82,6 +91,21 @@ impl Preprocessed {
         }
         Some(text).filter(|text| *text != self.0)
     }
+}
+
+/// Rewrites each `(T *)` and `<T *>`. GCC heeds `may_alias` only on a typedef, and a statement
+/// expression is the one place inside a cast where both C and C++ allow that.
+fn aliasing_casts(line: &str) -> String {
+    let rewrite = |piece: &str| {
+        let (before, close) = piece.split_at(piece.rfind([')', '>'])?);
+        let (head, name) = before.split_at(before.rfind(['(', '<'])? + 1);
+        let name = name.trim_end().strip_suffix('*')?;
+        Some(format!(
+            "{head}__typeof__(({{ typedef {name} __attribute__((__may_alias__)) any_; (any_ *)0; }})){close}"
+        ))
+    };
+    let pieces = line.split_inclusive([')', '>']);
+    String::from_iter(pieces.map(|piece| rewrite(piece).unwrap_or_else(|| piece.to_owned())))
 }
 
 /// Rewrites `text` up to the end of the `asm` that begins on its first line, and says how much that was.
@@ -155,6 +179,17 @@ pub fn without_identifiers(line: &str, words: &[&str]) -> String {
         }))
     });
     Vec::from_iter(pieces).join("\"")
+}
+
+#[test]
+fn only_casts_to_pointers_may_alias() {
+    let line = aliasing_casts("f(a * b) < 2 ? *(const short *)&x : reinterpret_cast<T*>(p)->y");
+    assert_eq!(line.matches("may_alias").count(), 2, "{line}");
+    assert!(
+        line.starts_with("f(a * b) < 2 ? *(__typeof__(({ typedef const short "),
+        "{line}"
+    );
+    assert!(line.ends_with("(any_ *)0; }))>(p)->y"), "{line}");
 }
 
 #[test]

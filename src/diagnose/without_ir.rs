@@ -3,7 +3,7 @@
 //! No single line can then be made safe. A finding is tied to the failure by a flag for its file, or
 //! by being on a line that the failing step changes. A promise is taken back in the preprocessed text.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 
@@ -16,8 +16,8 @@ use super::{Fault, Lab, Symptom, promises, relax};
 use crate::model::{Cause, FailureKind, Place, Tweak};
 use crate::search::Verdict;
 
-/// Each missing `return` may cost three trials.
-const MOST_RETURNS: usize = 3;
+/// How many warnings of one kind are tested by editing their lines. Each may cost three trials.
+const MOST_EDITS: usize = 3;
 
 fn without_restrict(line: &str) -> String {
     without_identifiers(line, &["restrict", "__restrict", "__restrict__"])
@@ -56,7 +56,7 @@ impl<L: Lab> Examiner<'_, L> {
             .findings
             .iter_mut()
             .filter(|it| it.cause == Cause::MissingReturn)
-            .take(MOST_RETURNS)
+            .take(MOST_EDITS)
         {
             if self.uses_missing_result(&finding.places[0])? {
                 finding.observed = true;
@@ -124,7 +124,7 @@ impl<L: Lab> Examiner<'_, L> {
                 .chain(inlined)
                 .any(|it| it == function)
         };
-        let (mut cleared, mut effects) = (Vec::new(), HashMap::new());
+        let (mut cleared, mut casts) = (Vec::new(), 0..MOST_EDITS);
         for &(finding, function) in findings {
             let flag = self.subject.sources[0]
                 .job
@@ -132,8 +132,7 @@ impl<L: Lab> Examiner<'_, L> {
                 .against(finding.cause)
                 .first();
             let effect = match flag {
-                Some(flag) if let Some(&known) = effects.get(flag) => known,
-                Some(flag) => *effects.entry(flag).or_insert(self.try_flags(&[flag])?),
+                Some(flag) => self.try_flags(&[flag])?,
                 None => Effect::Inapplicable,
             };
             let is_complete =
@@ -147,6 +146,14 @@ impl<L: Lab> Examiner<'_, L> {
                     "That is in the code whose optimisation brings on the failure, and `{flag}` cures it."
                 );
                 return Ok(Tie::Tied(finding, tie));
+            }
+            if effect == Effect::Cures
+                && finding.cause == Cause::StrictAliasing
+                && casts.next().is_some()
+                && self.try_aliasing_casts(&finding.places[0])?
+            {
+                let tie = "The failure goes once the casts on that one line are given `may_alias`.";
+                return Ok(Tie::Tied(finding, tie.into()));
             }
             // A pointer is checked once, and its alignment is then assumed throughout the function.
             let is_rewritten = match finding.cause {
@@ -189,6 +196,18 @@ impl<L: Lab> Examiner<'_, L> {
         self.diagnosis.function = step.functions.first().cloned();
         self.diagnosis.reasons = vec![format!("The failure goes with `{}`.", strict.join(" "))];
         Ok(Some(0))
+    }
+
+    /// Whether the failure goes when the casts at `place` alone may alias anything.
+    fn try_aliasing_casts(&mut self, place: &Place) -> Result<bool> {
+        for source in &self.subject.sources {
+            if let Some(text) = Preprocessed::of(&source.job)
+                && self.try_text(source, &text, text.with_aliasing_casts(place))? == Effect::Cures
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Whether the unoptimised program passes only by what a function leaves in a register, when it
@@ -279,7 +298,7 @@ impl<L: Lab> Examiner<'_, L> {
             self.try_ir(purpose, &[(source.module.job, text)])
                 .map(Effect::of)
         };
-        Ok(match effect("Trying with a hint ignored", edited)? {
+        Ok(match effect("Trying an edit of the source", edited)? {
             Effect::Cures
                 if effect("Trying the text unedited", text.0.clone())? != Effect::StillFails =>
             {

@@ -60,7 +60,7 @@ const LLVM_OPTIONS: [(&[&str], &str); 14] = [
 ];
 
 /// What an experiment is, the flags that the user would write for it, and how it is built.
-type Guess = (Idea, Vec<String>, Tweak);
+pub(super) type Guess = (Idea, Vec<String>, Tweak);
 
 /// Tries guesses under `plan` until one passes.
 pub(super) fn until_good(
@@ -137,7 +137,17 @@ impl Workarounds<'_> {
             .into_iter()
             .filter(|&level| level < self.job.level());
         guesses.extend(lower.map(|level| self.guess(Idea::Level, syntax.at_level(level))));
+        self.try_each(lab, plan, guesses, diagnosis)
+    }
 
+    /// Tries guesses until one passes, and notes them.
+    pub fn try_each(
+        &self,
+        lab: &mut impl Lab,
+        plan: &Plan,
+        guesses: Vec<Guess>,
+        diagnosis: &mut Diagnosis,
+    ) -> Result<()> {
         diagnosis.workarounds = until_good(lab, "Trying a workaround", plan, guesses)?;
         diagnosis.workaround_for = self
             .modules
@@ -151,7 +161,7 @@ impl Workarounds<'_> {
         Ok(())
     }
 
-    fn guess(&self, idea: Idea, flags: Vec<String>) -> Guess {
+    pub fn guess(&self, idea: Idea, flags: Vec<String>) -> Guess {
         let jobs = self
             .modules
             .iter()

@@ -154,6 +154,9 @@ impl Session {
             (self.progress).say(&format!(
                 "{lines}Next: the part of the compiler to blame, for a bug report. If that workaround is all you need, press Ctrl-C."
             ));
+        } else if first.cure_every_file(self, &whole)? {
+            known.evidence.diagnoses = vec![first.diagnosis];
+            return Ok(());
         }
 
         *known = self.know(false)?;

@@ -1,5 +1,7 @@
 //! The compiler's warnings, for undefined behaviour that it folds away before any check.
 
+use std::collections::HashSet;
+
 use super::{CheckResult, Finding};
 use crate::diagnose::subject::Subject;
 use crate::model::Place;
@@ -47,6 +49,9 @@ pub fn warnings(subject: &Subject) -> CheckResult {
                 .filter_map(finding),
         );
     }
+    // A template is warned of once for each instance, and a line once for each cast.
+    let mut seen = HashSet::new();
+    findings.retain(|it| seen.insert((it.places[0].key(), it.what.clone())));
     CheckResult {
         name: NAME,
         findings,

@@ -154,3 +154,39 @@ fn a_missing_return_in_c_whose_value_is_used() {
         .says("same.c:4");
     assert_eq!(project.diagnosis()["cause"], "missing-return");
 }
+
+/// Two files that inline a header's function, whose statements `copy` the double `from` to the long `to`.
+fn copies_of(copy: &str) -> Project {
+    let project = Project::new();
+    let header = format!(
+        "static inline long bits(double from) {{\nlong to;\n{copy}\nreturn to;\n}}\n\
+         static inline long twice(double x) {{ return bits(x * 2); }}\n"
+    );
+    let user =
+        |name| format!("#include \"copy.h\"\nlong {name}(double x) {{ return twice(x); }}\n");
+    let main = "long a(double), b(double);\nint main(void) { return a(1) != 1L << 62 || b(1) != 1L << 62; }\n";
+    project
+        .write("copy.h", &header)
+        .write("a.c", &user("a"))
+        .write("b.c", &user("b"))
+        .write("main.c", main)
+        .makefile("gcc", "-O2");
+    project
+}
+
+#[test]
+fn type_punning_in_a_header_is_one_bug() {
+    let words = "for (int i = 0; i < 4; i++) ((short *)&to)[i] = ((const short *)&from)[i];";
+    // GCC gives no warning for a pointer that has been through `void *`.
+    let hidden = "void *t = &to; const void *f = &from; short *p = t; const short *q = f;\n\
+                  for (int i = 0; i < 4; i++) p[i] = q[i];";
+    for (copy, fault) in [(words, "program"), (hidden, "undetermined")] {
+        let project = copies_of(copy);
+        project
+            .bisect("")
+            .exits(0)
+            .says("passes with -fno-strict-aliasing on the command for a.c, b.c");
+        assert_eq!(project.report()["diagnoses"].as_array().unwrap().len(), 1);
+        assert_eq!(project.diagnosis()["fault"], fault);
+    }
+}
