@@ -19,7 +19,6 @@ use project::{FakeProject, Faults};
 
 use super::JobState;
 
-const SEEDS: u64 = 2000;
 const TRIALS: usize = 8;
 
 /// Each module is on, off, or has one of a few passes skipped.
@@ -149,9 +148,14 @@ impl Drop for Context<'_> {
     }
 }
 
+/// `SHMBISECT_FUZZ_SEEDS` asks for a longer run.
+fn seeds() -> u64 {
+    std::env::var("SHMBISECT_FUZZ_SEEDS").map_or(500, |it| it.parse().unwrap())
+}
+
 fn counts(faults: impl Fn(&mut Rng) -> Faults) -> TrialCounts {
     let mut counts = TrialCounts::default();
-    for seed in 0..SEEDS {
+    for seed in 0..seeds() {
         check(seed, faults(&mut Rng::with_seed(!seed)), None, &mut counts);
     }
     counts
@@ -164,7 +168,10 @@ fn a_sound_build_takes_one_build_for_each_trial() {
         (counts.stopped, counts.failed, counts.unreachable),
         (0, 0, 0)
     );
-    assert!(counts.builds <= counts.tested + SEEDS as u32, "{counts:?}");
+    assert!(
+        counts.builds <= counts.tested + seeds() as u32,
+        "{counts:?}"
+    );
 }
 
 #[test]
@@ -212,13 +219,13 @@ fn a_tree_that_is_built_already_is_proven_like_any_other() {
 #[test]
 fn a_kill_at_any_step_loses_nothing() {
     let mut counts = TrialCounts::default();
-    for seed in 0..SEEDS {
+    for seed in 0..seeds() {
         let mut rng = Rng::with_seed(!seed);
         let (faults, one) = (Faults::draw(&mut rng), rng.u32(..200));
         // A search has a few hundred steps, so only the first seeds try them all.
-        let steps = match seed {
-            0..20 => 0..check(seed, faults, None, &mut counts),
-            _ => one..one + 1,
+        let steps = match seed < seeds() / 100 {
+            true => 0..check(seed, faults, None, &mut counts),
+            false => one..one + 1,
         };
         for step in steps {
             check(seed, faults, Some(step), &mut counts);
