@@ -39,7 +39,7 @@ pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
             lines: vec![format!("export DEB_{variable}_MAINT_APPEND += {flags}")],
         }
     } else if has("CMakeCache.txt") {
-        cmake(job, &args, &flags.join(" "))?
+        cmake(job, &args, &source, &flags.join(" "))?
     } else if has("meson-info") {
         let list = Vec::from_iter(flags.iter().map(|flag| format!("'{flag}'"))).join(", ");
         Addition {
@@ -102,7 +102,7 @@ fn make(job: &JobCommand, variable: &str, flags: &[String]) -> Option<Addition> 
 }
 
 /// The line goes in the file that defines the target. Under `subdirs()`, no other can name it.
-fn cmake(job: &JobCommand, args: &[String], flags: &str) -> Option<Addition> {
+fn cmake(job: &JobCommand, args: &[String], source: &Path, flags: &str) -> Option<Addition> {
     let output = job.cwd.join(job.output.as_deref()?);
     let is_link = job.input() == Input::Objects;
     let (build_folder, target) = match is_link {
@@ -114,7 +114,6 @@ fn cmake(job: &JobCommand, args: &[String], flags: &str) -> Option<Addition> {
     let folder = (script.lines().next()?).strip_prefix("# Install script for directory: ")?;
     let folder = Path::new(folder).canonicalize().ok()?;
 
-    let source = job.cwd.join(args.last()?);
     // A unity file is generated, and a precompiled header must have its users' flags.
     let is_for_target = source.iter().any(|folder| folder == "Unity")
         || args.iter().any(|arg| arg.contains("cmake_pch."));

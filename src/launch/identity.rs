@@ -187,13 +187,13 @@ fn relative(path: &Path, root: &Path) -> String {
 
 /// Resolves `..` without asking the file system, for names only.
 fn normalise(path: &Path) -> PathBuf {
-    let mut normalise = PathBuf::new();
+    let mut normal = PathBuf::new();
     for part in path.components() {
-        if part != Component::ParentDir || !normalise.pop() {
-            normalise.push(part);
+        if part != Component::ParentDir || !normal.pop() {
+            normal.push(part);
         }
     }
-    normalise
+    normal
 }
 
 /// Takes the checkout's place out of a flag. The root may be a build folder inside the checkout.

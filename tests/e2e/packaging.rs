@@ -1,6 +1,6 @@
 //! A build that runs its own tests, and goes on to make a package only if they pass.
 
-use crate::support::Project;
+use crate::support::{PLANTED, Project};
 
 /// As `dpkg-buildpackage` does, it cleans first, names a debug file for its content, and writes the
 /// package beside the tree.
@@ -32,6 +32,6 @@ fn each_trial_has_a_verdict_and_the_package_is_named() {
     for word in ["older.deb", "unrelated.zip", "untestable"] {
         assert!(!ran.stderr.contains(word), "{}", ran.stderr);
     }
-    assert_eq!(project.culprit(), ["victim.c", "victim", "planted"]);
+    assert_eq!(project.culprit(), PLANTED);
     assert_eq!(project.contents(), ordinary);
 }

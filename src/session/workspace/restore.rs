@@ -45,7 +45,9 @@ impl Workspace {
     /// code that leaves. It keeps all that is needed to resume.
     pub fn restore(&mut self, progress: &mut Progress) -> Result<()> {
         self.abandon_build()?;
-        let planned = (self.state.planned_since).map(|since| since..files::next_tick());
+        let planned = (self.state.planned_since)
+            .filter(|since| *since > SystemTime::UNIX_EPOCH)
+            .map(|since| since..files::next_tick());
         let state = &self.state;
         // A build that crashes or hangs would only do so again, and another environment could give
         // another compiler or other flags.
@@ -69,7 +71,7 @@ impl Workspace {
             }
         }
         self.remove_planned(progress)?;
-        if let Some(during) = planned.filter(|it| it.start > SystemTime::UNIX_EPOCH) {
+        if let Some(during) = planned {
             self.name_packages(during, progress);
         }
         self.state.awaits_build = false;
