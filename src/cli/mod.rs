@@ -20,7 +20,7 @@ use crate::launch::{self, BuildTicket};
 use crate::process::Interrupted;
 use crate::report::Report;
 use crate::search::Outcome;
-use crate::session::{self, Log, Mark, Mode, Session, Setup, State, Step, live_folder};
+use crate::session::{self, HandStatus, Log, Mark, Mode, Session, Setup, State, live_folder};
 pub use args::Cli;
 use args::{Command, ReportFormat};
 
@@ -63,15 +63,15 @@ fn run(cli: Cli) -> Result<ExitCode> {
         }
         Command::Start(args) => {
             let setup = args.setup()?;
-            return step(
+            return show_status(
                 Session::open(folder.clone(), &setup.root)?.start_by_hand(setup)?,
                 &folder,
             );
         }
-        Command::Good => return step(existing()?.mark(Mark::Good)?, &folder),
-        Command::Bad => return step(existing()?.mark(Mark::Bad)?, &folder),
-        Command::Skip => return step(existing()?.mark(Mark::Skip)?, &folder),
-        Command::Undo => return step(existing()?.undo()?, &folder),
+        Command::Good => return show_status(existing()?.mark(Mark::Good)?, &folder),
+        Command::Bad => return show_status(existing()?.mark(Mark::Bad)?, &folder),
+        Command::Skip => return show_status(existing()?.mark(Mark::Skip)?, &folder),
+        Command::Undo => return show_status(existing()?.undo()?, &folder),
         Command::Status => print(&status(&folder)?)?,
         Command::Log => {
             State::read(&folder)?;
@@ -127,10 +127,10 @@ fn search(setup: Setup, folder: Folder) -> Result<ExitCode> {
     Ok(exit_code(&report))
 }
 
-fn step(step: Step, folder: &Folder) -> Result<ExitCode> {
-    match step {
-        Step::Waiting(instructions) => print(&instructions).map(|()| ExitCode::SUCCESS),
-        Step::Done(report) => {
+fn show_status(status: HandStatus, folder: &Folder) -> Result<ExitCode> {
+    match status {
+        HandStatus::Waiting(instructions) => print(&instructions).map(|()| ExitCode::SUCCESS),
+        HandStatus::Done(report) => {
             announce(&report, &shown(folder))?;
             eprintln!(
                 "\nThe tree still holds the last trial's outputs. `shmbisect reset` restores it."

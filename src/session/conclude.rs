@@ -199,10 +199,10 @@ impl Session {
             tools: compiles.filter_map(|job| job.result.tool).collect(),
             symptom: self.log.symptom().map(|(failure, _)| failure.clone()),
             cost: state.cost,
-            seconds: match (setup.mode, self.taken_up) {
-                (Mode::Hand, _) => self.log.seconds(),
+            seconds: match setup.mode {
+                Mode::Hand => self.log.seconds(),
                 // Much of a run's time is between its trials: finding jobs, and saving IR.
-                (_, (since, earlier)) => earlier + since.elapsed().as_secs_f64(),
+                _ => self.earlier_seconds + self.opened.elapsed().as_secs_f64(),
             },
             trials: trials.collect(),
             notes: known.notes.clone(),

@@ -27,7 +27,7 @@ pub enum Mark {
 }
 
 /// Where a search by hand has got to.
-pub enum Step {
+pub enum HandStatus {
     /// A trial waits for its verdict. This says what to do.
     Waiting(String),
     /// It is over.
@@ -73,7 +73,7 @@ impl State {
 
 impl Session {
     /// Begins a search by hand.
-    pub fn start_by_hand(&mut self, setup: Setup) -> Result<Step> {
+    pub fn start_by_hand(&mut self, setup: Setup) -> Result<HandStatus> {
         self.check_setup(&setup)?;
         match self.start_search(setup).and_then(|()| self.advance()) {
             Ok(step) if self.log.lines().is_empty() => self.commit_start().map(|()| step),
@@ -87,7 +87,7 @@ impl Session {
     }
 
     /// Gives the waiting trial its verdict, and goes on to the next.
-    pub fn mark(&mut self, mark: Mark) -> Result<Step> {
+    pub fn mark(&mut self, mark: Mark) -> Result<HandStatus> {
         self.require_hand()?;
         let state = &self.workspace.state;
         let Some((pending, open)) = state.pending.clone().zip(state.open.clone()) else {
@@ -126,7 +126,7 @@ impl Session {
     }
 
     /// Takes back the latest verdict that a person gave.
-    pub fn undo(&mut self) -> Result<Step> {
+    pub fn undo(&mut self) -> Result<HandStatus> {
         self.require_hand()?;
         let last = self.log.lines().iter().rposition(|line| line.marked);
         let folder = &self.workspace.folder;
@@ -171,13 +171,13 @@ impl Session {
         (self.workspace).begin_round(&mut rebuild, request, &BuildOptions::default())
     }
 
-    fn advance(&mut self) -> Result<Step> {
+    fn advance(&mut self) -> Result<HandStatus> {
         self.workspace.state.pending = None;
         self.workspace.abandon_build()?;
         self.workspace.remove_untagged(&self.progress)?;
         let step = match self.search() {
-            Ok(report) => Step::Done(Box::new(report)),
-            Err(error) if error.is::<Waiting>() => Step::Waiting(
+            Ok(report) => HandStatus::Done(Box::new(report)),
+            Err(error) if error.is::<Waiting>() => HandStatus::Waiting(
                 self.workspace
                     .state
                     .instructions(&self.log)

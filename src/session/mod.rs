@@ -33,7 +33,7 @@ use anyhow::Result;
 use shmbisect_client::{Record, plan::Plan};
 
 pub use disk::backup::live_folder;
-pub use hand::{Mark, Step};
+pub use hand::{HandStatus, Mark};
 pub use log::Log;
 pub use state::{Mode, Setup, State};
 pub use watch::trace;
@@ -61,8 +61,10 @@ pub struct Session {
     first_limit: Option<Duration>,
     /// The number of the trial that last served a diagnosis.
     last_experiment: u32,
-    /// When this process took up the search, and how many seconds its trials had taken by then.
-    taken_up: (Instant, f64),
+    /// When this process took up the search.
+    opened: Instant,
+    /// How long the search's trials had taken by then.
+    earlier_seconds: f64,
     /// The latest report that this process wrote.
     report: Option<Report>,
     progress: Progress,
@@ -103,7 +105,8 @@ impl Session {
             has_watched: false,
             first_limit: None,
             last_experiment: 0,
-            taken_up: (Instant::now(), 0.0),
+            opened: Instant::now(),
+            earlier_seconds: 0.0,
             report: None,
         })
     }

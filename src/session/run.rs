@@ -15,7 +15,7 @@ use super::trial::log_name;
 use super::watchdog::Watchdog;
 use super::workspace::{FolderMoved, Request};
 use super::{Mode, Session, Setup, limits, state};
-use crate::model::{Control, Fidelity, Hints};
+use crate::model::{Control, FailureKind, Fidelity, Hints};
 use crate::process::Interrupted;
 use crate::report::Report;
 use crate::search::{
@@ -58,12 +58,7 @@ impl Session {
         };
         let restored = match &report {
             Err(error) if error.is::<Changed>() => self.workspace.reset(&mut self.progress),
-            Ok(report) if !is_interrupted => {
-                match self.setup().quick && report.outcome != Outcome::NeverFails {
-                    true => self.workspace.end_quick_search(&mut self.progress),
-                    false => self.workspace.reset(&mut self.progress),
-                }
-            }
+            Ok(report) if !is_interrupted => self.end_search(report.outcome),
             _ => self.workspace.restore(&mut self.progress),
         };
         match (restored.and_then(|()| self.cancel_start()), &report) {
@@ -77,6 +72,17 @@ impl Session {
             (restored, _) => restored.context("the tree is not restored; run `shmbisect reset`")?,
         }
         announced.and(report)
+    }
+
+    /// Restores the tree after a search that has run its course.
+    fn end_search(&mut self, outcome: Outcome) -> Result<()> {
+        let hangs = (self.log.symptom()).is_some_and(|(it, _)| it.way == FailureKind::Hang);
+        let test_limit = limits::test(self.setup(), &self.log).filter(|_| !hangs);
+        (self.workspace).restore_with_test(test_limit, &mut self.progress)?;
+        match self.setup().quick && outcome != Outcome::NeverFails {
+            true => self.workspace.end_quick_search(),
+            false => self.workspace.end_search(),
+        }
     }
 
     /// Resumes the unfinished search if its verdicts still hold, or else begins a new one.
@@ -95,7 +101,7 @@ impl Session {
             self.workspace.remove_planned(&self.progress)?;
             self.progress.activity("Checking the last verdicts");
             if self.last_verdicts_hold()? {
-                self.taken_up.1 = self.log.seconds();
+                self.earlier_seconds = self.log.seconds();
                 self.progress.say(&format!(
                     "Resuming after trial {trials}. To start again, run `shmbisect reset` first."
                 ));

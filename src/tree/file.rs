@@ -370,7 +370,16 @@ impl Tree {
         planned.map(|(path, _)| path.clone()).collect()
     }
 
-    /// Notes that those files have gone.
+    /// Whether a file that only the test makes is aside, or holds planned code.
+    pub fn awaits_test(&self) -> bool {
+        let is_due = |file: &TreeFile| match file.presence {
+            Presence::Present => file.is_planned,
+            presence => presence == Presence::Aside,
+        };
+        self.files.values().any(|file| file.in_test && is_due(file))
+    }
+
+    /// Notes that the planned files have gone.
     pub fn removed_planned(&mut self) {
         self.change(&self.planned_files(), |file| {
             file.presence = Presence::Removed;

@@ -124,12 +124,18 @@ fn a_library_of_altered_objects_is_left_to_the_build() {
 }
 
 #[test]
-fn nothing_is_swapped_for_a_test_that_links() {
+fn a_test_that_compiles_and_links_has_nothing_swapped_and_gets_its_files_back() {
     let project = Project::planted(FILLERS, "result");
-    let checker = "checker: $(OBJECTS)\n\t$(CC) $(OBJECTS) -o $@\n";
-    project.write("Makefile", &(project.read("Makefile") + checker));
+    let checker = "check/all.a: check/more.o\n\tar rcs $@ $^\n\
+                   checker: $(OBJECTS) check/all.a\n\t$(CC) $^ -u more -o $@\n";
+    project
+        .write("Makefile", &(project.read("Makefile") + checker))
+        .write("check/more.c", "volatile int more;\n__attribute__((constructor)) static void start(void) { more++; }\n")
+        .sh("make app checker");
+    let ordinary = project.contents();
     project.sh("shmbisect run --quick --build 'make -j8' --test 'make checker && ./checker'");
     assert_eq!(project.culprit(), PLANTED);
+    assert_eq!(project.contents(), ordinary);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use shmbisect_client::plan::Plan;
@@ -21,6 +21,11 @@ impl Workspace {
     /// Restores the tree, and ends the search.
     pub fn reset(&mut self, progress: &mut Progress) -> Result<()> {
         self.restore(progress)?;
+        self.end_search()
+    }
+
+    /// Ends the search in a tree that is restored.
+    pub fn end_search(&mut self) -> Result<()> {
         self.state.setup.mode = Mode::Idle;
         self.state.pending = None;
         self.save()?;
@@ -34,9 +39,8 @@ impl Workspace {
         Ok(records.into_iter().try_for_each(fs_err::remove_file)?)
     }
 
-    /// Restores the tree, and keeps what a full search needs to go on from a quick one.
-    pub fn end_quick_search(&mut self, progress: &mut Progress) -> Result<()> {
-        self.restore(progress)?;
+    /// The same, but it keeps what a full search needs to go on from a quick one.
+    pub fn end_quick_search(&mut self) -> Result<()> {
         self.state.setup.mode = Mode::AfterQuick;
         self.save()
     }
@@ -44,6 +48,16 @@ impl Workspace {
     /// Runs the search's own build with everything on, if that is safe, and removes what planned
     /// code that leaves. It keeps all that is needed to resume.
     pub fn restore(&mut self, progress: &mut Progress) -> Result<()> {
+        self.restore_with_test(None, progress)
+    }
+
+    /// The same, but given a time limit it also runs a test that compiles, as `make check` does.
+    /// Only the test can make those files again.
+    pub fn restore_with_test(
+        &mut self,
+        test_limit: Option<Duration>,
+        progress: &mut Progress,
+    ) -> Result<()> {
         self.abandon_build()?;
         let planned = (self.state.planned_since)
             .filter(|since| *since > SystemTime::UNIX_EPOCH)
@@ -59,7 +73,7 @@ impl Workspace {
         if may_build && (state.is_tainted() || state.awaits_build) {
             progress.activity("Restoring the tree");
             self.remove_untagged(progress)?;
-            let built = self.build_ordinary();
+            let built = self.build_ordinary(test_limit);
             progress.idle();
             match built {
                 Err(error) if !error.is::<Interrupted>() => {
@@ -90,7 +104,7 @@ impl Workspace {
         }
     }
 
-    fn build_ordinary(&mut self) -> Result<()> {
+    fn build_ordinary(&mut self, test_limit: Option<Duration>) -> Result<()> {
         self.folder.create()?;
         self.find_planned(self.state.planned_since.unwrap_or_else(files::now));
         let plan = Plan::default();
@@ -100,12 +114,18 @@ impl Workspace {
             limit: self.state.build_limit,
             ..BuildOptions::default()
         };
-        loop {
+        let built = loop {
             match self.build(&mut self.rebuild(request, false), request, &options) {
                 Err(error) if error.is::<FolderMoved>() => {}
-                built => return built.map(drop),
+                built => break built?,
             }
+        };
+        if let (Ok(proof), Some(limit)) = (built, test_limit)
+            && self.state.tree.awaits_test()
+        {
+            self.test(&proof, limit, options.log)?;
         }
+        Ok(())
     }
 
     /// Looks everywhere for tagged files that have changed since `since`, and says whether any was new.
