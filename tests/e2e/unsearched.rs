@@ -140,7 +140,8 @@ fn the_systems_libraries_assembly_and_unused_members_do_not_count() {
 #[test]
 fn a_thin_archive_is_judged_by_its_members() {
     let project = linked_by(&format!(
-        "{UNATTACHED} -O2 -c pun.c && rm -f all.a && ar rcT all.a main.o pun.o && $(CC) all.a -o $@"
+        "{UNATTACHED} -O2 -c pun.c && echo 'int unused(void) {{ return 1; }}' | {UNATTACHED} -O2 -c -xc - -o unused.o \
+         && rm -f all.a && ar rcT all.a main.o pun.o unused.o && $(CC) all.a -o $@"
     ));
     is_left_out(&project, "pun.o", "did not attach");
 }

@@ -27,6 +27,11 @@ const START_FILES: [&str; 5] = [
 impl Finder<'_> {
     /// Looks at one file that the linker of a program was given.
     pub(super) fn input(&mut self, path: &Path, program: &Symbols) {
+        self.linker_input(path, program, false);
+    }
+
+    /// A thin archive's members are files of their own, so only `is_member` tells them from objects.
+    fn linker_input(&mut self, path: &Path, program: &Symbols, is_member: bool) {
         // Most inputs are shared by many programs, and are known to hold only the jobs' objects.
         if self.searched.contains(path) {
             return;
@@ -45,7 +50,7 @@ impl Finder<'_> {
         if let Some(members) = symbols::thin_members(path, &bytes) {
             return members
                 .iter()
-                .for_each(|member| self.input(member, program));
+                .for_each(|member| self.linker_input(member, program, true));
         }
         let content = content::read(path, &self.workspace.state.owners, false);
         // A shared library counts if the test loads it, and a linker script holds no code.
@@ -58,9 +63,10 @@ impl Finder<'_> {
             return;
         }
         // All of an object is linked, but only the members of a library that are needed.
-        let is_whole = objects
-            .first()
-            .is_some_and(|first| first.len() == bytes.len());
+        let is_whole = !is_member
+            && objects
+                .first()
+                .is_some_and(|first| first.len() == bytes.len());
         let defined = defined(program);
         let is_linked = |object: &Symbols| {
             is_whole
