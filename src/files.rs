@@ -3,7 +3,7 @@
 use nix::time::ClockId;
 use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -106,6 +106,17 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
         .flatten()
         .map(|entry| Ok(entry?.path()))
         .collect()
+}
+
+/// Changes whenever a file is written, and is far cheaper than a hash. `touch` cannot forge ctime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct FileVersion(u64, u64, i64, i64);
+
+impl FileVersion {
+    /// That of the file that was `found`.
+    pub fn of(found: &std::fs::Metadata) -> Self {
+        Self(found.ino(), found.len(), found.ctime(), found.ctime_nsec())
+    }
 }
 
 /// A file's size and time, which survive a move but not a write.

@@ -25,7 +25,7 @@ struct Text {
 };
 
 enum class Pipeline : uint32_t { Unknown, PerModule, ThinLink, FullLink };
-enum class Scope : uint32_t { Module, Cgscc, Function, Loop };
+enum class UnitKind : uint32_t { Module, Cgscc, Function, Loop };
 
 struct Mark {
   Text Function, Passes;
@@ -62,7 +62,7 @@ Compilation *shmbisect_llvm_open(const Facts *, const Services *);
 void shmbisect_llvm_close(Compilation *, bool Died);
 PassHandle shmbisect_llvm_ir_pass(Compilation *, Text Name, Text Class);
 PassHandle shmbisect_llvm_codegen_pass(Compilation *, Text Name, Text Title);
-bool shmbisect_llvm_begin(Compilation *, PassHandle, Scope, Text Function);
+bool shmbisect_llvm_begin(Compilation *, PassHandle, UnitKind, Text Function);
 void shmbisect_llvm_end(Compilation *, bool Changed);
 bool shmbisect_llvm_call_site(Compilation *, Text Caller, Text Callee,
                               Text Site, bool Recommended);
@@ -70,7 +70,7 @@ bool shmbisect_llvm_drops_analyses(Compilation *);
 void shmbisect_llvm_optimised(Compilation *);
 bool shmbisect_llvm_back_end(Compilation *);
 bool shmbisect_llvm_codegen(Compilation *, PassHandle, Text Description);
-bool shmbisect_llvm_gisel(Compilation *, Scope, Text Function);
+bool shmbisect_llvm_gisel(Compilation *, UnitKind, Text Function);
 bool shmbisect_llvm_is_multithreaded(Compilation *);
 bool shmbisect_llvm_may_skip(Compilation *);
 }

@@ -33,7 +33,7 @@ struct GISelPoint final : MachineFunctionPass {
   bool runOnMachineFunction(MachineFunction &MF) override {
     auto S = Session::of(*MF.getFunction().getParent());
     if (S && !MF.getProperties().hasFailedISel() &&
-        !shmbisect_llvm_gisel(S->Current, Scope::Function, MF.getName()))
+        !shmbisect_llvm_gisel(S->Current, UnitKind::Function, MF.getName()))
       MF.getProperties().setFailedISel();
     return false;
   }
@@ -68,7 +68,7 @@ inline void prepareGISel(Session &S, TargetMachine *TM) {
       (Given == cl::BOU_UNSET && !TM->Options.EnableGlobalISel))
     return;
   // The flag is the whole process's, so the choice moves to the TargetMachine.
-  bool Run = shmbisect_llvm_gisel(S.Current, Scope::Module, {});
+  bool Run = shmbisect_llvm_gisel(S.Current, UnitKind::Module, {});
   TM->setGlobalISel(Run);
   if (!Run)
     Flag = cl::BOU_UNSET;

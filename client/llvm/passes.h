@@ -94,19 +94,19 @@ private:
   DenseMap<const char *, PassHandle> Handles;
   SmallVector<const char *> Running;
 
-  static std::optional<std::pair<Scope, StringRef>> unitOf(const Any &IR) {
+  static std::optional<std::pair<UnitKind, StringRef>> unitOf(const Any &IR) {
     if (auto *F = as<Function>(IR))
-      return {{Scope::Function, F->getName()}};
+      return {{UnitKind::Function, F->getName()}};
     if (auto *L = as<Loop>(IR))
-      return {{Scope::Loop, L->getHeader()->getParent()->getName()}};
+      return {{UnitKind::Loop, L->getHeader()->getParent()->getName()}};
     if (auto *Cycle = as<LazyCallGraph::SCC>(IR)) {
       StringRef Least = Cycle->begin()->getName();
       for (const LazyCallGraph::Node &Member : *Cycle)
         Least = std::min(Least, Member.getName());
-      return {{Scope::Cgscc, Least}};
+      return {{UnitKind::Cgscc, Least}};
     }
     if (as<Module>(IR))
-      return {{Scope::Module, {}}};
+      return {{UnitKind::Module, {}}};
     return std::nullopt;
   }
 

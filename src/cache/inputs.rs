@@ -2,19 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-/// Changes whenever a file is written, and is far cheaper than a hash. `touch` cannot forge ctime.
-type FileVersion = (u64, u64, i64, i64);
-
-fn stamp(found: &std::fs::Metadata) -> FileVersion {
-    (found.ino(), found.len(), found.ctime(), found.ctime_nsec())
-}
+use crate::files::FileVersion;
 
 /// One file, as a job saw it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,7 +32,7 @@ impl InputFile {
         let found = file.metadata().ok()?;
         Some(Self {
             modified: found.modified().ok()?,
-            stamp: stamp(&found),
+            stamp: FileVersion::of(&found),
             hash: xxh3_64(bytes),
             path,
         })
@@ -48,7 +42,7 @@ impl InputFile {
     pub fn is_current(&self) -> bool {
         self.path
             .metadata()
-            .is_ok_and(|found| stamp(&found) == self.stamp)
+            .is_ok_and(|found| FileVersion::of(&found) == self.stamp)
             || std::fs::read(&self.path).is_ok_and(|bytes| xxh3_64(&bytes) == self.hash)
     }
 }

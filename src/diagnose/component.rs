@@ -2,13 +2,13 @@
 //! that was done before it, or make code that the back end gets wrong.
 
 use anyhow::Result;
+use shmbisect_client::llvm::env::DROP_ANALYSES;
 use shmbisect_client::llvm::snapshots::{self, Snapshot};
-use shmbisect_client::llvm::{action_key, env::DROP_ANALYSES};
 use shmbisect_client::plan::{Decision, Pattern, Plan, Rule};
 use shmbisect_client::{Action, Kind};
 
 use super::experiments::{Effect, Examiner};
-use super::subject::{all_snapshots, read_ir};
+use super::subject::{all_snapshots, key_of, read_ir};
 use super::workaround::{RECENT_LLVM, until_good};
 use super::{Experiment, Fault, Idea, JobCommand, Lab, checks, crash};
 use crate::ir::IrModule;
@@ -286,12 +286,7 @@ impl<L: Lab> Examiner<'_, L> {
         let (effect, mut keeper) = (drop_after("*".into())?, None);
         // Dropping them after the step that spoils them cures, and so does dropping them later.
         for action in steps.into_iter().filter(|_| effect == Effect::Cures) {
-            if drop_after(action_key(
-                &action.pass.name,
-                &action.unit.name,
-                action.instance,
-            ))? == Effect::Cures
-            {
+            if drop_after(key_of(action))? == Effect::Cures {
                 keeper = Some(action);
                 break;
             }

@@ -1,13 +1,11 @@
 //! Takes the dumps around actions, from a compiler whose IR is not LLVM's.
 
 use anyhow::Result;
-use shmbisect_client::llvm::action_key;
 use shmbisect_client::{Action, ModuleInfo, dumps, plan::Plan};
 
 use super::Lab;
-use super::subject::snapshots_of;
+use super::subject::{key_of, take_snapshots};
 use crate::files;
-use crate::model::{JobChange, Tweak};
 
 /// The code around one action.
 pub struct Dump {
@@ -25,17 +23,10 @@ pub fn take_dumps(
     module: &ModuleInfo,
     actions: &[&Action],
 ) -> Result<Vec<Option<Dump>>> {
-    let mut wanted = snapshots_of(lab, module, actions.first().copied())?;
-    wanted.action.take_if(|_| actions.len() > 1);
-    let folder = wanted.folder.clone();
-    let change = JobChange {
-        snapshots: Some(wanted),
-        ..JobChange::default()
-    };
-    lab.compile(plan, &Tweak::of([(module.job, change)]))?;
+    let only = actions.first().copied().filter(|_| actions.len() == 1);
+    let folder = take_snapshots(lab, plan, module, only)?;
     let read = |action: &&Action| {
-        let key = action_key(&action.pass.name, &action.unit.name, action.instance);
-        let [before, after] = dumps::paths(&folder, &key).map(|path| {
+        let [before, after] = dumps::paths(&folder, &key_of(action)).map(|path| {
             files::if_present(fs_err::read(path)).map(|it| it.map(String::from_utf8_lossy_owned))
         });
         let after = after?;

@@ -46,6 +46,8 @@ pub struct Diagnosis {
     pub workarounds: Vec<Experiment>,
     /// The modules that got those flags.
     pub workaround_for: Vec<String>,
+    /// Whether their command is a link.
+    pub workaround_is_for_link: bool,
     /// Whether other bugs' actions were skipped meanwhile.
     pub workaround_is_partial: bool,
     /// How the build system is told of the flags that passed.

@@ -53,12 +53,8 @@ pub(super) struct Step {
     input: String,
 }
 
-/// A request for one action's snapshots, or with no action for the module's input alone.
-pub fn snapshots_of(
-    lab: &impl Lab,
-    module: &ModuleInfo,
-    action: Option<&Action>,
-) -> Result<Snapshots> {
+/// A request for the snapshots of the action with this key, or with no key of every action.
+fn snapshots_of(lab: &impl Lab, module: &ModuleInfo, key: Option<String>) -> Result<Snapshots> {
     // A job runs again only for a tweak that differs from its last.
     let name = format!("snapshots-{:016x}", RandomState::new().hash_one(()));
     let folder = lab.scratch()?.join(name);
@@ -66,10 +62,13 @@ pub fn snapshots_of(
     Ok(Snapshots {
         module: module.id,
         folder,
-        action: Some(
-            action.map_or_default(|it| action_key(&it.pass.name, &it.unit.name, it.instance)),
-        ),
+        action: key,
     })
+}
+
+/// What a compiler knows an action by, within its module.
+pub(super) fn key_of(action: &Action) -> String {
+    action_key(&action.pass.name, &action.unit.name, action.instance)
 }
 
 /// Compiles a module under `plan`, and gives the folder with the IR around each action that ran.
@@ -84,8 +83,7 @@ pub fn take_snapshots(
     module: &ModuleInfo,
     action: Option<&Action>,
 ) -> Result<PathBuf> {
-    let mut wanted = snapshots_of(lab, module, action)?;
-    wanted.action.take_if(|_| action.is_none());
+    let wanted = snapshots_of(lab, module, action.map(key_of))?;
     let folder = wanted.folder.clone();
     let change = JobChange {
         snapshots: Some(wanted),
@@ -122,7 +120,8 @@ fn ask(
     module: &ModuleInfo,
     action: Option<&Action>,
 ) -> Result<PathBuf> {
-    let wanted = snapshots_of(lab, module, action)?;
+    // An empty key matches no action, which leaves the module's input alone.
+    let wanted = snapshots_of(lab, module, Some(action.map_or_default(key_of)))?;
     let folder = wanted.folder.clone();
     let flags = lab.job(module.job).map_or_default(|job| job.line_tables());
     let change = JobChange {

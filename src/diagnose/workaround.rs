@@ -12,7 +12,7 @@ use super::subject::Subject;
 use super::{
     Diagnosis, Experiment, Fault, Idea, JobCommand, Lab, Preprocessed, SourceLine, from_ir, snippet,
 };
-use crate::compilers::Attribute;
+use crate::compilers::{Attribute, Input};
 use crate::model::{JobChange, Tweak};
 use crate::search::Verdict;
 
@@ -154,6 +154,7 @@ impl Workarounds<'_> {
             .iter()
             .map(|module| module.name.clone())
             .collect();
+        diagnosis.workaround_is_for_link = self.job.input() == Input::Objects;
         let passed = Experiment::passed(&diagnosis.workarounds).filter(|it| !it.flags.is_empty());
         diagnosis.snippet = passed
             .filter(|_| self.modules.len() == 1)

@@ -68,8 +68,8 @@ impl Progress {
                 if task == Task::Baseline && self.announced.insert(task.to_string()) {
                     self.say(
                         "It fails with every optimisation off too. Unoptimised code may only lack stack or \
-                         time, so some are now turned back on, which can take 40 trials. If the test has \
-                         never passed, press Ctrl-C and fix that first.",
+                         time, so some are now turned back on, which can take dozens of trials. If the \
+                         test has never passed, press Ctrl-C and fix that first.",
                     );
                 }
                 (self.task, self.trials_left) = (Some(task), None);

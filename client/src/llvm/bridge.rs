@@ -7,7 +7,7 @@ use std::ffi::{OsStr, c_void};
 
 use super::compilation::{LlvmCompilation, NOT_AN_ACTION};
 use super::host::{Facts, Ir, Pipeline, Services, Text};
-use super::{PLUGIN_FILE, Scope, identity, names, passes, recompile};
+use super::{PLUGIN_FILE, UnitKind, identity, names, passes, recompile};
 use crate::Kind;
 use crate::ffi::guard;
 use crate::inlining::CallSite;
@@ -125,14 +125,14 @@ extern "C" fn shmbisect_llvm_codegen_pass(
 extern "C" fn shmbisect_llvm_begin(
     compilation: &mut LlvmCompilation,
     pass: u32,
-    scope: Scope,
+    unit_kind: UnitKind,
     function: Text,
 ) -> bool {
     with(compilation, true, |compilation| {
         compilation.begin(
             pass,
-            scope,
-            (scope != Scope::Module).then_some(&function.get()),
+            unit_kind,
+            (unit_kind != UnitKind::Module).then_some(&function.get()),
         )
     })
 }
@@ -204,11 +204,11 @@ extern "C" fn shmbisect_llvm_codegen(
 #[unsafe(no_mangle)]
 extern "C" fn shmbisect_llvm_gisel(
     compilation: &mut LlvmCompilation,
-    scope: Scope,
+    unit_kind: UnitKind,
     function: Text,
 ) -> bool {
     with(compilation, true, |compilation| {
-        compilation.gisel((scope != Scope::Module).then_some(&function.get()))
+        compilation.gisel((unit_kind != UnitKind::Module).then_some(&function.get()))
     })
 }
 

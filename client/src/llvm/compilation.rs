@@ -6,7 +6,7 @@ use super::counters::{CounterUse, DebugCounter};
 use super::host::{Facts, Ir, Services};
 use super::recompile::{self, Slot};
 use super::{
-    Scope, action_key, env::DROP_ANALYSES, identity::Identity, marks, snapshots::IrDumper,
+    UnitKind, action_key, env::DROP_ANALYSES, identity::Identity, marks, snapshots::IrDumper,
 };
 use crate::client::say;
 use crate::inlining::{self, CallSite, Replayer};
@@ -139,7 +139,7 @@ impl LlvmCompilation {
     }
 
     /// Whether an IR pass runs on `function`, or on the module. If so, [`Self::end`] follows.
-    pub fn begin(&mut self, pass: u32, scope: Scope, function: Option<&str>) -> bool {
+    pub fn begin(&mut self, pass: u32, unit_kind: UnitKind, function: Option<&str>) -> bool {
         let unit = self.unit(function);
         let Some(tickets) = self.ask(pass, unit) else {
             return false;
@@ -164,7 +164,7 @@ impl LlvmCompilation {
                 },
                 instance,
             };
-            (ir_dumper.wants(&action)).then(|| ir_dumper.before(&action, scope, function))
+            (ir_dumper.wants(&action)).then(|| ir_dumper.before(&action, unit_kind, function))
         });
         self.running.push(Running {
             ticket: tickets[0],

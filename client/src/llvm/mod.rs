@@ -46,7 +46,7 @@ pub fn action_key(pass: &str, unit: &str, instance: u32) -> String {
 /// The sort of IR that a pass runs on, as `opt -passes=` nests them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
-pub enum Scope {
+pub enum UnitKind {
     /// The whole module.
     Module,
     /// One cycle of the call graph.

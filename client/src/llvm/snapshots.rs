@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::env::{SNAPSHOT_ACTION, SNAPSHOT_MODULE, SNAPSHOTS};
-use super::{Scope, action_key, host::Ir};
+use super::{UnitKind, action_key, host::Ir};
 use crate::{Action, Kind, ModuleId, Pass, Unit, env};
 
 /// The file with the IR that the first pass was given.
@@ -21,7 +21,12 @@ pub const CODEGEN_INPUT: &str = "codegen.ll";
 
 /// The file with an [`index_line`] for each snapshot.
 pub const INDEX: &str = "index.v1";
-const SCOPES: [Scope; 4] = [Scope::Module, Scope::Cgscc, Scope::Function, Scope::Loop];
+const UNIT_KINDS: [UnitKind; 4] = [
+    UnitKind::Module,
+    UnitKind::Cgscc,
+    UnitKind::Function,
+    UnitKind::Loop,
+];
 
 /// One IR action that ran.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,7 +34,7 @@ pub struct Snapshot {
     /// The action.
     pub action: Action,
     /// The sort of IR that its pass takes.
-    pub scope: Scope,
+    pub unit_kind: UnitKind,
     /// The whole module before it.
     pub before: PathBuf,
     /// The whole module after it, unless the compiler died in it.
@@ -46,7 +51,7 @@ pub fn file(folder: &Path, number: usize, side: &str) -> PathBuf {
 /// What the index says of one snapshot, with no line break. See [`Snapshot`] for the parts.
 pub fn index_line(
     action: &Action,
-    scope: Scope,
+    unit_kind: UnitKind,
     source: Option<(String, u32)>,
 ) -> io::Result<String> {
     let (source, line) = source.unwrap_or_default();
@@ -55,7 +60,7 @@ pub fn index_line(
         &action.pass.alias,
         &action.unit.name,
         &action.instance.to_string(),
-        &format!("{scope:?}"),
+        &format!("{unit_kind:?}"),
         &source,
         &line.to_string(),
     ];
@@ -72,10 +77,12 @@ pub fn load(folder: &Path) -> io::Result<Vec<Snapshot>> {
     };
     let words = shlex::split(&fs::read_to_string(folder.join(INDEX))?).ok_or_else(damaged)?;
     let snapshot = |(number, line): (usize, &[String])| {
-        let [pass, alias, unit, instance, scope, source, line] = line else {
+        let [pass, alias, unit, instance, unit_kind, source, line] = line else {
             return None;
         };
-        let scope = *SCOPES.iter().find(|known| format!("{known:?}") == *scope)?;
+        let unit_kind = *UNIT_KINDS
+            .iter()
+            .find(|known| format!("{known:?}") == *unit_kind)?;
         let line = line.parse().ok()?;
         Some(Snapshot {
             action: Action {
@@ -86,11 +93,11 @@ pub fn load(folder: &Path) -> io::Result<Vec<Snapshot>> {
                 },
                 unit: Unit {
                     name: unit.clone(),
-                    function: (scope != Scope::Module).then(|| unit.clone()),
+                    function: (unit_kind != UnitKind::Module).then(|| unit.clone()),
                 },
                 instance: instance.parse().ok()?,
             },
-            scope,
+            unit_kind,
             before: file(folder, number, "before"),
             after: Some(file(folder, number, "after")).filter(|path| path.exists()),
             source: (line != 0).then(|| (source.clone(), line)),
@@ -140,7 +147,7 @@ impl IrDumper {
     pub fn before(
         &mut self,
         action: &Action,
-        scope: Scope,
+        unit_kind: UnitKind,
         symbol: Option<&str>,
     ) -> io::Result<usize> {
         let number = self.taken;
@@ -148,7 +155,11 @@ impl IrDumper {
         // An earlier compilation may have got further.
         let _ = fs::remove_file(file(&self.folder, number, "after"));
         self.ir.write_text(&file(&self.folder, number, "before"))?;
-        let line = index_line(action, scope, symbol.and_then(|name| self.ir.locate(name)))?;
+        let line = index_line(
+            action,
+            unit_kind,
+            symbol.and_then(|name| self.ir.locate(name)),
+        )?;
         writeln!(self.index, "{line}")?;
         Ok(number)
     }

@@ -86,7 +86,7 @@ fn run(
         numbered.push((source, text));
     }
     let ran = run_instrumented(lab, ("Checking with MSan", runtime::MEMORY), plan, numbered)?;
-    let site = |entry: &runtime::Entry| sites.get(entry.numbers[0] as usize).cloned();
+    let site = |entry: &runtime::LogEntry| sites.get(entry.numbers[0] as usize).cloned();
     Ok(ran.map(|(verdict, entries)| {
         (
             verdict,

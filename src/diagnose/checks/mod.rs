@@ -20,7 +20,7 @@ pub(super) use warnings::warnings;
 
 use super::Lab;
 use super::experiments::{from_ir, trial_once};
-use super::runtime::{self, Entry, RuntimeLog};
+use super::runtime::{self, LogEntry, RuntimeLog};
 use super::subject::Source;
 use crate::compilers::CheckFlags;
 use crate::model::{Cause, Place, Tweak};
@@ -112,7 +112,7 @@ fn run_instrumented(
     (purpose, runtime): (&str, &str),
     plan: &Plan,
     texts: Vec<(&Source, String)>,
-) -> Result<Option<(Verdict, Option<Vec<Entry>>)>> {
+) -> Result<Option<(Verdict, Option<Vec<LogEntry>>)>> {
     let all = Vec::from_iter(texts.iter().map(|(_, text)| text));
     let log = RuntimeLog::new(lab, &(purpose, plan.digest(), all))?;
     let mut tweak = Tweak::default();

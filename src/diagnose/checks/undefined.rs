@@ -7,7 +7,7 @@ use serde::{Deserialize, de::IntoDeserializer};
 
 use super::{CheckResult, Finding, NO_RUNTIME};
 use crate::diagnose::Lab;
-use crate::diagnose::runtime::{self, Entry, RuntimeLog};
+use crate::diagnose::runtime::{self, LogEntry, RuntimeLog};
 use crate::diagnose::subject::Subject;
 use crate::model::{Cause, JobChange, Place, Tweak};
 
@@ -43,11 +43,11 @@ pub fn undefined(lab: &mut impl Lab, subject: &Subject) -> Result<CheckResult> {
 }
 
 fn finding(
-    Entry {
+    LogEntry {
         kind,
         numbers,
         file,
-    }: Entry,
+    }: LogEntry,
 ) -> Option<Finding> {
     let cause: Result<_, serde::de::value::Error> =
         Cause::deserialize(kind.as_str().into_deserializer());

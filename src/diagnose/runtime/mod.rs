@@ -24,7 +24,7 @@ const HEADERS: [(&str, &str); 2] = [
 pub struct RuntimeLog(PathBuf);
 
 /// A line of the log.
-pub struct Entry {
+pub struct LogEntry {
     pub kind: String,
     pub numbers: [u32; 2],
     pub file: String,
@@ -46,13 +46,13 @@ impl RuntimeLog {
     }
 
     /// `None` if no runtime was seen to start.
-    pub fn read(&self) -> Result<Option<Vec<Entry>>> {
+    pub fn read(&self) -> Result<Option<Vec<LogEntry>>> {
         let text = String::from_utf8_lossy_owned(fs_err::read(&self.0)?);
         let entry = |line: &str| {
             let [kind, first, second, file] = Vec::from_iter(line.splitn(4, ' '))[..] else {
                 return None;
             };
-            Some(Entry {
+            Some(LogEntry {
                 kind: kind.into(),
                 numbers: [first.parse().ok()?, second.parse().ok()?],
                 file: file.into(),

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use shmbisect_client::{
     inlining,
-    llvm::{Scope, snapshots::Snapshot},
+    llvm::{UnitKind, snapshots::Snapshot},
 };
 
 use super::{
@@ -168,7 +168,7 @@ fn noinline_arguments(steps: &[Snapshot], after: Option<&str>) -> Option<Vec<Str
 /// input, so it stays whole; otherwise one function is enough for steps that are all inside it.
 fn simplified(tools: &LlvmTools, whole: &Sample, steps: &[Snapshot]) -> Result<Sample> {
     let inside = |step: &Snapshot| {
-        matches!(step.scope, Scope::Function | Scope::Loop)
+        matches!(step.unit_kind, UnitKind::Function | UnitKind::Loop)
             && step.action.unit == steps[0].action.unit
     };
     let runnable = whole.expected.is_some() && IrModule::new(&whole.input).is_safe_to_run();

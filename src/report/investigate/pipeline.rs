@@ -5,7 +5,7 @@
 
 use shmbisect_client::{
     Action,
-    llvm::{Scope, snapshots::Snapshot},
+    llvm::{UnitKind, snapshots::Snapshot},
 };
 
 /// The passes of a printed pipeline in order, each with the adaptor directly around it.
@@ -36,11 +36,11 @@ impl<'a> PrintedPipeline<'a> {
         }
         let mut spellings = Vec::new();
         for (pass, adaptor) in found {
-            let spelling = match step.scope {
-                Scope::Module => pass.to_owned(),
-                Scope::Cgscc => format!("cgscc({pass})"),
-                Scope::Function => format!("function({pass})"),
-                Scope::Loop => format!("function({adaptor}({pass}))"),
+            let spelling = match step.unit_kind {
+                UnitKind::Module => pass.to_owned(),
+                UnitKind::Cgscc => format!("cgscc({pass})"),
+                UnitKind::Function => format!("function({pass})"),
+                UnitKind::Loop => format!("function({adaptor}({pass}))"),
             };
             if !spellings.contains(&spelling) {
                 spellings.push(spelling);

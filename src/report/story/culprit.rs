@@ -66,7 +66,14 @@ pub(super) fn chapter<'a>(
             (
                 "Workaround",
                 found.map_or_else(
-                    || known(&|evidence| workaround::passed(&evidence.cures, module.clone())),
+                    || {
+                        known(&|evidence| {
+                            workaround::passed(
+                                &evidence.cures,
+                                words!["the command for ", module.clone()],
+                            )
+                        })
+                    },
                     workaround::of,
                 ),
             ),

@@ -96,7 +96,10 @@ pub(super) fn chapter<'a>(report: &'a Report, found: &Diagnosis) -> Option<Chapt
             ("Back end", workaround::back_end(&found.back_end)),
             (
                 "Workaround",
-                workaround::passed(&found.workarounds, "this file".into()),
+                workaround::passed(
+                    &found.workarounds,
+                    workaround::command(found, "this file".into()),
+                ),
             ),
             ("Missing", evidence.map_or_default(culprit::gaps)),
         ]),

@@ -58,7 +58,7 @@ pub(super) fn back_end(experiments: &[Experiment]) -> Vec<Block> {
 
 pub(in crate::report) fn of(diagnosis: &Diagnosis) -> Vec<Block> {
     let files = Phrase::join(shortened(diagnosis.workaround_for.iter().map(code)), ", ");
-    let mut blocks = passed(&diagnosis.workarounds, files);
+    let mut blocks = passed(&diagnosis.workarounds, command(diagnosis, files));
     if diagnosis.workaround_is_partial && Experiment::passed(&diagnosis.workarounds).is_some() {
         blocks.push(say![
             "That was with the other bugs' steps skipped. Alone, it is not enough."
@@ -73,8 +73,16 @@ pub(in crate::report) fn of(diagnosis: &Diagnosis) -> Vec<Block> {
     blocks
 }
 
-/// The experiment that passed on the command for `files`, or those that did not.
-pub(super) fn passed(experiments: &[Experiment], files: Phrase) -> Vec<Block> {
+/// The command that gets a workaround's flags. A module of a link may be named after its source.
+pub(super) fn command(diagnosis: &Diagnosis, files: Phrase) -> Phrase {
+    match diagnosis.workaround_is_for_link {
+        true => words!["the command that links ", files],
+        false => words!["the command for ", files],
+    }
+}
+
+/// The experiment that passed on `command`, or those that did not.
+pub(super) fn passed(experiments: &[Experiment], command: Phrase) -> Vec<Block> {
     let Some(good) = Experiment::passed(experiments) else {
         let failures = failures(experiments);
         return Vec::from_iter(
@@ -105,12 +113,8 @@ pub(super) fn passed(experiments: &[Experiment], files: Phrase) -> Vec<Block> {
         _ => say![
             "The full build passes with ",
             flags(&[good]),
-            // In link-time optimisation, a module may be named after its source.
-            match good.flags.iter().all(|flag| flag.starts_with("-Wl,")) {
-                true => " on the command that links ",
-                false => " on the command for ",
-            },
-            files,
+            " on ",
+            command,
             "."
         ],
     }]

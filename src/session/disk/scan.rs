@@ -1,19 +1,14 @@
 //! Reads the code files that have changed, for the tree's model.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::content::{self, Owners};
 use super::markers::is_backdated;
 use super::symbols::{self, JobFunctions, Symbols};
-use super::walk::changed_at;
+use crate::files::FileVersion;
 use crate::folder::Folder;
 use crate::tree::{Author, ChangedFile, SymbolMatch, Tree};
-
-/// Changes whenever a file is written.
-type FileVersion = (u64, u64, SystemTime);
 
 /// Remembers what it has read, so that each version of a file is read once.
 #[derive(Default)]
@@ -90,7 +85,7 @@ impl Scanner {
             self.read.remove(path);
             return Some(changed(None));
         };
-        let version = (found.ino(), found.len(), changed_at(&found));
+        let version = FileVersion::of(&found);
         (self.read.insert(path.to_owned(), version) != Some(version))
             .then(|| changed(content::read(path, owners, is_code)))
     }

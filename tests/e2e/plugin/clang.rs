@@ -1,7 +1,7 @@
 //! IR and code generation actions.
 
 use shmbisect_client::Outcome;
-use shmbisect_client::llvm::Scope;
+use shmbisect_client::llvm::UnitKind;
 
 use super::*;
 
@@ -201,8 +201,8 @@ fn snapshots_show_what_each_action_did() {
         let [shot] = folder.snapshots(&plan, &line).try_into().unwrap();
         assert_eq!((&*shot.action.pass.name, shot.action.instance), ("sroa", 1));
         assert_eq!(
-            (shot.scope, shot.source),
-            (Scope::Function, Some(("a.c".into(), 5)))
+            (shot.unit_kind, shot.source),
+            (UnitKind::Function, Some(("a.c".into(), 5)))
         );
         let slots = |path| {
             fs::read_to_string(path)

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use shmbisect_client::llvm::Scope;
+use shmbisect_client::llvm::UnitKind;
 use shmbisect_client::{Action, Kind, MODULE_UNIT, Pass, Unit, stable_symbol};
 
 use super::names;
@@ -19,14 +19,14 @@ pub struct BisectLine {
     pub number: u32,
     pub ran: bool,
     pub action: Action,
-    pub scope: Scope,
+    pub unit_kind: UnitKind,
 }
 
 impl BisectLine {
     /// Whether its pass only holds the inliner's pipeline. That has required passes, so the plugin
     /// always runs it, but LLVM 22 lets the options skip it.
     pub fn is_wrapper(&self) -> bool {
-        self.scope == Scope::Module && self.action.pass.name.starts_with("inliner-")
+        self.unit_kind == UnitKind::Module && self.action.pass.name.starts_with("inliner-")
     }
 }
 
@@ -43,14 +43,14 @@ pub fn split(line: &str) -> Option<(u32, bool, &str)> {
 pub fn parse(text: &str) -> Vec<BisectLine> {
     let whole = text.split_inclusive('\n').filter(|it| it.ends_with('\n'));
     let mut read = Vec::from_iter(whole.filter_map(split).filter_map(|(number, ran, rest)| {
-        let (pass, scope, function) = describe(rest)?;
-        Some((number, ran, pass, scope, function))
+        let (pass, unit_kind, function) = describe(rest)?;
+        Some((number, ran, pass, unit_kind, function))
     }));
 
     // An IR loop is in the function that the pass before it has put into canonical form.
     let mut previous = None;
-    for (_, _, pass, scope, function) in &mut read {
-        if (pass.kind, *scope) == (Kind::Ir, Scope::Loop) {
+    for (_, _, pass, unit_kind, function) in &mut read {
+        if (pass.kind, *unit_kind) == (Kind::Ir, UnitKind::Loop) {
             *function = function.or(previous);
         }
         previous = *function;
@@ -58,8 +58,8 @@ pub fn parse(text: &str) -> Vec<BisectLine> {
     // In code generation a function's loops can come first. If none of its passes follows, the
     // compiler died, and may have said where.
     let mut next = crashed_function(text);
-    for (_, _, pass, scope, function) in read.iter_mut().rev() {
-        if (pass.kind, *scope) == (Kind::Codegen, Scope::Loop) {
+    for (_, _, pass, unit_kind, function) in read.iter_mut().rev() {
+        if (pass.kind, *unit_kind) == (Kind::Codegen, UnitKind::Loop) {
             *function = next;
         }
         next = *function;
@@ -68,11 +68,12 @@ pub fn parse(text: &str) -> Vec<BisectLine> {
     let mut instances = HashMap::<(Kind, String, &str), u32>::new();
     let lines = read
         .into_iter()
-        .map(|(number, ran, pass, scope, function)| {
-            let function = (scope != Scope::Module).then(|| match function.map(stable_symbol) {
-                None | Some("") => UNKNOWN,
-                Some(name) => name,
-            });
+        .map(|(number, ran, pass, unit_kind, function)| {
+            let function =
+                (unit_kind != UnitKind::Module).then(|| match function.map(stable_symbol) {
+                    None | Some("") => UNKNOWN,
+                    Some(name) => name,
+                });
             let name = function.unwrap_or(MODULE_UNIT);
             let instance = instances
                 .entry((pass.kind, pass.name.clone(), name))
@@ -91,14 +92,14 @@ pub fn parse(text: &str) -> Vec<BisectLine> {
                 number,
                 ran,
                 action,
-                scope,
+                unit_kind,
             }
         });
     lines.collect()
 }
 
 /// The pass of `PASS on UNIT`, what it runs on, and the function if the text names it.
-fn describe(text: &str) -> Option<(Pass, Scope, Option<&str>)> {
+fn describe(text: &str) -> Option<(Pass, UnitKind, Option<&str>)> {
     let pass = |kind, name: &str, alias: &str| Pass {
         kind,
         name: name.into(),
@@ -106,34 +107,34 @@ fn describe(text: &str) -> Option<(Pass, Scope, Option<&str>)> {
     };
     let codegen = |title| pass(Kind::Codegen, title, "");
     if let Some((title, rest)) = text.split_once(" on function (") {
-        return Some((codegen(title), Scope::Function, rest.strip_suffix(')')));
+        return Some((codegen(title), UnitKind::Function, rest.strip_suffix(')')));
     }
     if let Some((title, _)) = text.split_once(" on module (") {
-        return Some((codegen(title), Scope::Module, None));
+        return Some((codegen(title), UnitKind::Module, None));
     }
     let (name, unit) = text.split_once(" on ")?;
     // A function may be called `loop` too, but no IR pass has a title for its name.
     if unit == "loop" && name.contains(' ') && !name.contains('<') {
-        return Some((codegen(name), Scope::Loop, None));
+        return Some((codegen(name), UnitKind::Loop, None));
     }
     let cycle = unit.strip_prefix('(').and_then(|it| it.strip_suffix(')'));
-    let (scope, function) = if unit == MODULE_UNIT {
-        (Scope::Module, None)
+    let (unit_kind, function) = if unit == MODULE_UNIT {
+        (UnitKind::Module, None)
     } else if let Some(members) = cycle {
         let members = members.split(", ").filter(|&member| member != "...");
-        (Scope::Cgscc, members.min())
+        (UnitKind::Cgscc, members.min())
     } else if let Some((_, function)) = unit.split_once(" in function ") {
-        (Scope::Loop, Some(function))
+        (UnitKind::Loop, Some(function))
     } else if names::runs_on_loops(name) || unit == "<unnamed loop>" {
-        (Scope::Loop, None)
+        (UnitKind::Loop, None)
     } else {
-        (Scope::Function, Some(unit))
+        (UnitKind::Function, Some(unit))
     };
     let pass = match names::of_class(name) {
         Some(short) => pass(Kind::Ir, short, name),
         None => pass(Kind::Ir, name, ""),
     };
-    Some((pass, scope, function))
+    Some((pass, unit_kind, function))
 }
 
 fn crashed_function(text: &str) -> Option<&str> {

@@ -20,7 +20,7 @@ use anyhow::{Result, ensure};
 use shmbisect_client::plan::{Decision, ModulePlan, Plan};
 use shmbisect_client::region::Region;
 use shmbisect_client::{
-    Action, Client, Descriptor, Entry, Kind, Module, ModuleInfo, Outcome, Record, llvm::Scope,
+    Action, Client, Descriptor, Entry, Kind, Module, ModuleInfo, Outcome, Record, llvm::UnitKind,
 };
 
 use crate::launch::JobContext;
@@ -301,10 +301,9 @@ impl<'a> OptBisect<'a> {
     /// killed with it. False if its log disagrees with the plan, since a hang would then prove nothing.
     fn publish(&self, lines: &[BisectLine], published: &mut Option<(Module, usize)>) -> bool {
         // Code generation has yet to show which function these are in.
-        let open = lines
-            .iter()
-            .rev()
-            .take_while(|line| line.action.pass.kind == Kind::Codegen && line.scope == Scope::Loop);
+        let open = lines.iter().rev().take_while(|line| {
+            line.action.pass.kind == Kind::Codegen && line.unit_kind == UnitKind::Loop
+        });
         let lines = &lines[..lines.len() - open.count()];
         if !lines
             .iter()

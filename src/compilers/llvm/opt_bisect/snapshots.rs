@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use shmbisect_client::Kind;
 use shmbisect_client::llvm::snapshots::{self, CODEGEN_INPUT, INDEX, INPUT};
-use shmbisect_client::llvm::{Scope, action_key};
+use shmbisect_client::llvm::{UnitKind, action_key};
 
 use super::log::{self, BisectLine};
 use crate::ir::IrModule;
@@ -52,7 +52,7 @@ pub fn print_options(wanted: &Snapshots, chosen: &[&BisectLine]) -> Option<Vec<S
         (Some(key), []) if key.is_empty() => return None,
         // An action with no IR of its own is in code generation, or stands for it.
         (None, _) | (_, []) => options.push(format!("-print-before={CODEGEN_START}")),
-        (Some(_), [line]) if line.scope != Scope::Module => {
+        (Some(_), [line]) if line.unit_kind != UnitKind::Module => {
             options.push(format!("-filter-print-funcs={}", line.action.unit.name));
         }
         (Some(_), _) => {}
@@ -80,7 +80,7 @@ pub fn save(folder: &Path, chosen: &[&BisectLine], printed: &str) -> Result<()> 
         let function = line.action.unit.function.as_deref();
         let place = function.and_then(|name| IrModule::new(&before.ir).definition(name));
         let source = place.map(|place| (place.file, place.line));
-        index += snapshots::index_line(&line.action, line.scope, source)?.trim_end();
+        index += snapshots::index_line(&line.action, line.unit_kind, source)?.trim_end();
         index.push('\n');
         taken += 1;
     }
