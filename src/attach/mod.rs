@@ -3,7 +3,7 @@
 pub mod distcc;
 mod environment;
 mod hooks;
-mod sccache;
+pub mod sccache;
 
 use std::path::Path;
 

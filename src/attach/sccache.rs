@@ -40,6 +40,13 @@ pub(super) fn divert(environment: &mut Environment, folder: &Folder) -> Result<(
     Ok(())
 }
 
+/// Whether a command that printed `output` failed because sccache's server did not start. Jobs that
+/// all start it at once can make it so (sccache issue 340), and one of them then leaves it running.
+pub fn lost_race_for_server(output: &str) -> bool {
+    let mut errors = output.lines().filter(|it| it.contains("sccache: error: "));
+    errors.any(|line| line.to_ascii_lowercase().contains("server startup"))
+}
+
 /// A client sends its whole environment to whoever listens. So the port is free or has our own
 /// server on it, and no other user can work out which it will be.
 fn port(folder: &Folder, store: &Path) -> Result<u16> {

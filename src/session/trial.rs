@@ -176,8 +176,7 @@ impl Session {
         log: &str,
     ) -> Result<Result<Proof, Seen>> {
         let mut built = self.build_with(rebuild, request, log)?;
-        // The first failure becomes the symptom, so a mishap must not pass for it. sccache, for
-        // one, can fail when two jobs start its server at once.
+        // The first failure becomes the symptom, so a mishap must not pass for it.
         let is_mishap =
             |failure: &BuildFailure| failure.kind == FailureKind::Exit && failure.job.is_none();
         if self.log.lines().is_empty()

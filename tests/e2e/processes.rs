@@ -151,6 +151,10 @@ fn a_log_keeps_the_start_and_the_end_of_a_flood() {
     }
 }
 
+/// Every other build fails, as when its jobs all start the server at once.
+const RACY_BUILD: &str = "if rmdir ../lost; then exec make; fi; mkdir ../lost\n\
+                          echo 'sccache: error: Timed out waiting for server startup'; exit 2";
+
 #[test]
 fn builds_share_one_sccache_server_which_ends_with_the_search() {
     let mut project = Project::planted(0, "result");
@@ -168,7 +172,13 @@ fn builds_share_one_sccache_server_which_ends_with_the_search() {
         .set("MARK", mark.to_str().unwrap())
         .set("SCCACHE_DIR", cache.to_str().unwrap())
         .set("SCCACHE_SERVER_PORT", &port.unwrap().port().to_string())
-        .sh("shmbisect run --quick --build make --test 'sh ../servers.sh; ./app'");
+        .write("../build.sh", RACY_BUILD)
+        .sh("shmbisect run --quick --build 'sh ../build.sh' --test 'sh ../servers.sh; ./app'");
+    assert!(
+        !project.report()["trials"]
+            .to_string()
+            .contains("untestable")
+    );
     let pids = project.read("../pids");
     let first = pids.lines().next().unwrap();
     assert!(

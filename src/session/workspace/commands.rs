@@ -8,7 +8,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::Workspace;
-use crate::model::Phase;
+use crate::attach::sccache;
+use crate::model::{FailureKind, Phase};
 use crate::process::{self, Ending};
 use crate::progress::Meter;
 use crate::session::{debug_log, disk::lock};
@@ -57,20 +58,35 @@ impl Workspace {
         overdue: impl Fn(Duration) -> bool,
     ) -> Result<Ending> {
         let log = self.folder.logs().join(log);
+        self.environment()?.apply(&mut command);
+        command.envs(&self.variables);
+        let ending = self.run_logged(phase, (line, &mut command), &log, &overdue)?;
+        let is_mishap = ending.way() == Some(FailureKind::Exit)
+            && last_output(&log, line).is_some_and(|(it, _)| sccache::lost_race_for_server(&it));
+        match is_mishap {
+            true => self.run_logged(phase, (line, &mut command), &log, &overdue),
+            false => Ok(ending),
+        }
+    }
+
+    fn run_logged(
+        &mut self,
+        phase: Phase,
+        (line, command): (&str, &mut Command),
+        log: &Path,
+        overdue: impl Fn(Duration) -> bool,
+    ) -> Result<Ending> {
         let mut file = fs_err::OpenOptions::new()
             .create(true)
             .append(true)
-            .open(&log)?;
+            .open(log)?;
         writeln!(file, "$ {line}")?;
-        self.environment()?.apply(&mut command);
-        command.envs(&self.variables);
-        let meter = self.meter(phase, &log);
+        let meter = self.meter(phase, log);
         let overdue = |age| {
             meter.tick(age);
             overdue(age)
         };
-        let ending =
-            self.guarding_folder(|workspace| workspace.run(&mut command, &log, overdue))?;
+        let ending = self.guarding_folder(|workspace| workspace.run(command, log, overdue))?;
         match ending {
             Ending::Status(status) => writeln!(file, "[{status}]")?,
             Ending::Hang => writeln!(file, "[timed out]")?,
