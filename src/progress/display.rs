@@ -50,8 +50,8 @@ impl Display {
         }
     }
 
-    pub(super) fn keep_for_slow_test(&self, advice: String) {
-        *self.slow_test_advice.lock() = Some(advice);
+    pub(super) fn keep_for_slow_test(&self, advice: Option<String>) {
+        *self.slow_test_advice.lock() = advice;
     }
 
     /// Prints that advice if a run of the test has taken long. A test may be slow only unoptimised,

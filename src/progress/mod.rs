@@ -146,6 +146,8 @@ impl Progress {
 
     /// Says what follows the first culprit.
     pub fn begin_diagnosis(&self) {
+        // The sanitizers make any test slow, and starting again would now cost more than it saves.
+        self.display.keep_for_slow_test(None);
         self.say(&self.pace.describe_diagnosis());
     }
 
@@ -160,10 +162,10 @@ impl Progress {
     /// Says how to run less of a failing test `command` that ran in `root`, as soon as that is slow.
     pub fn suggest_single_test(&self, command: &str, output: &str, root: &Path, took: Duration) {
         if let Some(SingleTest { name, command }) = SingleTest::of(command, output, root) {
-            self.display.keep_for_slow_test(format!(
+            self.display.keep_for_slow_test(Some(format!(
                 "Each trial runs the whole suite, which is slow. To run only {}, press Ctrl-C and give this as --test:\n  {command}",
                 crate::names::printable(&name)
-            ));
+            )));
             self.display.test_has_taken(took);
         }
     }
