@@ -12,6 +12,7 @@ mod files;
 mod folder;
 mod ir;
 mod launch;
+mod libtool;
 mod model;
 mod names;
 mod process;

@@ -218,17 +218,16 @@ impl Examination {
             actions: actions.filter(|_| !self.clears_compiler()).collect(),
             job,
         };
-        workarounds.find(lab, &plan, &mut self.diagnosis)?;
         // An invalid function in a header is as invalid in each other file that includes it.
         if self.clears_compiler()
-            && Experiment::passed(&self.diagnosis.workarounds).is_none()
             && let Some(function) = &self.diagnosis.function
             && let holders = holders_of(lab, function, module)?
             && holders.len() > 1
+            && !workarounds.passes_unoptimised(lab, &plan)?
         {
             workarounds.modules = holders;
-            workarounds.find(lab, &plan, &mut self.diagnosis)?;
         }
+        workarounds.find(lab, &plan, &mut self.diagnosis)?;
         if !self.clears_compiler() && workarounds.modules.len() == 1 && !has_others {
             self.diagnosis.versions = versions::compare(lab, &plan, module, &workarounds.job)?;
         }

@@ -51,7 +51,7 @@ pub struct Diagnosis {
     /// Whether other bugs' actions were skipped meanwhile.
     pub workaround_is_partial: bool,
     /// How the build system is told of the flags that passed.
-    pub snippet: Option<Snippet>,
+    pub snippets: Vec<Snippet>,
     /// What other versions of the compiler make of the same file.
     pub versions: Vec<Version>,
 }

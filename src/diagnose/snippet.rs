@@ -1,10 +1,13 @@
-//! How each build system gives flags to one job.
+//! How each build system gives flags to some jobs.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{JobCommand, Snippet};
-use crate::compilers::Input;
+use crate::{compilers::Input, libtool};
+
+/// Past this many lines, it is less work to give the flags to the whole build.
+const MOST_LINES: usize = 24;
 
 /// Lines for one file of the build system.
 struct Addition {
@@ -14,8 +17,27 @@ struct Addition {
     lines: Vec<String>,
 }
 
+/// One snippet for each place that lines go to. There are none unless they cover every job.
+pub fn of(jobs: &[JobCommand], flags: &[String], root: &Path) -> Vec<Snippet> {
+    let mut snippets = Vec::<Snippet>::new();
+    for job in jobs {
+        let Some(new) = of_job(job, flags, root) else {
+            return Vec::new();
+        };
+        match snippets.iter_mut().find(|it| it.goes == new.goes) {
+            Some(old) if new.lines.iter().all(|line| old.lines.contains(line)) => {}
+            Some(old) => old.lines.extend(new.lines),
+            None => snippets.push(new),
+        }
+        if snippets.iter().map(|it| it.lines.len()).sum::<usize>() > MOST_LINES {
+            return Vec::new();
+        }
+    }
+    snippets
+}
+
 /// `None` if the build system is not recognised, or a name would need quoting that differs in each.
-pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
+fn of_job(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
     let has = |name: &str| job.cwd.ancestors().any(|folder| folder.join(name).exists());
     let args = crate::launch::lossy(&job.args);
     if !flags.iter().all(|flag| is_plain(flag)) {
@@ -41,13 +63,7 @@ pub fn of(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
     } else if has("CMakeCache.txt") {
         cmake(job, &args, &source, &flags.join(" "))?
     } else if has("meson-info") {
-        let list = Vec::from_iter(flags.iter().map(|flag| format!("'{flag}'"))).join(", ");
-        Addition {
-            file: "meson.build".into(),
-            goes: "To that target's arguments in its FILE, which gives them to its other files too"
-                .into(),
-            lines: vec![format!("{meson_key}: [{list}]")],
-        }
+        meson(job, meson_key, flags)?
     } else {
         make(job, variable, flags)?
     };
@@ -70,23 +86,31 @@ fn debian_rules(arg: &str) -> Option<PathBuf> {
     Some(Path::new(package).join("debian/rules")).filter(|rules| rules.exists())
 }
 
+/// Meson gives flags only to a whole target, whose objects are in a folder `NAME.p`.
+fn meson(job: &JobCommand, key: &str, flags: &[String]) -> Option<Addition> {
+    let output = job.output.as_deref()?;
+    let folder = output
+        .parent()
+        .filter(|it| it.extension() == Some("p".as_ref()));
+    let product = folder.map_or(output.file_name(), Path::file_stem)?;
+    let product = product.to_str().filter(|it| is_plain(it))?;
+    let list = Vec::from_iter(flags.iter().map(|flag| format!("'{flag}'"))).join(", ");
+    Some(Addition {
+        file: "meson.build".into(),
+        goes: format!("To the arguments of the target that makes `{product}`, in its FILE"),
+        lines: vec![format!("{key}: [{list}]")],
+    })
+}
+
 fn make(job: &JobCommand, variable: &str, flags: &[String]) -> Option<Addition> {
     let makefiles = ["GNUmakefile", "makefile", "Makefile"].map(|name| job.cwd.join(name));
     let file = makefiles.into_iter().find(|path| path.exists())?;
-    let output = job.output.as_deref()?.trim_prefix(&job.cwd);
-    // libtool writes into `.libs`, for a target beside that.
-    let target = match output.parent().filter(|it| it.ends_with(".libs")) {
-        Some(hidden) => {
-            let name = output.file_name()?.to_str()?;
-            hidden.with_file_name(match (name.strip_suffix(".o"), name.split_once(".so")) {
-                (Some(stem), _) => format!("{stem}.lo"),
-                (_, Some((stem, _))) => format!("{stem}.la"),
-                _ => name.to_owned(),
-            })
-        }
-        None => output.to_owned(),
-    };
-    let target = target.to_str().filter(|it| is_plain(it))?;
+    let output = job.cwd.join(job.output.as_deref()?);
+    let target = libtool::target(&output).unwrap_or(output);
+    let target = target
+        .trim_prefix(&job.cwd)
+        .to_str()
+        .filter(|it| is_plain(it))?;
     // libtool drops the flags that it does not know from a library's link.
     let spell = |flag: &String| match target.ends_with(".la") && !flag.starts_with("-Wl,") {
         true => format!("-Wc,{flag}"),

@@ -16,6 +16,8 @@ use crate::compilers::{Attribute, Input};
 use crate::model::{JobChange, Tweak};
 use crate::search::Verdict;
 
+const PURPOSE: &str = "Trying a workaround";
+
 /// The first LLVM known to have `-opt-disable` and `-combiner-disabled`.
 pub const RECENT_LLVM: u32 = 22;
 
@@ -140,6 +142,12 @@ impl Workarounds<'_> {
         self.try_each(lab, plan, guesses, diagnosis)
     }
 
+    /// Whether the last resort passes. If it does not, no flag for these jobs alone is likely to.
+    pub fn passes_unoptimised(&self, lab: &mut impl Lab, plan: &Plan) -> Result<bool> {
+        let (.., tweak) = self.guess(Idea::Level, self.job.flags().at_level('0'));
+        Ok(lab.trial(PURPOSE, plan, &tweak)? == Verdict::Good)
+    }
+
     /// Tries guesses until one passes, and notes them.
     pub fn try_each(
         &self,
@@ -148,7 +156,7 @@ impl Workarounds<'_> {
         guesses: Vec<Guess>,
         diagnosis: &mut Diagnosis,
     ) -> Result<()> {
-        diagnosis.workarounds = until_good(lab, "Trying a workaround", plan, guesses)?;
+        diagnosis.workarounds = until_good(lab, PURPOSE, plan, guesses)?;
         diagnosis.workaround_for = self
             .modules
             .iter()
@@ -156,9 +164,9 @@ impl Workarounds<'_> {
             .collect();
         diagnosis.workaround_is_for_link = self.job.input() == Input::Objects;
         let passed = Experiment::passed(&diagnosis.workarounds).filter(|it| !it.flags.is_empty());
-        diagnosis.snippet = passed
-            .filter(|_| self.modules.len() == 1)
-            .and_then(|it| snippet::of(&self.job, &it.flags, &lab.root()));
+        let jobs = self.modules.iter().map(|module| lab.job(module.job));
+        diagnosis.snippets = Option::zip(passed, jobs.collect::<Option<Vec<_>>>())
+            .map_or_default(|(it, jobs)| snippet::of(&jobs, &it.flags, &lab.root()));
         Ok(())
     }
 

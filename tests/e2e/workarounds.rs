@@ -3,10 +3,13 @@
 use crate::diagnosis::check;
 use crate::support::Project;
 
-/// Appends the snippet to the file of the build system that it names, which must be `file`.
+/// Appends the one snippet to the file of the build system that it names, which must be `file`.
 #[track_caller]
 fn apply_snippet(project: &Project, file: &str) {
-    let snippet = project.diagnosis()["snippet"].take();
+    let snippets = project.diagnosis()["snippets"].take();
+    let [snippet] = &snippets.as_array().unwrap()[..] else {
+        panic!("{snippets}");
+    };
     assert_eq!(snippet["file"], file);
     let lines = snippet["lines"].as_array().unwrap().iter();
     let lines = lines.map(|line| format!("{}\n", line.as_str().unwrap()));
@@ -81,8 +84,10 @@ fn for_meson() {
     project
         .write("meson.build", &build(""))
         .sh("CC=clang-22 meson setup --buildtype release b");
-    project.sh("shmbisect run --build 'ninja -C b' --test b/app");
-    let line = project.diagnosis()["snippet"]["lines"][0].take();
+    project
+        .sh("shmbisect run --build 'ninja -C b' --test b/app")
+        .says("the target that makes app, in its meson.build");
+    let line = project.diagnosis()["snippets"][0]["lines"][0].take();
     project
         .write("meson.build", &build(line.as_str().unwrap()))
         .sh("ninja -C b && b/app");
@@ -156,6 +161,8 @@ fn for_each_file_that_includes_an_invalid_function() {
         .bisect("")
         .says("passes with -fwrapv on the command for a.c, b.c.");
     assert!(project.report()["trials"].as_array().unwrap().len() < 30);
+    apply_snippet(&project, "Makefile");
+    project.sh("make -B && ./app");
 }
 
 #[test]
@@ -168,9 +175,27 @@ fn for_a_debian_package_whose_makefile_is_generated() {
     project
         .write("../p/debian/rules", rules)
         .sh("cp case.c ../p && cd ../p && shmbisect run --build 'make -f debian/rules' --out \"$OLDPWD/shmbisect.out\"");
-    let line = project.diagnosis()["snippet"]["lines"][0].take();
+    let line = project.diagnosis()["snippets"][0]["lines"][0].take();
     let rules = rules.replacen('\n', &format!("\n{}\n", line.as_str().unwrap()), 1);
     project
         .write("../p/debian/rules", &rules)
         .sh("cd ../p && make -f debian/rules");
+}
+
+#[test]
+#[ignore = "slow"]
+fn for_libtool_with_a_static_library_alone() {
+    let project = Project::with_case("ub-signed-abs-overflow", 0);
+    let configure = "AC_INIT([p], [1])\nAM_INIT_AUTOMAKE([foreign])\nAC_PROG_CC\nLT_INIT\n\
+                     AC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n";
+    let makefile = "lib_LTLIBRARIES = libparts.la\nlibparts_la_SOURCES = case.c\n\
+                    bin_PROGRAMS = app\napp_SOURCES = empty.c\napp_LDADD = libparts.la\n";
+    project
+        .write("configure.ac", configure)
+        .write("Makefile.am", makefile)
+        .write("empty.c", "")
+        .sh("autoreconf -i && ./configure --disable-shared CC=clang-22 && make");
+    project.sh("shmbisect run --build make --test ./app");
+    apply_snippet(&project, "Makefile");
+    project.sh("make clean && make && ./app");
 }

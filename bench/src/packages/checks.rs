@@ -76,25 +76,26 @@ pub fn workaround(package: &Package, report: &Value, tree: &Path) -> Result<()> 
     let passed = (list(&diagnosis["workarounds"]).last())
         .filter(|tried| tried["verdict"] == "good")
         .context("none passed")?;
-    let (attribute, lines) = (&passed["idea"]["attribute"], &diagnosis["snippet"]["lines"]);
-    let script = if attribute.is_object() {
+    let (attribute, snippets) = (&passed["idea"]["attribute"], list(&diagnosis["snippets"]));
+    let mut script = "";
+    if attribute.is_object() {
         add_attribute(attribute, tree)?;
-        ""
-    } else if lines.is_array() {
-        package.workaround.lines.as_deref().unwrap_or(APPEND)
-    } else {
-        (package.workaround.flags.as_deref()).context("it gives no lines for the build system")?
-    };
+    } else if snippets.is_empty() {
+        script = (package.workaround.flags.as_deref())
+            .context("it gives no lines for the build system")?;
+    }
+    for snippet in snippets {
+        let mut shell = sh(tree, package.workaround.lines.as_deref().unwrap_or(APPEND));
+        shell.env("LINES", joined(&snippet["lines"], "\n"));
+        output(shell.env("FILE", text(&snippet["file"])))?;
+    }
     // Few build tools notice a change of flags.
     for file in package.edited_files() {
         fs::File::open(tree.join(file))?.set_modified(SystemTime::now())?;
     }
     let test = package.test.as_deref().unwrap_or_default();
     let script = [script, &package.workaround.clean, &package.build, test].join("\n");
-    let mut shell = sh(tree, &script);
-    shell.env("LINES", joined(lines, "\n"));
-    shell.env("FILE", text(&diagnosis["snippet"]["file"]));
-    let passes = output(shell.env("FLAGS", joined(&passed["flags"], " ")));
+    let passes = output(sh(tree, &script).env("FLAGS", joined(&passed["flags"], " ")));
     passes.map(drop).context("the project still fails")
 }
 

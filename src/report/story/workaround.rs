@@ -64,7 +64,7 @@ pub(in crate::report) fn of(diagnosis: &Diagnosis) -> Vec<Block> {
             "That was with the other bugs' steps skipped. Alone, it is not enough."
         ]);
     }
-    if let Some(snippet) = &diagnosis.snippet {
+    for snippet in &diagnosis.snippets {
         blocks.extend([
             say![marked(&snippet.goes), ", add:"],
             Block::listing(&snippet.lines),

@@ -21,7 +21,7 @@ fn blames_gcc(name: &str, fillers: usize, pass: &str) -> Project {
         "{chain}"
     );
 
-    let snippet = &project.diagnosis()["snippet"]["lines"][0];
+    let snippet = &project.diagnosis()["snippets"][0]["lines"][0];
     let makefile = project.read("Makefile");
     project
         .write(
