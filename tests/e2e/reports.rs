@@ -41,10 +41,22 @@ fn browse(project: &Project) -> String {
     project.sh(&browser).stdout
 }
 
+/// The C library writes a byte that equals the pattern which MemorySanitizer's runtime left there.
+const WRITES_THE_PATTERN: &str = r#"
+int sscanf(const char *, const char *, ...);
+__attribute__((constructor, optnone, noinline)) static void parse(void) {
+  unsigned number;
+  if (sscanf("12a7", "%x", &number) == 1 && (number & 0xFF) == 0)
+    enabled = 0;
+}
+"#;
+
 #[test]
 fn the_chain_holds_the_pass_that_did_the_damage() {
     let name = "dse-store-feeding-assume";
-    let project = diagnose(name);
+    let project = Project::with_case(name, 0);
+    project.write("case.c", &(project.read("case.c") + WRITES_THE_PATTERN));
+    check(name, &project);
     assert_first_bad(&project, name, "simplifycfg");
     let culprit = culprit(&project);
     assert!(passes(&culprit["chain"]).contains(&"dse"));

@@ -33,6 +33,20 @@ static void shmbisect_settle(void) {
   shmbisect_store_size = 0;
 }
 
+// A write that was not seen leaves one byte in 256 as it was. So a change to
+// any byte of an aligned word counts as a write to all of them.
+static Note *shmbisect_read_words(const unsigned char *bytes, Size size) {
+  enum { WORD = 4 };
+  Size before = (Address)bytes % WORD;
+  const unsigned char *first = bytes - before;
+  Size index = shmbisect_index(first, before + size);
+  for (Size word = 0; word < before + size; word += WORD)
+    for (Size i = word; i < word + WORD; i++)
+      if (shmbisect_notes[index + i] && shmbisect_values[index + i] != first[i])
+        __builtin_memset(&shmbisect_notes[index + word], 0, WORD);
+  return &shmbisect_notes[index + before];
+}
+
 ENTRY void *__msan_get_context_state(void) {
   // A caller that is not instrumented has left those of an earlier call.
   __builtin_memset(shmbisect_context.parameters, 0,
@@ -44,7 +58,7 @@ ENTRY Metadata __msan_metadata_ptr_for_load_n(void *start, Size size) {
   shmbisect_settle();
   if (size > LONGEST_ACCESS)
     return (Metadata){shmbisect_ignored[1], shmbisect_ignored[0]};
-  return (Metadata){shmbisect_read(start, size), shmbisect_ignored[0]};
+  return (Metadata){shmbisect_read_words(start, size), shmbisect_ignored[0]};
 }
 
 ENTRY Metadata __msan_metadata_ptr_for_store_n(void *start, Size size) {
@@ -75,7 +89,7 @@ static void shmbisect_mark(unsigned char *start, Size size,
   shmbisect_settle();
   for (Size done = 0; done < size; done += PAGE) {
     Size part = size - done < PAGE ? size - done : PAGE;
-    Note *from = source ? shmbisect_read(source + done, part) : 0;
+    Note *from = source ? shmbisect_read_words(source + done, part) : 0;
     Size to = shmbisect_index(start + done, part);
     if (from)
       __builtin_memmove(&shmbisect_notes[to], from, part);
@@ -89,6 +103,9 @@ static void shmbisect_mark(unsigned char *start, Size size,
 // The pattern makes it unlikely that an unseen write leaves a byte as it was.
 ENTRY void __msan_poison_alloca(void *start, Size size, const char *name) {
   shmbisect_settle();
+  // Notes that a dead frame left beside the variable would count as a write.
+  shmbisect_read_words(start, 1);
+  shmbisect_read_words((unsigned char *)start + size, 1);
   __builtin_memset(start, 0xA7, size);
   shmbisect_mark(start, size, 0, 0xFF);
 }

@@ -27,15 +27,6 @@ static Size shmbisect_index(const void *start, Size size) {
   return first % ((Size)PAGES * PAGE);
 }
 
-// Drops the notes of bytes that have changed since.
-static Note *shmbisect_read(const unsigned char *bytes, Size size) {
-  Size index = shmbisect_index(bytes, size);
-  for (Size i = 0; i < size; i++)
-    if (shmbisect_notes[index + i] && shmbisect_values[index + i] != bytes[i])
-      shmbisect_notes[index + i] = 0;
-  return &shmbisect_notes[index];
-}
-
 // Takes the present values of the bytes that have notes.
 static void shmbisect_remember(const unsigned char *bytes, Size size) {
   Size index = shmbisect_index(bytes, size);
