@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use shmbisect_client::plan::{Decision, Plan, Rule};
+use shmbisect_client::plan::{Plan, Rule};
 use shmbisect_client::{Action, ModuleInfo};
 
 use super::death::examine_death;
@@ -41,7 +41,7 @@ impl Examination {
             cause: Cause::Unknown,
             ..Diagnosis::default()
         };
-        let has_hung = symptom.stops_compiler() && symptom.failure.way == FailureKind::Hang;
+        let has_hung = symptom.failure.stops_compiler() && symptom.failure.way == FailureKind::Hang;
         // Each compile of a module that hangs would take the whole time limit.
         let subject = if has_hung {
             Subject::default()
@@ -49,7 +49,7 @@ impl Examination {
             Subject::of(lab, bug)?
         };
         let (mut at_fault, mut curing_flags, mut is_unchecked) = (None, None, false);
-        if symptom.stops_compiler() {
+        if symptom.failure.stops_compiler() {
             examine_death(lab, (&cause.bad, &cause.module), symptom, &mut diagnosis)?;
             if diagnosis.fault == Fault::Compiler {
                 diagnosis
@@ -151,7 +151,9 @@ impl Examination {
         symptom: &Symptom,
     ) -> Result<()> {
         let job = lab.job(cause.module.job);
-        let Some(job) = job.filter(|_| !self.clears_compiler() && !symptom.stops_compiler()) else {
+        let Some(job) =
+            job.filter(|_| !self.clears_compiler() && !symptom.failure.stops_compiler())
+        else {
             return Ok(());
         };
         let mut examiner = Examiner::new(lab, &self.subject, &mut self.diagnosis);
@@ -163,6 +165,8 @@ impl Examination {
         if let Some((action, chain)) = self.earlier.as_ref().zip(cause.chain.as_ref()) {
             let step = Step::take(lab, &chain.plan, &cause.module, action, Tweak::default())?;
             point_to_step(lab, cause, &step, &mut self.diagnosis);
+        } else if cause.action.unit.function.is_none() {
+            point_to_step(lab, cause, &self.subject.step, &mut self.diagnosis);
         }
         Ok(())
     }
@@ -186,11 +190,13 @@ impl Examination {
         let mut plan = whole.clone();
         if let Some(workaround) = cause.workaround.as_ref().filter(|_| has_others) {
             plan = workaround.plan.clone();
-            plan.rules.extend(
-                skipped
-                    .iter()
-                    .map(|(it, action)| Rule::action(Decision::Run, it.id, action)),
-            );
+            let is_own = |rule: &Rule| {
+                skipped.iter().any(|(module, it)| {
+                    rule.matches_module(module)
+                        && rule.matches_action(&it.pass, &it.unit, it.instance)
+                })
+            };
+            (plan.rules).retain(|rule| whole.rules.contains(rule) || !is_own(rule));
         }
         self.diagnosis.workaround_is_partial = plan != *whole;
 
@@ -264,7 +270,8 @@ fn examine_unchecked(lab: &mut impl Lab, cause: &Culprit, diagnosis: &mut Diagno
     Ok(())
 }
 
-/// Names the function in which most of what a step changed was written, and those lines.
+/// Names the function in which most of what a step changed was written, and those lines. A pass on
+/// the whole module changes many functions, so there those of the chain come first.
 fn point_to_step(lab: &impl Lab, cause: &Culprit, step: &Step, diagnosis: &mut Diagnosis) {
     let count = |name: &String| {
         step.origins
@@ -273,7 +280,14 @@ fn point_to_step(lab: &impl Lab, cause: &Culprit, step: &Step, diagnosis: &mut D
             .count()
     };
     let functions = BTreeSet::from_iter(step.origins.iter().map(|(name, _)| name));
-    let function = functions.into_iter().max_by_key(|name| count(name));
+    let needed = cause.chain_functions();
+    let rank = |name: &&String| {
+        (
+            !step.is_local && needed.contains(name.as_str()),
+            count(name),
+        )
+    };
+    let function = functions.into_iter().max_by_key(rank);
     let places = step
         .origins
         .iter()

@@ -42,7 +42,6 @@ pub use no_culprit::without_culprit;
 pub use preprocessed::Preprocessed;
 pub use subject::{Source, all_snapshots, read_ir, take_snapshots};
 
-use crate::model::Phase;
 use crate::search::Failure;
 
 /// How many of the lines that a step changed are shown.
@@ -53,11 +52,4 @@ const MOST_LINES: usize = 6;
 pub struct Symptom {
     pub failure: Failure,
     pub is_flaky: bool,
-}
-
-impl Symptom {
-    /// Whether a compiler may have crashed or hung. It may also have rejected the program.
-    fn stops_compiler(&self) -> bool {
-        self.failure.phase == Phase::Build && !self.failure.modules.is_empty()
-    }
 }

@@ -33,7 +33,7 @@ pub fn without_culprit(
         failing: failing.clone(),
         ..Subject::default()
     };
-    let at_fault = if symptom.stops_compiler() {
+    let at_fault = if symptom.failure.stops_compiler() {
         let module = lab
             .modules()
             .into_iter()

@@ -162,6 +162,8 @@ impl Workarounds<'_> {
             .iter()
             .map(|module| module.name.clone())
             .collect();
+        // A file is often compiled twice, for a static library and a shared one.
+        diagnosis.workaround_for.dedup();
         diagnosis.workaround_is_for_link = self.job.input() == Input::Objects;
         let passed = Experiment::passed(&diagnosis.workarounds).filter(|it| !it.flags.is_empty());
         let jobs = self.modules.iter().map(|module| lab.job(module.job));

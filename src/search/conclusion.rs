@@ -1,6 +1,6 @@
 //! What a search found.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 use shmbisect_client::{Action, ModuleInfo, plan::Plan};
@@ -159,4 +159,13 @@ pub struct Flakiness {
     pub bad_fails: f64,
     /// The estimated share of runs in which a good build fails.
     pub good_fails: f64,
+}
+
+impl Culprit {
+    /// The functions that the steps of its chain ran on.
+    pub fn chain_functions(&self) -> HashSet<&str> {
+        let steps = self.chain.iter().flat_map(|chain| &chain.actions);
+        let functions = steps.filter_map(|(_, action)| action.unit.function.as_deref());
+        functions.collect()
+    }
 }

@@ -174,7 +174,9 @@ impl Search<'_> {
                 Control::Ranges => confirmed.steps.entries.len() < LARGE_MODULE,
                 Control::Limit => false,
             };
-            if !is_affordable {
+            // The IR that a compiler died on shows the bug with no earlier step, and its chain can
+            // take a hundred trials.
+            if !is_affordable || self.judge.symptom().is_some_and(Failure::stops_compiler) {
                 continue;
             }
             confirmed.culprit.chain =
@@ -204,9 +206,19 @@ fn optional<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 /// Whether a later cause is the earlier bug again: in the same function, in another module's copy
-/// of it, or in another caller that has inlined it.
+/// of it, or in another caller that has inlined it. For a pass on the whole module, the functions are
+/// those of its chain.
 fn same_bug(earlier: &Culprit, later: &ConfirmedCulprit) -> bool {
     let (a, b) = (&earlier.action, &later.culprit.action);
+    if a.unit.function.is_none() && (&a.pass, &a.unit) == (&b.pass, &b.unit) {
+        let needed = earlier.chain_functions();
+        let mut functions = later.steps.record.units.iter().map(function_of);
+        if earlier.module.name == later.culprit.module.name
+            || functions.any(|it| needed.contains(it))
+        {
+            return true;
+        }
+    }
     let is_same_pass = a.unit.function.is_some() && a.pass == b.pass;
     if function_of(&a.unit) == function_of(&b.unit) {
         return earlier.module == later.culprit.module || is_same_pass;

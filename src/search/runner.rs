@@ -114,6 +114,11 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// Whether a compiler crashed, hung or reported an error.
+    pub fn stops_compiler(&self) -> bool {
+        self.phase == Phase::Build && !self.modules.is_empty()
+    }
+
     /// Whether the two may be the same bug. Both a compiler crash and a link error end a build
     /// with an exit status, but only the crash has modules.
     pub(super) fn resembles(&self, other: &Self) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use shmbisect_client::{
-    Action, Entry, JobId, Kind, ModuleInfo, Outcome,
+    Action, Entry, JobId, Kind, ModuleInfo, Outcome, Unit,
     inlining::CallSite,
     plan::{Decision, Pattern, Plan, Rule},
 };
@@ -12,7 +12,7 @@ use super::{
     Culprit, Result, Search, Stop, Task, Verdict,
     confirm::ConfirmedCulprit,
     shrink::{prune, shrink},
-    steps::function_rule,
+    steps::{function_of, function_rule},
 };
 use crate::model::Control;
 
@@ -82,7 +82,7 @@ impl Search<'_> {
         let links = links.map(|(module, action)| vec![Skip::action(module, action)]);
         for skips in [alone].into_iter().chain(links) {
             if self.cures(&isolated, &skips)? {
-                return self.with_copies(skips).map(Some);
+                return self.with_copies(skips, cause).map(Some);
             }
         }
         self.cure_function(&isolated, cause)
@@ -143,7 +143,7 @@ impl Search<'_> {
     }
 
     /// Skips ever more of the cause's function: every run of its pass, then whatever changes the
-    /// function once the cause is skipped, then everything.
+    /// function once the cause is skipped, then everything. The last resort is its whole module.
     fn cure_function(&mut self, isolated: &[Rule], cause: &Culprit) -> Result<Option<Cure>> {
         let alone = [Skip::action(&cause.module, &cause.action)];
         let function = function_rule(Decision::Skip, &cause.module, &cause.action.unit);
@@ -173,7 +173,7 @@ impl Search<'_> {
             if self.cures(isolated, &skips)? {
                 let plan = |search: &Self, some: &[_]| search.skipping(isolated, some);
                 let skips = shrink(&skips, |_| 1, self.gives(Verdict::Good, plan))?;
-                return self.with_copies(skips).map(Some);
+                return self.with_copies(skips, cause).map(Some);
             }
         }
 
@@ -182,20 +182,34 @@ impl Search<'_> {
             actions: matching(&function, |_| true),
             rule: function,
         }];
-        Ok(self.cures(isolated, &skips)?.then_some(Cure {
-            skips,
-            // A compiler that dies in the next pass has not reached the back end.
-            any_pass_exposes: knows_changes
-                && record.closed
-                && matches!(cause.action.pass.kind, Kind::Ir | Kind::Inline),
-        }))
+        if self.cures(isolated, &skips)? {
+            return Ok(Some(Cure {
+                skips,
+                // A compiler that dies in the next pass has not reached the back end.
+                any_pass_exposes: knows_changes
+                    && record.closed
+                    && matches!(cause.action.pass.kind, Kind::Ir | Kind::Inline),
+            }));
+        }
+
+        let rule = Rule::module(Decision::Skip, cause.module.id);
+        let actions = matching(&rule, |_| true);
+        let skips = vec![Skip { rule, actions }];
+        Ok(self.cures(isolated, &skips)?.then(|| skips.into()))
     }
 
-    /// Adds the same actions in the other modules that hold their functions.
-    fn with_copies(&mut self, mut skips: Vec<Skip>) -> Result<Cure> {
-        let mut own: Vec<_> = skips.iter().flat_map(|skip| skip.actions.clone()).collect();
-        own.retain(|(_, action)| action.unit.function.is_some());
-        for steps in self.holders(|unit| own.iter().any(|(_, action)| action.unit == *unit))? {
+    /// Adds the same actions in the other modules that hold their functions. For a pass on the whole
+    /// module, those are the functions of the chain.
+    fn with_copies(&mut self, mut skips: Vec<Skip>, cause: &Culprit) -> Result<Cure> {
+        let own: Vec<_> = skips.iter().flat_map(|skip| skip.actions.clone()).collect();
+        let needed = cause.chain_functions();
+        let is_copy = |unit: &Unit| {
+            own.iter().any(|(_, action)| match action.unit.function {
+                Some(_) => action.unit == *unit,
+                None => needed.contains(function_of(unit)),
+            })
+        };
+        for steps in self.holders(is_copy)? {
             for (module, action) in &own {
                 if steps.module() != module && steps.find(action).is_some() {
                     skips.push(Skip::action(steps.module(), action));

@@ -238,6 +238,11 @@ fn meaning(
         (Role::Cause, _) if clears_compiler => {
             words![" The compiler is allowed to do what that step does."]
         }
+        (Role::Cause, Some(true)) if culprit.workaround.iter().any(|it| *it != culprit.action) => {
+            words![
+                " Other copies of this code get the same step, and the cure plan lists those that matter."
+            ]
+        }
         (Role::Cause, Some(true)) if several_bugs => {
             words![" With the other bugs' steps skipped, skipping it cures the full build."]
         }

@@ -1,6 +1,6 @@
 //! Builds that some plans break, and functions with copies in several modules.
 
-use shmbisect_client::{Kind, Outcome as Did};
+use shmbisect_client::{Kind, MODULE_UNIT, Outcome as Did};
 
 use super::{
     Build, End, FULL, Outcome, Project, QUICK, Simulator, Spot, for_seeds, options, spots,
@@ -304,5 +304,49 @@ fn an_inlining_of_a_damaged_copy_only_exposes_the_bug() {
             Simulator::new(&project, |build| End::wrong_if(build.ran(caller.inlining)))
                 .search(&options(QUICK));
         assert_eq!(spots(&project, &conclusion), [caller.inlining]);
+    });
+}
+
+#[test]
+fn a_module_pass_that_damages_each_copy_of_a_function_is_one_bug() {
+    for_seeds(30, |project, rng| {
+        let mut project = project.clone();
+        let copies = Vec::from_iter((0..rng.usize(2..=3)).map(|module| {
+            [("sroa", Some("shared")), ("whole", None)].map(|(pass, function)| {
+                let unit = function.unwrap_or(MODULE_UNIT);
+                project.push(module, Kind::Ir, pass, unit, function, Did::Changed)
+            })
+        }));
+        let conclusion = Simulator::new(&project, |build| {
+            End::wrong_if(copies.iter().any(|chain| build.all(chain)))
+        })
+        .search(&options(FULL));
+        let [culprit] = &conclusion.culprits[..] else {
+            panic!("{} culprits", conclusion.culprits.len());
+        };
+        let mut skipped = project.spots_of(&culprit.workaround);
+        skipped.sort_unstable();
+        assert_eq!(skipped, Vec::from_iter(copies.iter().map(|it| it[1])));
+    });
+}
+
+#[test]
+fn a_module_pass_whose_work_another_pass_repeats_is_cured_by_skipping_the_module() {
+    for_seeds(30, |project, _| {
+        let mut project = project.clone();
+        let first = project.push(0, Kind::Ir, "gvn", "first", Some("first"), Did::Changed);
+        let whole = project.push(0, Kind::Ir, "whole", MODULE_UNIT, None, Did::Changed);
+        let last = project.push(0, Kind::Ir, "dse", "first", Some("first"), Did::Changed);
+        let conclusion = Simulator::new(&project, |build| {
+            let is_prepared = build.ran(first) && build.ran(whole);
+            End::wrong_if(is_prepared || build.ran(last))
+        })
+        .search(&options(FULL));
+        assert!(conclusion.unresolved.is_empty());
+        assert!(
+            project
+                .spots_of(&conclusion.culprits[0].workaround)
+                .contains(&last)
+        );
     });
 }
