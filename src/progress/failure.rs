@@ -6,7 +6,7 @@ const LINES: usize = 8;
 const COLUMNS: usize = 160;
 
 /// Prefixes of the words that report a failure, in lower case.
-const FAILURE_WORDS: [&str; 9] = [
+const FAILURE_WORDS: [&str; 13] = [
     "fail",
     "error",
     "fatal",
@@ -14,7 +14,11 @@ const FAILURE_WORDS: [&str; 9] = [
     "panicked",
     "abort",
     "segmentation",
+    "segfault",
     "sigsegv",
+    "illegal",
+    "exception",
+    "timeout",
     "mismatch",
 ];
 
@@ -66,10 +70,16 @@ mod tests {
     #[test]
     fn a_long_output_is_cut_down_to_its_failures() {
         let passes = "PASS: error\n# ERROR: 0\ncc -Werror -c error.c\ntest errors ... ok\n0 failed\n4 | std::Error\n";
-        let output = format!("{passes}FAIL: sums\n{passes}1 failed, 9 passed\n{passes}");
+        let output = format!(
+            "{passes}FAIL: sums\n  2 - loops (SEGFAULT)\n{passes}1 failed, 9 passed\n{passes}"
+        );
         assert_eq!(
             excerpt(&output),
-            ["  | FAIL: sums", "  | 1 failed, 9 passed"]
+            [
+                "  | FAIL: sums",
+                "  |   2 - loops (SEGFAULT)",
+                "  | 1 failed, 9 passed"
+            ]
         );
     }
 
