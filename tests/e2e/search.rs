@@ -248,6 +248,7 @@ fn a_compiler_crash_takes_few_builds() {
     project.sh("ulimit -s 8192; shmbisect run --build make --quick");
     assert_eq!(project.culprit(), ["case.c", "burn_cycles", "indvars"]);
     assert!(project.report()["cost"]["builds"].as_u64().unwrap() <= 4);
+    assert_eq!(project.sh("find . -name '*.tmp'").stdout, "");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Runs one of clang's steps on this machine.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::SystemTime;
@@ -18,6 +18,7 @@ use super::step::{Cc1Step, position};
 use super::stock::{Additions, StockCompile};
 use super::{inputs, substitute};
 use crate::cache::{Inputs, ReplayCommand};
+use crate::files;
 use crate::launch::{Invocation, Variables, is_stream, lossy, run_with};
 use crate::model::JobChange;
 
@@ -91,10 +92,26 @@ impl LocalCompile {
         let output = fs_err::read(&self.step.files.output)?;
         Ok(memchr::memmem::find(&output, tag::PREFIX.as_bytes()).is_some())
     }
-}
 
-impl Invocation for LocalCompile {
-    fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {
+    /// clang writes `x.o` as `x-1a2b3c4d.o.tmp`, which a crash leaves behind, once for each trial.
+    fn remove_temporary_output(&self, since: SystemTime) -> Option<()> {
+        let output = std::path::absolute(&self.step.files.output).ok()?;
+        let stem = format!("{}-", output.file_stem()?.to_str()?);
+        let suffix = format!(".{}.tmp", output.extension()?.to_str()?);
+        let is_ours = |path: &PathBuf| {
+            let name = path.file_name().and_then(|it| it.to_str());
+            let random = name.and_then(|it| it.strip_circumfix(&*stem, &*suffix));
+            random.is_some_and(|it| it.len() == 8 && u32::from_str_radix(it, 16).is_ok())
+                && files::stamp(path).is_some_and(|(_, written)| written >= since)
+        };
+        let left = files::list(output.parent()?)
+            .ok()?
+            .into_iter()
+            .find(is_ours)?;
+        std::fs::remove_file(left).ok()
+    }
+
+    fn run(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {
         let (recorded, flags) = (self.step.properties.recorded, &change.flags);
         // The paused compiler has the hook's options on its command line, and cannot take more.
         let can_resume = flags.is_empty()
@@ -156,6 +173,17 @@ impl Invocation for LocalCompile {
                 cc1_command(&hooked.program, &line).stderr(Stdio::null()),
                 &Variables::new(),
             );
+        }
+        Ok(status)
+    }
+}
+
+impl Invocation for LocalCompile {
+    fn compile(&mut self, variables: &Variables, change: &JobChange) -> Result<ExitStatus> {
+        let began = files::now();
+        let status = self.run(variables, change)?;
+        if status.signal().is_some() {
+            self.remove_temporary_output(began);
         }
         Ok(status)
     }
