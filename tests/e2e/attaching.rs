@@ -288,7 +288,7 @@ fn the_launcher_serves_a_build_that_clears_its_environment() {
     let flag = project.plant(19, "victim", "result");
     let kept = "PATH=\"$$PATH\" XDG_CACHE_HOME=\"$$XDG_CACHE_HOME\" PLANTED_FUNCTIONS=victim PLANTED_DAMAGE=result";
     project.makefile(
-        &format!("env -i {kept} $(PREFIX) clang-19"),
+        &format!("env -i {kept} $(BEFORE_CC) clang-19"),
         &format!("-O2 {flag}"),
     );
     project
@@ -297,7 +297,7 @@ fn the_launcher_serves_a_build_that_clears_its_environment() {
         .says("no compiler attached")
         .says("shmbisect launch");
     project
-        .set("PREFIX", "shmbisect launch")
+        .set("BEFORE_CC", "shmbisect launch")
         .bisect("--quick")
         .exits(0);
     assert_eq!(project.culprit(), PLANTED);
