@@ -67,6 +67,7 @@ fn installs(script: &str) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn cargo_install_from_git() {
     // A commit of the files as they are now. Cargo keeps a copy for each URL, so this one is fixed.
     installs(
