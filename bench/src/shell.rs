@@ -36,6 +36,9 @@ pub fn cores() -> usize {
 pub fn sh(folder: &Path, script: &str) -> Command {
     let mut command = Command::new("sh");
     command.args(["-ec", script]).current_dir(folder);
+    // Meson uses any compiler cache that it finds. A hit would falsify the times, and may be an
+    // object with another checkout's path in it.
+    command.envs([("CCACHE_DISABLE", "1"), ("SCCACHE_RECACHE", "1")]);
     command
 }
 
