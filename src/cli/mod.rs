@@ -19,7 +19,7 @@ use crate::folder::Folder;
 use crate::launch::{self, BuildTicket};
 use crate::process::Interrupted;
 use crate::report::Report;
-use crate::search::Outcome;
+use crate::search::SearchOutcome;
 use crate::session::{self, HandStatus, Log, Mark, Mode, Session, Setup, State, live_folder};
 pub use args::Cli;
 use args::{Command, ReportFormat};
@@ -146,7 +146,7 @@ fn announce(report: &Report, out: &std::path::Path) -> Result<()> {
 }
 
 fn exit_code(report: &Report) -> ExitCode {
-    if report.outcome == Outcome::Found {
+    if report.outcome == SearchOutcome::Found {
         ExitCode::SUCCESS
     } else {
         NO_CULPRIT.into()

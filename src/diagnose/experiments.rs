@@ -7,7 +7,7 @@ use super::subject::{Source, Subject};
 use super::{Diagnosis, Lab, SourceLine};
 use crate::files;
 use crate::ir::IrModule;
-use crate::model::{JobChange, Place, Tweak};
+use crate::model::{JobChange, Location, Tweak};
 use crate::search::Verdict;
 
 /// A diagnosis in the making.
@@ -160,7 +160,7 @@ impl<'a, L: Lab> Examiner<'a, L> {
     }
 
     /// A line that the source at `index` names.
-    pub fn line(&self, index: usize, place: &Place) -> SourceLine {
+    pub fn line(&self, index: usize, place: &Location) -> SourceLine {
         SourceLine::read(
             place,
             &self.subject.sources[index].job.cwd,

@@ -8,7 +8,7 @@ use super::experiments::{Effect, Examiner, halve};
 use super::{Fault, Lab};
 use crate::ir::IrModule;
 use crate::ir::edit::{operands, without_words};
-use crate::model::{Cause, Place};
+use crate::model::{Cause, Location};
 
 const FUSED: &str = " @llvm.fmuladd.";
 const FAST_MATH: [&str; 8] = [
@@ -84,7 +84,7 @@ impl<L: Lab> Examiner<'_, L> {
 
         // The lines that the culprit changed come first.
         let lines = Vec::from_iter(lines);
-        let mut cures = |some: &[(bool, Place, usize, String)]| {
+        let mut cures = |some: &[(bool, Location, usize, String)]| {
             let keys = BTreeSet::from_iter(some.iter().map(|(_, place, ..)| place.key()));
             let effect = self.try_edit("Trying exact arithmetic", |_, ir, _, line| {
                 keys.contains(&ir.place(line)?.key()).then(|| strict(line))

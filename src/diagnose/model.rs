@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Cause, Place};
+use crate::model::{Cause, Location};
 use crate::search::Verdict;
 
 /// A generated source can be one very long line.
@@ -83,7 +83,7 @@ impl Fault {
 pub struct SourceLine {
     /// Where it is.
     #[serde(flatten)]
-    pub place: Place,
+    pub place: Location,
     /// What it says.
     pub text: Option<String>,
 }
@@ -131,7 +131,7 @@ pub enum Idea {
         function: String,
         /// The line that it went at the start of, in a copy of the file. `None`: flags stood for it.
         #[serde(default)]
-        place: Option<Place>,
+        place: Option<Location>,
     },
     /// Lower the optimisation level.
     Level,
@@ -186,7 +186,7 @@ impl Diagnosis {
 
 impl SourceLine {
     /// Reads a line that a job in `cwd` named. Its file is then named from `root`.
-    pub(super) fn read(place: &Place, cwd: &Path, root: &Path) -> Self {
+    pub(super) fn read(place: &Location, cwd: &Path, root: &Path) -> Self {
         // A build that maps its paths mostly makes them relative to its root.
         let found = [cwd, root].map(|base| base.join(&place.file).canonicalize());
         let path = found.into_iter().flatten().find(|path| path.is_file());
@@ -198,7 +198,7 @@ impl SourceLine {
         });
         let file = path.map(|path| path.trim_prefix(root).display().to_string());
         Self {
-            place: Place {
+            place: Location {
                 file: file.unwrap_or_else(|| place.file.clone()),
                 line: place.line,
             },

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::process::Stdio;
 
 use super::JobCommand;
-use crate::model::Place;
+use crate::model::Location;
 
 /// What the preprocessor made of a source, with its line markers.
 pub struct Preprocessed(pub String);
@@ -19,7 +19,7 @@ impl Preprocessed {
     }
 
     /// Each line that is not from a system header, with its place.
-    fn own_lines(&self) -> impl Iterator<Item = (Range<usize>, Place)> {
+    fn own_lines(&self) -> impl Iterator<Item = (Range<usize>, Location)> {
         let (mut file, mut next, mut is_own, mut end) = ("", 0, true, 0);
         self.0.split_inclusive('\n').filter_map(move |text| {
             let range = end..end + text.len();
@@ -34,7 +34,7 @@ impl Preprocessed {
             }
             let (file, line) = (file.into(), next);
             next += 1;
-            is_own.then_some((range, Place { file, line }))
+            is_own.then_some((range, Location { file, line }))
         })
     }
 
@@ -49,28 +49,28 @@ impl Preprocessed {
         Some(text + &self.0[end..]).filter(|text| *text != self.0)
     }
 
-    fn range_of(&self, place: &Place) -> Option<Range<usize>> {
+    fn range_of(&self, place: &Location) -> Option<Range<usize>> {
         let mut lines = self.own_lines();
         Some(lines.find(|(_, it)| it.key() == place.key())?.0)
     }
 
-    fn start_of(&self, place: &Place) -> Option<usize> {
+    fn start_of(&self, place: &Location) -> Option<usize> {
         Some(self.range_of(place)?.start)
     }
 
     /// A line, with its indentation.
-    pub fn line(&self, place: &Place) -> Option<&str> {
+    pub fn line(&self, place: &Location) -> Option<&str> {
         Some(self.0[self.range_of(place)?].trim_end())
     }
 
     /// The text with `words` at the start of a line.
-    pub fn with_prefix(&self, place: &Place, words: &str) -> Option<String> {
+    pub fn with_prefix(&self, place: &Location, words: &str) -> Option<String> {
         let (before, after) = self.0.split_at(self.start_of(place)?);
         Some(format!("{before}{words} {after}"))
     }
 
     /// The text with each cast on a line giving a pointer that may alias anything.
-    pub fn with_aliasing_casts(&self, place: &Place) -> Option<String> {
+    pub fn with_aliasing_casts(&self, place: &Location) -> Option<String> {
         let range = self.range_of(place)?;
         let line = aliasing_casts(&self.0[range.clone()]);
         let mut text = self.0.clone();
@@ -79,7 +79,7 @@ impl Preprocessed {
     }
 
     /// The text with the `asm` at each place volatile, clobbering memory and its outputs early.
-    pub fn with_cautious_asm(&self, places: &[&Place]) -> Option<String> {
+    pub fn with_cautious_asm(&self, places: &[&Location]) -> Option<String> {
         let mut starts = Vec::from_iter(places.iter().filter_map(|it| self.start_of(it)));
         starts.sort();
         starts.dedup();
@@ -202,7 +202,7 @@ fn only_the_users_own_lines_are_edited() {
     let edited = text.edited(|line| without_identifiers(line, &["restrict"]));
     assert_eq!(edited.unwrap(), text.0.replace(", restrict", ", "));
     let (file, line) = ("a.c".into(), 8);
-    let edited = text.with_cautious_asm(&[&Place { file, line }]).unwrap();
+    let edited = text.with_cautious_asm(&[&Location { file, line }]).unwrap();
     assert!(
         edited.ends_with(
             "asm __volatile__(\"x:)\" : \"=&r\"(a), \"+m\"(b)\n : \"r\"(c): \"memory\");\n"

@@ -13,7 +13,7 @@ use super::experiments::{Effect, Examiner, halve};
 use super::without_ir::Tie;
 use super::{Fault, Lab, Symptom, relax};
 use crate::ir::IrModule;
-use crate::model::{Cause, Place};
+use crate::model::{Cause, Location};
 use crate::names;
 
 /// How many findings that are not the cause are named.
@@ -30,7 +30,7 @@ struct Site {
     is_related: bool,
 }
 
-/// The site of each line, by its [`Place::key`].
+/// The site of each line, by its [`Location::key`].
 type Sites = HashMap<(String, u32), Site>;
 
 impl<L: Lab> Examiner<'_, L> {
@@ -269,7 +269,7 @@ impl<L: Lab> Examiner<'_, L> {
         }
         let (mut causes, mut misaligned) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
         for finding in findings {
-            for key in finding.places.iter().map(Place::key) {
+            for key in finding.places.iter().map(Location::key) {
                 let site = sites
                     .get(&key)
                     .filter(|_| finding.cause == Cause::MisalignedAccess);

@@ -14,7 +14,7 @@ use super::subject::Source;
 use super::{Fault, Lab, Symptom};
 use crate::ir::edit::{Access, volatile, without_words};
 use crate::ir::{IrModule, is_stack_variable, name_at};
-use crate::model::{Cause, FailureKind, Place};
+use crate::model::{Cause, FailureKind, Location};
 
 /// Each suspect `asm` costs a trial.
 const MOST_SUSPICIONS: usize = 4;
@@ -240,7 +240,7 @@ impl<L: Lab> Examiner<'_, L> {
     pub fn infer(
         &mut self,
         cause: Cause,
-        (source, function, place): (usize, &str, &Place),
+        (source, function, place): (usize, &str, &Location),
         what: &str,
     ) {
         let line = self.line(source, place);

@@ -69,7 +69,7 @@ fn of_job(job: &JobCommand, flags: &[String], root: &Path) -> Option<Snippet> {
     };
     let file = file.trim_prefix(root).display().to_string();
     Some(Snippet {
-        goes: goes.replace("FILE", &format!("`{file}`")),
+        goes: goes.replacen("FILE", &format!("`{file}`"), 1),
         file,
         lines,
     })
@@ -93,11 +93,14 @@ fn meson(job: &JobCommand, key: &str, flags: &[String]) -> Option<Addition> {
         .parent()
         .filter(|it| it.extension() == Some("p".as_ref()));
     let product = folder.map_or(output.file_name(), Path::file_stem)?;
-    let product = product.to_str().filter(|it| is_plain(it))?;
+    // The name is only shown, so it needs no quoting. A backtick would end its mark-up.
+    let product = product.to_string_lossy().replace('`', "'");
     let list = Vec::from_iter(flags.iter().map(|flag| format!("'{flag}'"))).join(", ");
     Some(Addition {
         file: "meson.build".into(),
-        goes: format!("To the arguments of the target that makes `{product}`, in its FILE"),
+        goes: format!(
+            "In the FILE of the target that makes `{product}`, to its arguments, which all its files get"
+        ),
         lines: vec![format!("{key}: [{list}]")],
     })
 }

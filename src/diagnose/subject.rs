@@ -13,7 +13,7 @@ use shmbisect_client::{Action, ModuleInfo, stable_symbol, tag};
 use super::{JobCommand, Lab, take_dumps};
 use crate::files;
 use crate::ir::{IrModule, diff, edit};
-use crate::model::{JobChange, Place, Snapshots, SourceFunction, SourceMap, Stage, Tweak};
+use crate::model::{JobChange, Location, Snapshots, SourceFunction, SourceMap, Stage, Tweak};
 use crate::search::Culprit;
 
 /// At link time a function can lead to the whole program, so only the nearest files are taken.
@@ -48,7 +48,7 @@ pub(super) struct Step {
     /// Whether it worked inside one function, and so cannot have moved any other's data.
     pub is_local: bool,
     /// The function and line that each changed instruction was written in.
-    pub origins: Vec<(String, Place)>,
+    pub origins: Vec<(String, Location)>,
     /// The module before its first pass.
     input: String,
 }

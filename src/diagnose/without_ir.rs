@@ -13,7 +13,7 @@ use super::inline_asm::InlineAsm;
 use super::preprocessed::{Preprocessed, without_identifiers};
 use super::subject::Source;
 use super::{Fault, Lab, Symptom, promises, relax};
-use crate::model::{Cause, FailureKind, Place, Tweak};
+use crate::model::{Cause, FailureKind, Location, Tweak};
 use crate::search::Verdict;
 
 /// How many warnings of one kind are tested by editing their lines. Each may cost three trials.
@@ -199,7 +199,7 @@ impl<L: Lab> Examiner<'_, L> {
     }
 
     /// Whether the failure goes when the casts at `place` alone may alias anything.
-    fn try_aliasing_casts(&mut self, place: &Place) -> Result<bool> {
+    fn try_aliasing_casts(&mut self, place: &Location) -> Result<bool> {
         for source in &self.subject.sources {
             if let Some(text) = Preprocessed::of(&source.job)
                 && self.try_text(source, &text, text.with_aliasing_casts(place))? == Effect::Cures
@@ -213,7 +213,7 @@ impl<L: Lab> Examiner<'_, L> {
     /// Whether the unoptimised program passes only by what a function leaves in a register, when it
     /// gets to its closing brace at `place`. C allows that end if no caller uses the result, so no
     /// sanitizer checks it.
-    fn uses_missing_result(&mut self, place: &Place) -> Result<bool> {
+    fn uses_missing_result(&mut self, place: &Location) -> Result<bool> {
         let subject = self.subject;
         let with_text = |source: &Source| {
             let text = Preprocessed::of(&source.job).filter(|it| it.line(place) == Some("}"))?;
@@ -247,7 +247,7 @@ impl<L: Lab> Examiner<'_, L> {
         let statements = source
             .related_functions()
             .flat_map(|(name, it)| it.assembly.iter().map(move |it| (name, it)));
-        let mut places = Vec::<&Place>::new();
+        let mut places = Vec::<&Location>::new();
         for (function, assembly) in statements {
             places.push(&assembly.place);
             let suspicion =

@@ -1,6 +1,7 @@
 //! Finds the narrowest stock flag or attribute with which the full build passes. Each is only a
 //! guess until a real build bears it out, so the tables need not be complete.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -157,13 +158,9 @@ impl Workarounds<'_> {
         diagnosis: &mut Diagnosis,
     ) -> Result<()> {
         diagnosis.workarounds = until_good(lab, PURPOSE, plan, guesses)?;
-        diagnosis.workaround_for = self
-            .modules
-            .iter()
-            .map(|module| module.name.clone())
-            .collect();
         // A file is often compiled twice, for a static library and a shared one.
-        diagnosis.workaround_for.dedup();
+        let files = BTreeSet::from_iter(self.modules.iter().map(|module| &module.name));
+        diagnosis.workaround_for = files.into_iter().cloned().collect();
         diagnosis.workaround_is_for_link = self.job.input() == Input::Objects;
         let passed = Experiment::passed(&diagnosis.workarounds).filter(|it| !it.flags.is_empty());
         let jobs = self.modules.iter().map(|module| lab.job(module.job));

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{IrModule, number_after};
-use crate::model::{Place, SourceFunction, SourceMap};
+use crate::model::{Location, SourceFunction, SourceMap};
 
 impl<'a> IrModule<'a> {
     /// The source lines of each function. Callees are left empty: ask [`Self::reachable_from`].
@@ -24,13 +24,13 @@ impl<'a> IrModule<'a> {
     }
 
     /// The source line that an instruction was written on, even if it has been inlined since.
-    pub fn place(&self, instruction: &str) -> Option<Place> {
+    pub fn place(&self, instruction: &str) -> Option<Location> {
         let location = self.node(instruction, "!dbg !")?;
         self.place_of(location, self.node(location, "scope: !")?)
     }
 
     /// The same, with the symbol of the function that it was written in.
-    pub fn origin(&self, instruction: &str) -> Option<(String, Place)> {
+    pub fn origin(&self, instruction: &str) -> Option<(String, Location)> {
         let location = self.node(instruction, "!dbg !");
         let mut scopes = std::iter::successors(location, |node| self.node(node, "scope: !"));
         let function = scopes.find(|node| node.contains("!DISubprogram("))?;
@@ -39,7 +39,7 @@ impl<'a> IrModule<'a> {
     }
 
     /// The line that has a function's name.
-    pub fn definition(&self, function: &str) -> Option<Place> {
+    pub fn definition(&self, function: &str) -> Option<Location> {
         let head = (self.item(function).lines()).find(|line| line.starts_with("define "))?;
         let subprogram = self.node(head, "!dbg !")?;
         self.place_of(subprogram, subprogram)
@@ -50,11 +50,11 @@ impl<'a> IrModule<'a> {
         self.metadata.get(number_after(text, marker)?).copied()
     }
 
-    fn place_of(&self, with_line: &str, scope: &str) -> Option<Place> {
+    fn place_of(&self, with_line: &str, scope: &str) -> Option<Location> {
         let file = self.node(scope, "file: !")?;
         let file = Path::new(&string(file, "directory")?).join(string(file, "filename")?);
         let line = number_after(with_line, "line: ")?.parse().ok()?;
-        (line > 0).then(|| Place {
+        (line > 0).then(|| Location {
             file: file.display().to_string(),
             line,
         })

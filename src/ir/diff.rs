@@ -9,7 +9,7 @@ use std::{
 use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 
 use crate::ir::{self, IrModule};
-use crate::{model::Place, names};
+use crate::{model::Location, names};
 
 const CONTEXT: usize = 3;
 const MOST_ROWS: usize = 400;
@@ -24,7 +24,7 @@ pub struct Diff {
     /// Where the changed instructions come from.
     pub source_lines: BTreeSet<u32>,
     /// The same, for each instruction, in the function that it was written in and not inlined into.
-    pub origins: Vec<(String, Place)>,
+    pub origins: Vec<(String, Location)>,
 }
 
 pub fn modules(before: &IrModule, after: &IrModule) -> Diff {
@@ -52,7 +52,7 @@ pub fn function(name: &str, before: &str, after: &str) -> Vec<String> {
 }
 
 /// The rows for two [dumps](ir::dump) under a title, and the place of each line that changed.
-pub fn dumps(title: &str, texts: [&str; 2]) -> (Vec<String>, Vec<Place>) {
+pub fn dumps(title: &str, texts: [&str; 2]) -> (Vec<String>, Vec<Location>) {
     let sides = texts.map(|text| {
         let lines = text.lines().map(ir::dump::split_places);
         // Debug statements change with every pass, and generate no code.

@@ -1,19 +1,19 @@
 //! Reads the dumps of a compiler whose IR is not LLVM's, in which a line may say where it came from.
 
-use crate::model::Place;
+use crate::model::Location;
 
 /// GIMPLE has `[FILE:LINE:COLUMN] `, and RTL has `"FILE":LINE:COLUMN `.
 const MARKS: [(char, &str, &str); 2] = [('[', ":", "] "), ('"', "\":", " ")];
 
 /// The place that `text` starts with, and what follows it.
-fn leading_place(text: &str) -> Option<(Place, &str)> {
+fn leading_place(text: &str) -> Option<(Location, &str)> {
     let (_, separator, end) = MARKS.iter().find(|(start, ..)| text.starts_with(*start))?;
     let (file, rest) = text[1..].split_once(separator)?;
     let (numbers, rest) = rest.split_once(end)?;
     let (line, column) = numbers.split_once(':')?;
     // From GCC 13, a discriminator may follow the column.
     column.split(' ').next()?.parse::<u32>().ok()?;
-    let place = Place {
+    let place = Location {
         file: file.into(),
         line: line.parse().ok()?,
     };
@@ -21,7 +21,7 @@ fn leading_place(text: &str) -> Option<(Place, &str)> {
 }
 
 /// A line without its places, and those.
-pub fn split_places(mut line: &str) -> (String, Vec<Place>) {
+pub fn split_places(mut line: &str) -> (String, Vec<Location>) {
     let (mut text, mut places) = (String::new(), Vec::new());
     while let Some(at) = line.find(['[', '"']) {
         text += &line[..at];
@@ -48,7 +48,7 @@ pub fn without_places(dump: &str) -> String {
 fn places_are_taken_out_of_gimple_and_rtl() {
     let split = |line| {
         let (text, places) = split_places(line);
-        (text, Vec::from_iter(places.iter().map(Place::to_string)))
+        (text, Vec::from_iter(places.iter().map(Location::to_string)))
     };
     assert_eq!(
         split("  [a b.c:7:3] x[i_1] = [h.h:2:9 discrim 1] y[0];"),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use shmbisect_client::stable_symbol;
 
-use super::Place;
+use super::Location;
 
 /// Each function that a source defines, by its symbol.
 #[derive(Clone, Debug, Default)]
@@ -14,9 +14,9 @@ pub struct SourceMap(pub BTreeMap<String, SourceFunction>);
 #[derive(Clone, Debug, Default)]
 pub struct SourceFunction {
     /// The line that has its name.
-    pub definition: Option<Place>,
+    pub definition: Option<Location>,
     /// The lines that have its code.
-    pub places: BTreeSet<Place>,
+    pub places: BTreeSet<Location>,
     /// The functions that it names, whether or not the source defines them.
     pub callees: BTreeSet<String>,
     /// Its `asm` statements, unless they are read from LLVM's IR.
@@ -27,7 +27,7 @@ pub struct SourceFunction {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assembly {
     /// Where it begins.
-    pub place: Place,
+    pub place: Location,
     /// Its instructions, with `$N` for an operand.
     pub template: String,
     /// Those of its outputs, its inputs and its clobbers.
@@ -49,14 +49,14 @@ impl SourceMap {
     }
 
     /// Each line that has code or begins a function, with that function.
-    pub fn lines(&self) -> impl Iterator<Item = (&str, &Place)> {
+    pub fn lines(&self) -> impl Iterator<Item = (&str, &Location)> {
         self.0.iter().flat_map(|(name, function)| {
             (function.places.iter().chain(&function.definition)).map(|it| (name.as_str(), it))
         })
     }
 
     /// The line that has a function's name.
-    pub fn definition(&self, function: &str) -> Option<&Place> {
+    pub fn definition(&self, function: &str) -> Option<&Location> {
         let mut all = self.0.iter();
         all.find(|(name, _)| stable_symbol(name) == stable_symbol(function))?
             .1

@@ -15,7 +15,7 @@ use crate::model::{Control, Cost, Tool, Unsearched};
 use crate::{
     names,
     search::{
-        self, Conclusion, Failure, Flakiness, Outcome, Role, Unresolved, UntestableStretch,
+        self, Conclusion, Failure, Flakiness, Role, SearchOutcome, Unresolved, UntestableStretch,
         Verdict, Verified,
     },
 };
@@ -72,7 +72,7 @@ pub struct TrialLine {
 pub struct Report {
     format: u32,
     /// How the search ended.
-    pub outcome: Outcome,
+    pub outcome: SearchOutcome,
     #[serde(default)]
     pub(super) diagnoses: Vec<Diagnosis>,
     pub(super) culprits: Vec<ReportedCulprit>,
@@ -171,7 +171,7 @@ impl Report {
         run.build = secrets::hide_values(&run.build);
         run.test = run.test.as_deref().map(secrets::hide_values);
 
-        let fails_with_all_off = conclusion.outcome == Outcome::FailsUnoptimised;
+        let fails_with_all_off = conclusion.outcome == SearchOutcome::FailsUnoptimised;
         let mut investigated = evidence.culprits.into_iter();
         let mut diagnoses = evidence.diagnoses;
         let bugs = conclusion
@@ -188,7 +188,7 @@ impl Report {
             format: FORMAT,
             // The failure may come from the optimiser after all, in code that no plan reached.
             outcome: match fails_with_all_off && !run.unsearched.is_empty() {
-                true => Outcome::Inconclusive,
+                true => SearchOutcome::Inconclusive,
                 false => conclusion.outcome,
             },
             culprits: (conclusion.culprits.iter().enumerate())
@@ -349,7 +349,7 @@ mod tests {
         render(report)
     }
 
-    fn report(outcome: Outcome, unsearched: usize) -> Report {
+    fn report(outcome: SearchOutcome, unsearched: usize) -> Report {
         let file = |number| Unsearched {
             file: format!("lib{number}.a"),
             reason: "gcc made it; build it with clang".into(),
@@ -368,11 +368,11 @@ mod tests {
     #[test]
     fn unsearched_code_makes_a_failure_with_all_off_inconclusive() {
         assert_eq!(
-            report(Outcome::FailsUnoptimised, 0).outcome,
-            Outcome::FailsUnoptimised
+            report(SearchOutcome::FailsUnoptimised, 0).outcome,
+            SearchOutcome::FailsUnoptimised
         );
-        let report = report(Outcome::FailsUnoptimised, 40);
-        assert_eq!(report.outcome, Outcome::Inconclusive);
+        let report = report(SearchOutcome::FailsUnoptimised, 40);
+        assert_eq!(report.outcome, SearchOutcome::Inconclusive);
         for text in renderings(&report) {
             assert!(
                 text.contains("40 files could not be switched off"),
@@ -386,7 +386,11 @@ mod tests {
 
     #[test]
     fn unsearched_code_is_listed_whatever_the_outcome() {
-        for outcome in [Outcome::Found, Outcome::NeverFails, Outcome::Inconclusive] {
+        for outcome in [
+            SearchOutcome::Found,
+            SearchOutcome::NeverFails,
+            SearchOutcome::Inconclusive,
+        ] {
             for text in renderings(&report(outcome, 1)) {
                 assert!(text.contains("lib0.a") && !text.contains("could not be switched off"));
             }
@@ -408,7 +412,7 @@ mod tests {
     #[test]
     fn what_the_search_left_open_is_worded() {
         let conclusion = Conclusion {
-            outcome: Outcome::Found,
+            outcome: SearchOutcome::Found,
             unresolved: [Unresolved::FurtherFailure].into(),
             untestable: Some(UntestableStretch {
                 trials: 24,

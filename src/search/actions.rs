@@ -58,7 +58,7 @@ impl Search<'_> {
         // The prefix `..span.end` is bad. The prefix `..span.start` is not bad, or is empty.
         let mut span = 0..entries.len();
         // A compiler that died has left its last action unfinished.
-        let mut guessing = self.compiler_died(failing)
+        let mut guessing = self.compiler_died(&failing.steps)
             && entries
                 .last()
                 .is_some_and(|last| last.outcome == Outcome::Started);

@@ -9,7 +9,7 @@ use shmbisect_client::{Action, ModuleInfo, plan::Plan};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conclusion {
     /// How it ended.
-    pub outcome: Outcome,
+    pub outcome: SearchOutcome,
     /// The culprits, bug by bug. Each bug's cause comes first.
     pub culprits: Vec<Culprit>,
     /// What is still under suspicion, where the search could not decide.
@@ -29,7 +29,7 @@ pub struct Conclusion {
 impl Conclusion {
     /// Whether the build still failed with all that was searched off.
     pub fn may_lie_elsewhere(&self) -> bool {
-        self.outcome == Outcome::FailsUnoptimised
+        self.outcome == SearchOutcome::FailsUnoptimised
             || self.unresolved.contains(&Unresolved::FailsUnoptimised)
     }
 }
@@ -62,7 +62,7 @@ pub struct UntestableStretch {
 /// How a search ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outcome {
+pub enum SearchOutcome {
     /// At least one culprit was confirmed.
     Found,
     /// The user's build passes, however often it is tested.
@@ -162,10 +162,15 @@ pub struct Flakiness {
 }
 
 impl Culprit {
-    /// The functions that the steps of its chain ran on.
+    /// The actions of its chain, in the order in which they ran.
+    pub(super) fn chain_actions(&self) -> impl DoubleEndedIterator<Item = &(ModuleInfo, Action)> {
+        self.chain.iter().flat_map(|chain| &chain.actions)
+    }
+
+    /// The functions that those ran on.
     pub fn chain_functions(&self) -> HashSet<&str> {
-        let steps = self.chain.iter().flat_map(|chain| &chain.actions);
-        let functions = steps.filter_map(|(_, action)| action.unit.function.as_deref());
-        functions.collect()
+        (self.chain_actions())
+            .filter_map(|(_, action)| action.unit.function.as_deref())
+            .collect()
     }
 }

@@ -49,10 +49,10 @@ impl Search<'_> {
         Ok(FailingBuild { context, on, steps })
     }
 
-    /// Whether the symptom is that the compiler crashed or hung in this module.
-    pub(super) fn compiler_died(&self, failing: &FailingBuild) -> bool {
+    /// Whether the symptom is that the compiler crashed or hung in the module of these steps.
+    pub(super) fn compiler_died(&self, steps: &Steps) -> bool {
         let symptom = self.judge.symptom();
-        !failing.steps.record.closed && symptom.is_some_and(|symptom| symptom.phase == Phase::Build)
+        !steps.record.closed && symptom.is_some_and(|symptom| symptom.phase == Phase::Build)
     }
 
     /// Confirms the bad side of an action whose good side has been confirmed.
@@ -64,7 +64,7 @@ impl Search<'_> {
         bad: Vec<Rule>,
     ) -> Result<ConfirmedCulprit> {
         // One run is enough for a compiler that died: its record shows where, and a hang is slow.
-        let died = self.compiler_died(failing);
+        let died = self.compiler_died(&failing.steps);
         let runs = if died { 1 } else { BAD_RUNS };
         let (good_plan, bad_plan) = (self.side(failing, &good), self.side(failing, &bad));
         let mut verdict = self.confirm_side(failing, &bad, 1)?;
@@ -173,7 +173,7 @@ impl Search<'_> {
         self.judge.begin(Task::Confirm, runs);
         let plan = self.side(failing, rules);
         // Around a crash the other modules stay ordinary, so a strict trial costs no more.
-        match self.compiler_died(failing) {
+        match self.compiler_died(&failing.steps) {
             true => self.judge.confirm_strictly(&plan, runs),
             false => self.judge.confirm(&plan, runs),
         }

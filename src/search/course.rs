@@ -1,7 +1,8 @@
 //! The course of a search: reproduce, then bug after bug until the whole build passes.
 
 use super::{
-    Culprit, Event, Failure, Outcome, Result, Role, Search, Stop, Unresolved, Verdict, Verified,
+    Culprit, Event, Failure, Result, Role, Search, SearchOutcome, Stop, Unresolved, Verdict,
+    Verified,
     bug::Bug,
     confirm::ConfirmedCulprit,
     functions::LARGE_MODULE,
@@ -17,11 +18,11 @@ const ATTEMPTS: u32 = 6;
 const MOST_BUGS: usize = 8;
 
 impl Search<'_> {
-    pub(super) fn run(&mut self, quick: bool) -> Result<Outcome> {
+    pub(super) fn run(&mut self, quick: bool) -> Result<SearchOutcome> {
         match self.judge.reproduce(&self.whole(&[]), None)? {
             Verdict::Bad => {}
-            Verdict::Good => return Ok(Outcome::NeverFails),
-            Verdict::Untestable => return Ok(Outcome::Inconclusive),
+            Verdict::Good => return Ok(SearchOutcome::NeverFails),
+            Verdict::Untestable => return Ok(SearchOutcome::Inconclusive),
         }
         let mut bug = self.next_bug()?;
         self.announce(&mut bug);
@@ -32,7 +33,7 @@ impl Search<'_> {
         } else if optional(self.cure_all(bug))?.is_none() {
             self.conclusion.unresolved.insert(Unresolved::NoWorkaround);
         }
-        Ok(Outcome::Found)
+        Ok(SearchOutcome::Found)
     }
 
     /// Finds a bug. An unfaithful shortcut can lead to a dead end with no contradiction on the way,
@@ -176,7 +177,7 @@ impl Search<'_> {
             };
             // The IR that a compiler died on shows the bug with no earlier step, and its chain can
             // take a hundred trials.
-            if !is_affordable || self.judge.symptom().is_some_and(Failure::stops_compiler) {
+            if !is_affordable || self.compiler_died(&confirmed.steps) {
                 continue;
             }
             confirmed.culprit.chain =

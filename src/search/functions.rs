@@ -30,7 +30,7 @@ impl Search<'_> {
         let (record, entries) = (&failing.steps.record, &failing.steps.entries);
         // Stock flags take several compiles to optimise only some functions, if they can at all.
         let has_plugin = self.judge.runner.control(&record.module) == Control::Plugin;
-        if entries.len() < LARGE_MODULE || !has_plugin || self.compiler_died(failing) {
+        if entries.len() < LARGE_MODULE || !has_plugin || self.compiler_died(&failing.steps) {
             return Ok(None);
         }
         let on = if alone && entries.iter().any(|entry| record.pass(entry).is_back_end()) {

@@ -35,7 +35,8 @@ use shmbisect_client::{
 
 use crate::model::Only;
 pub use conclusion::{
-    Conclusion, Culprit, Flakiness, Outcome, Range, Role, Unresolved, UntestableStretch, Verified,
+    Conclusion, Culprit, Flakiness, Range, Role, SearchOutcome, Unresolved, UntestableStretch,
+    Verified,
 };
 pub use runner::{Event, Failure, ModuleSummary, Runner, Task, Trial, Verdict};
 use {judge::Judge, pins::Pins, steps::Steps};
@@ -81,11 +82,11 @@ pub fn search(runner: &mut impl Runner, options: &Options) -> anyhow::Result<Con
     search.conclusion.outcome = match result {
         Ok(outcome) => outcome,
         Err(Stop::Runner(error)) => return Err(error),
-        Err(Stop::Doubt | Stop::Noise | Stop::ShortcutsOff) => Outcome::Inconclusive,
-        Err(Stop::BaselineFails) => Outcome::FailsUnoptimised,
+        Err(Stop::Doubt | Stop::Noise | Stop::ShortcutsOff) => SearchOutcome::Inconclusive,
+        Err(Stop::BaselineFails) => SearchOutcome::FailsUnoptimised,
         Err(Stop::Undecided(range)) => {
             search.leave_undecided(range);
-            Outcome::Inconclusive
+            SearchOutcome::Inconclusive
         }
     };
     search.conclusion.flakiness = search.judge.flakiness();

@@ -76,7 +76,7 @@ impl Search<'_> {
         let isolated = self.isolate(&bug[0])?;
         let links = bug
             .iter()
-            .flat_map(|confirmed| chain(&confirmed.culprit).rev());
+            .flat_map(|confirmed| confirmed.culprit.chain_actions().rev());
         // Skipping the level gives up the whole file.
         let links = links.filter(|(_, action)| !action.pass.is_level());
         let links = links.map(|(module, action)| vec![Skip::action(module, action)]);
@@ -127,7 +127,8 @@ impl Search<'_> {
     fn isolate(&mut self, confirmed: &ConfirmedCulprit) -> Result<Vec<Rule>> {
         let cause = &confirmed.culprit;
         let mut isolated = [&confirmed.context[..], &confirmed.bad].concat();
-        for unit in chain(cause)
+        for unit in cause
+            .chain_actions()
             .map(|(_, link)| &link.unit)
             .chain([&cause.action.unit])
         {
@@ -257,13 +258,11 @@ impl Search<'_> {
 
 /// The culprit's function, and those that must be inlined for it to do harm.
 pub(super) fn damaged_functions(culprit: &Culprit) -> HashSet<&str> {
-    let inlinings = chain(culprit).filter(|(_, action)| action.pass.kind == Kind::Inline);
+    let inlinings = culprit
+        .chain_actions()
+        .filter(|(_, action)| action.pass.kind == Kind::Inline);
     let callees = inlinings.filter_map(|(_, action)| Some(CallSite::of(&action.unit)?.callee));
     callees
         .chain(culprit.action.unit.function.as_deref())
         .collect()
-}
-
-fn chain(culprit: &Culprit) -> impl DoubleEndedIterator<Item = &(ModuleInfo, Action)> {
-    culprit.chain.iter().flat_map(|chain| &chain.actions)
 }

@@ -10,7 +10,7 @@ use crate::diagnose::{self, Examination, Lab, Symptom};
 use crate::model::{Control, JobResult, Unsearched};
 use crate::process::Interrupted;
 use crate::report::{self, Evidence, Report, SteeredCompiler, TrialLine};
-use crate::search::{Conclusion, Outcome};
+use crate::search::{Conclusion, SearchOutcome};
 use crate::{names, progress, toolchain};
 
 /// All that the next report is made of.
@@ -33,7 +33,7 @@ impl Session {
         }
         if !by_hand {
             self.write_report(&known, false)?;
-            if known.conclusion.outcome == Outcome::Found {
+            if known.conclusion.outcome == SearchOutcome::Found {
                 self.progress.begin_diagnosis();
             }
             self.optionally(
@@ -76,10 +76,10 @@ impl Session {
         }
         self.expected.clear();
         self.workspace.close_build()?;
-        let needs_all = conclusion.outcome == Outcome::FailsUnoptimised;
+        let needs_all = conclusion.outcome == SearchOutcome::FailsUnoptimised;
         let unsearched = match conclusion.outcome {
             // With no failure, no job was looked for.
-            Outcome::NeverFails if self.awaits_discovery() => Vec::new(),
+            SearchOutcome::NeverFails if self.awaits_discovery() => Vec::new(),
             _ => unsearched::find(&mut self.workspace, needs_all),
         };
         Ok(Known {
@@ -116,10 +116,10 @@ impl Session {
         };
         let whole = self.setup().pins.clone();
         let failing = match known.conclusion.outcome {
-            Outcome::FailsUnoptimised => Some(self.search_options().nothing()),
+            SearchOutcome::FailsUnoptimised => Some(self.search_options().nothing()),
             // With no suspect, it is the test or the build that cannot be relied on.
-            Outcome::Inconclusive => known.conclusion.left.as_ref().map(|_| whole.clone()),
-            Outcome::Found | Outcome::NeverFails => None,
+            SearchOutcome::Inconclusive => known.conclusion.left.as_ref().map(|_| whole.clone()),
+            SearchOutcome::Found | SearchOutcome::NeverFails => None,
         };
         if let Some(failing) = failing {
             let suspects = known
@@ -260,7 +260,10 @@ impl Session {
             notes.push(format!("The tree was not what your build makes now, and the test gave another result once these were made again: {names}."));
         }
         let left = tree.undiscovered().count() as u64;
-        if left > 0 && conclusion.outcome == Outcome::Found && self.setup().only.is_everything() {
+        if left > 0
+            && conclusion.outcome == SearchOutcome::Found
+            && self.setup().only.is_everything()
+        {
             notes.push(format!(
                 "The test was not seen to run {}, which stayed as built in every trial.",
                 names::count(left, "object file")

@@ -19,7 +19,7 @@ use crate::model::{Control, FailureKind, Fidelity, Hints};
 use crate::process::Interrupted;
 use crate::report::Report;
 use crate::search::{
-    self, Conclusion, Event, ModuleSummary, Options, Outcome, Runner, Trial, Verdict,
+    self, Conclusion, Event, ModuleSummary, Options, Runner, SearchOutcome, Trial, Verdict,
 };
 use crate::tree::{self, JobState};
 
@@ -58,7 +58,7 @@ impl Session {
         };
         let restored = match &report {
             Err(error) if error.is::<Changed>() => self.workspace.reset(&mut self.progress),
-            Ok(report) if !is_interrupted => self.end_search(report.outcome),
+            Ok(report) if !is_interrupted => self.restore_and_end(report.outcome),
             _ => self.workspace.restore(&mut self.progress),
         };
         match (restored.and_then(|()| self.cancel_start()), &report) {
@@ -75,11 +75,11 @@ impl Session {
     }
 
     /// Restores the tree after a search that has run its course.
-    fn end_search(&mut self, outcome: Outcome) -> Result<()> {
+    fn restore_and_end(&mut self, outcome: SearchOutcome) -> Result<()> {
         let hangs = (self.log.symptom()).is_some_and(|(it, _)| it.way == FailureKind::Hang);
         let test_limit = limits::test(self.setup(), &self.log).filter(|_| !hangs);
         (self.workspace).restore_with_test(test_limit, &mut self.progress)?;
-        match self.setup().quick && outcome != Outcome::NeverFails {
+        match self.setup().quick && outcome != SearchOutcome::NeverFails {
             true => self.workspace.end_quick_search(),
             false => self.workspace.end_search(),
         }
@@ -244,7 +244,7 @@ impl Session {
             }
             return Ok(None);
         }
-        if conclusion.outcome != Outcome::FailsUnoptimised || self.ran_nothing_stale()? {
+        if conclusion.outcome != SearchOutcome::FailsUnoptimised || self.ran_nothing_stale()? {
             return Ok(Some(conclusion));
         }
         self.progress

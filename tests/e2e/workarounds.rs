@@ -80,17 +80,18 @@ fn for_cmake_at_link_time() {
 #[test]
 fn for_meson() {
     let project = Project::with_case("ub-signed-abs-overflow", 0);
-    let build = |more: &str| format!("project('p', 'c')\nexecutable('app', 'case.c', {more})\n");
+    let build =
+        |more: &str| format!("project('p', 'c')\nexecutable('my FILE', 'case.c', {more})\n");
     project
         .write("meson.build", &build(""))
         .sh("CC=clang-22 meson setup --buildtype release b");
     project
-        .sh("shmbisect run --build 'ninja -C b' --test b/app")
-        .says("the target that makes app, in its meson.build");
+        .sh("shmbisect run --build 'ninja -C b' --test 'b/my?FILE'")
+        .says("In the meson.build of the target that makes my FILE, to its arguments");
     let line = project.diagnosis()["snippets"][0]["lines"][0].take();
     project
         .write("meson.build", &build(line.as_str().unwrap()))
-        .sh("ninja -C b && b/app");
+        .sh("ninja -C b && b/my?FILE");
 }
 
 #[test]

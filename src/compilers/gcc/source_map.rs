@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 
 use crate::ir::dump::split_places;
-use crate::model::{Assembly, Place, SourceFunction, SourceMap};
+use crate::model::{Assembly, Location, SourceFunction, SourceMap};
 use crate::toolchain::output;
 
 /// x86's constraints that name one register.
@@ -88,7 +88,7 @@ fn functions(dump: &str) -> SourceMap {
 }
 
 /// Each node of a call graph has `title: "FILE:SYMBOL" label: "NAME\nFILE:LINE:COLUMN"`.
-fn definitions(graph: &str) -> impl Iterator<Item = (&str, Place)> {
+fn definitions(graph: &str) -> impl Iterator<Item = (&str, Location)> {
     graph.lines().filter_map(|line| {
         let (title, label) = line
             .strip_prefix("node: { title: \"")?
@@ -101,12 +101,12 @@ fn definitions(graph: &str) -> impl Iterator<Item = (&str, Place)> {
             .rsplit_once(':')?;
         let (file, line) = place.rsplit_once(':')?;
         let (file, line) = (file.into(), line.parse().ok()?);
-        Some((title.rsplit(':').next()?, Place { file, line }))
+        Some((title.rsplit(':').next()?, Location { file, line }))
     })
 }
 
 /// Reads `("TEMPLATE" : "=r" x : "r" y : "cc");`, whose template has no escapes.
-fn assembly(place: Place, text: &str) -> Option<Assembly> {
+fn assembly(place: Location, text: &str) -> Option<Assembly> {
     let statement = text.split_once("(\"")?.1.split_once(");\n")?.0;
     let (template, operands) = statement.split_once("\" :")?;
     let mut constraints = Vec::new();

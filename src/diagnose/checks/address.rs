@@ -14,7 +14,7 @@ use crate::diagnose::Lab;
 use crate::diagnose::runtime::{self, RuntimeLog};
 use crate::diagnose::subject::{Source, Subject};
 use crate::ir::{IrModule, edit::Access, is_stack_variable};
-use crate::model::{Cause, JobChange, Place, Tweak};
+use crate::model::{Cause, JobChange, Location, Tweak};
 use crate::toolchain::{self, output, unattached};
 use crate::{compilers, files};
 
@@ -129,7 +129,7 @@ fn weak_references(library: &Path) -> Result<String> {
 }
 
 /// Each line of the sources that has code, or begins a function.
-fn lines_of(subject: &Subject) -> HashMap<(String, u32), Place> {
+fn lines_of(subject: &Subject) -> HashMap<(String, u32), Location> {
     let lines = subject.sources.iter().flat_map(|source| source.map.lines());
     lines
         .map(|(_, place)| (place.key(), place.clone()))
@@ -137,12 +137,12 @@ fn lines_of(subject: &Subject) -> HashMap<(String, u32), Place> {
 }
 
 /// A report has the stack of the access, and then those that allocated and freed the memory.
-fn finding(report: &str, lines: &HashMap<(String, u32), Place>) -> Option<Finding> {
+fn finding(report: &str, lines: &HashMap<(String, u32), Location>) -> Option<Finding> {
     let kind = report.split([' ', ':']).next()?;
     let frame = |line: &str| {
         let (line, file) = line.strip_prefix("frame ")?.split_once(' ')?;
         let (file, line) = (file.into(), line.parse().ok()?);
-        lines.get(&Place { file, line }.key()).cloned()
+        lines.get(&Location { file, line }.key()).cloned()
     };
     let mut places = Vec::from_iter(
         report

@@ -9,7 +9,7 @@ use super::{CheckResult, Finding, NO_RUNTIME, run_instrumented};
 use crate::diagnose::subject::{Source, Subject};
 use crate::diagnose::{Lab, runtime};
 use crate::ir::IrModule;
-use crate::model::{Cause, Place};
+use crate::model::{Cause, Location};
 use crate::search::Verdict;
 
 const NAME: &str = "MemorySanitizer";
@@ -29,7 +29,7 @@ declare void @shmbisect.false(i32)
 ";
 
 /// A use of an uninitialised value, by its function and line.
-pub type Use = (String, Option<Place>);
+pub type Use = (String, Option<Location>);
 
 pub fn memory(lab: &mut impl Lab, subject: &Subject) -> Result<CheckResult> {
     let texts = Vec::from_iter(subject.sources.iter().map(|source| (source, &*source.ir)));

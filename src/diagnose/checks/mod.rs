@@ -23,7 +23,7 @@ use super::experiments::{from_ir, trial_once};
 use super::runtime::{self, LogEntry, RuntimeLog};
 use super::subject::Source;
 use crate::compilers::CheckFlags;
-use crate::model::{Cause, Place, Tweak};
+use crate::model::{Cause, Location, Tweak};
 use crate::search::Verdict;
 
 const NO_RUNTIME: &str = "its runtime could not be compiled for this target";
@@ -33,7 +33,7 @@ const NO_RUNTIME: &str = "its runtime could not be compiled for this target";
 pub(super) struct Finding {
     pub cause: Cause,
     /// Where it happens, and then where else it shows.
-    pub places: Vec<Place>,
+    pub places: Vec<Location>,
     /// What happens there, as a clause with code between backticks.
     pub what: String,
     /// Whether it was seen as the test ran.
@@ -43,7 +43,7 @@ pub(super) struct Finding {
 }
 
 impl Finding {
-    fn observed(cause: Cause, places: Vec<Place>, what: impl Into<String>) -> Self {
+    fn observed(cause: Cause, places: Vec<Location>, what: impl Into<String>) -> Self {
         Self {
             cause,
             places,

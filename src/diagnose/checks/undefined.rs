@@ -9,7 +9,7 @@ use super::{CheckResult, Finding, NO_RUNTIME};
 use crate::diagnose::Lab;
 use crate::diagnose::runtime::{self, LogEntry, RuntimeLog};
 use crate::diagnose::subject::Subject;
-use crate::model::{Cause, JobChange, Place, Tweak};
+use crate::model::{Cause, JobChange, Location, Tweak};
 
 const NAME: &str = "UndefinedBehaviorSanitizer";
 
@@ -56,7 +56,7 @@ fn finding(
         is_never_harmless: matches!(cause, Cause::MissingReturn | Cause::ReachedUnreachable),
         ..Finding::observed(
             cause,
-            vec![Place { file, line }],
+            vec![Location { file, line }],
             format!("{NAME} reported `{kind}`"),
         )
     })

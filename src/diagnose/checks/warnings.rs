@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{CheckResult, Finding};
 use crate::diagnose::subject::Subject;
-use crate::model::Place;
+use crate::model::Location;
 
 const NAME: &str = "The compiler's warnings";
 
@@ -38,7 +38,7 @@ pub fn warnings(subject: &Subject) -> CheckResult {
                 observed: false,
                 ..Finding::observed(
                     *cause,
-                    vec![Place { file, line }],
+                    vec![Location { file, line }],
                     format!("`{flag}` warns"),
                 )
             })

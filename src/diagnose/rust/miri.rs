@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::diagnose::Lab;
-use crate::model::{Cause, Place};
+use crate::model::{Cause, Location};
 
 /// Miri is thousands of times slower than native code, so a long test is given up.
 const PATIENCE: Duration = Duration::from_mins(10);
@@ -45,7 +45,7 @@ pub enum MiriRun {
 pub struct MiriError {
     pub message: String,
     /// The innermost line outside the standard library.
-    pub place: Place,
+    pub place: Location,
     /// The functions on the stack, from that one outwards.
     pub frames: Vec<String>,
 }
@@ -193,9 +193,9 @@ impl MiriError {
 }
 
 /// Reads `src/main.rs:15:27`, which the end of a span may follow.
-fn place(text: &str) -> Option<Place> {
+fn place(text: &str) -> Option<Location> {
     let (file, rest) = text.split_once(".rs:")?;
-    Some(Place {
+    Some(Location {
         file: format!("{file}.rs"),
         line: rest.split(':').next()?.parse().ok()?,
     })

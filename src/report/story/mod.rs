@@ -20,7 +20,7 @@ use super::{
 use crate::model::{Cause, FailureKind, Phase, Unsearched};
 use crate::{
     names::{count, stage_suffix},
-    search::Outcome,
+    search::SearchOutcome,
 };
 
 pub(super) use culprit::progress_line;
@@ -108,7 +108,7 @@ impl Report {
         let is_examined = self
             .diagnosis(1)
             .is_some_and(|it| it.cause != Cause::NotExamined);
-        if self.outcome != Outcome::Found || self.run.build_fails() || is_examined {
+        if self.outcome != SearchOutcome::Found || self.run.build_fails() || is_examined {
             return Vec::new();
         }
         let warning = say![

@@ -12,7 +12,7 @@ use crate::{
         model::{Left, ReportedAction},
         prose::{Block, Phrase, code, facts, marked, say},
     },
-    search::{Outcome, Unresolved},
+    search::{SearchOutcome, Unresolved},
 };
 
 pub(super) fn chapter(report: &Report, out: &Path) -> Option<Chapter<'static>> {
@@ -45,13 +45,13 @@ pub(super) fn chapter(report: &Report, out: &Path) -> Option<Chapter<'static>> {
         });
     }
     let (title, happened, next) = match report.outcome {
-        Outcome::Found if report.unresolved.is_empty() => return None,
-        Outcome::Found => (
+        SearchOutcome::Found if report.unresolved.is_empty() => return None,
+        SearchOutcome::Found => (
             "What the search left open",
             Vec::from_iter(report.unresolved.iter().map(|&it| unresolved(it))).join(" "),
             inconclusive(report, out),
         ),
-        Outcome::NeverFails => (
+        SearchOutcome::NeverFails => (
             "No culprit: nothing fails",
             format!(
                 "With your own optimisation settings, {}.",
@@ -62,7 +62,7 @@ pub(super) fn chapter(report: &Report, out: &Path) -> Option<Chapter<'static>> {
             ),
             never_fails(run),
         ),
-        Outcome::FailsUnoptimised => (
+        SearchOutcome::FailsUnoptimised => (
             "No culprit: it fails without optimisation too",
             format!(
                 "With every optional action skipped, {} in the same way.",
@@ -70,7 +70,7 @@ pub(super) fn chapter(report: &Report, out: &Path) -> Option<Chapter<'static>> {
             ),
             fails_unoptimised(run),
         ),
-        Outcome::Inconclusive if report.fails_with_all_off => (
+        SearchOutcome::Inconclusive if report.fails_with_all_off => (
             "No culprit: part of the program could not be searched",
             format!(
                 "With everything unoptimised that could be switched off, {} in the same way. {} \
@@ -85,12 +85,12 @@ pub(super) fn chapter(report: &Report, out: &Path) -> Option<Chapter<'static>> {
             ]
             .concat(),
         ),
-        Outcome::Inconclusive if run.unfinished => (
+        SearchOutcome::Inconclusive if run.unfinished => (
             "No culprit yet: the time ran out",
             "The search had not confirmed a culprit within the time allowed.".into(),
             Vec::new(),
         ),
-        Outcome::Inconclusive => (
+        SearchOutcome::Inconclusive => (
             "No culprit: the search could not decide",
             match report.untestable {
                 Some(stretch) => format!(

@@ -1,9 +1,9 @@
 //! Builds that some plans break, and functions with copies in several modules.
 
-use shmbisect_client::{Kind, MODULE_UNIT, Outcome as Did};
+use shmbisect_client::{Kind, MODULE_UNIT, Outcome};
 
 use super::{
-    Build, End, FULL, Outcome, Project, QUICK, Simulator, Spot, for_seeds, options, spots,
+    Build, End, FULL, Project, QUICK, SearchOutcome, Simulator, Spot, for_seeds, options, spots,
 };
 use crate::model::FailureKind;
 use crate::search::Role;
@@ -81,7 +81,7 @@ fn a_culprit_that_the_build_needs_is_found_only_if_another_action_can_stand_in()
         };
         assert_eq!(spots(project, &search(&[bug, stand_in])), [bug]);
         let conclusion = search(&[bug]);
-        assert_eq!(conclusion.outcome, Outcome::Inconclusive);
+        assert_eq!(conclusion.outcome, SearchOutcome::Inconclusive);
         assert_eq!(conclusion.left.unwrap().actions, [project.action(bug)]);
     });
 }
@@ -91,8 +91,16 @@ fn a_stack_overflow_without_optimisation_is_not_taken_for_the_bug() {
     for_seeds(200, |project, rng| {
         let mut project = project.clone();
         let (bug, module) = (project.any_change(rng), rng.usize(..project.modules.len()));
-        let needs = ["sroa", "tailcallelim"]
-            .map(|pass| project.push(module, Kind::Ir, pass, "deep", Some("deep"), Did::Changed));
+        let needs = ["sroa", "tailcallelim"].map(|pass| {
+            project.push(
+                module,
+                Kind::Ir,
+                pass,
+                "deep",
+                Some("deep"),
+                Outcome::Changed,
+            )
+        });
         // A test runner turns the signal into an exit status.
         for way in [FailureKind::Signal, FailureKind::Exit] {
             let end = |build: &Build| match build.ran(bug) || !build.all(&needs) {
@@ -123,7 +131,7 @@ fn builds_that_the_test_declines_are_stepped_around() {
             _ => End::wrong_if(build.ran(bug)),
         });
         let conclusion = simulator.search(&options(QUICK));
-        if conclusion.outcome == Outcome::Found {
+        if conclusion.outcome == SearchOutcome::Found {
             assert_eq!(spots(project, &conclusion), [bug]);
             found += 1;
         } else if let Some(left) = conclusion.left {
@@ -176,6 +184,19 @@ fn a_compiler_crash_takes_three_builds() {
 }
 
 #[test]
+fn a_compile_error_has_a_chain_and_a_crash_has_none() {
+    for_seeds(10, |project, rng| {
+        let [bug] = project.changes_apart(rng);
+        for (end, has_chain) in [(End::CompileError(bug.0), true), (End::Crash(bug), false)] {
+            let ends = |build: &Build| if build.ran(bug) { end } else { End::Pass };
+            let conclusion = Simulator::new(project, ends).search(&options(FULL));
+            assert_eq!(spots(project, &conclusion), [bug]);
+            assert_eq!(conclusion.culprits[0].chain.is_some(), has_chain);
+        }
+    });
+}
+
+#[test]
 fn a_miscompiled_generator_that_breaks_the_build_is_found() {
     for_seeds(100, |project, rng| {
         let [bug, generated] = project.changes_apart(rng);
@@ -209,7 +230,7 @@ fn with_copies(project: &Project, holders: usize) -> (Project, Vec<Copy>) {
             "sroa",
             "shared",
             Some("shared"),
-            Did::Changed,
+            Outcome::Changed,
         );
         Copy {
             damage: project.push(
@@ -218,7 +239,7 @@ fn with_copies(project: &Project, holders: usize) -> (Project, Vec<Copy>) {
                 "gvn",
                 "shared",
                 Some("shared"),
-                Did::Changed,
+                Outcome::Changed,
             ),
             inlining: project.push(
                 module,
@@ -226,7 +247,7 @@ fn with_copies(project: &Project, holders: usize) -> (Project, Vec<Copy>) {
                 "inline",
                 &site,
                 Some(&caller),
-                Did::Changed,
+                Outcome::Changed,
             ),
             emission: project.push(
                 module,
@@ -234,7 +255,7 @@ fn with_copies(project: &Project, holders: usize) -> (Project, Vec<Copy>) {
                 "x86-isel",
                 "shared",
                 Some("shared"),
-                Did::Started,
+                Outcome::Started,
             ),
         }
     };
@@ -314,7 +335,7 @@ fn a_module_pass_that_damages_each_copy_of_a_function_is_one_bug() {
         let copies = Vec::from_iter((0..rng.usize(2..=3)).map(|module| {
             [("sroa", Some("shared")), ("whole", None)].map(|(pass, function)| {
                 let unit = function.unwrap_or(MODULE_UNIT);
-                project.push(module, Kind::Ir, pass, unit, function, Did::Changed)
+                project.push(module, Kind::Ir, pass, unit, function, Outcome::Changed)
             })
         }));
         let conclusion = Simulator::new(&project, |build| {
@@ -334,9 +355,9 @@ fn a_module_pass_that_damages_each_copy_of_a_function_is_one_bug() {
 fn a_module_pass_whose_work_another_pass_repeats_is_cured_by_skipping_the_module() {
     for_seeds(30, |project, _| {
         let mut project = project.clone();
-        let first = project.push(0, Kind::Ir, "gvn", "first", Some("first"), Did::Changed);
-        let whole = project.push(0, Kind::Ir, "whole", MODULE_UNIT, None, Did::Changed);
-        let last = project.push(0, Kind::Ir, "dse", "first", Some("first"), Did::Changed);
+        let first = project.push(0, Kind::Ir, "gvn", "first", Some("first"), Outcome::Changed);
+        let whole = project.push(0, Kind::Ir, "whole", MODULE_UNIT, None, Outcome::Changed);
+        let last = project.push(0, Kind::Ir, "dse", "first", Some("first"), Outcome::Changed);
         let conclusion = Simulator::new(&project, |build| {
             let is_prepared = build.ran(first) && build.ran(whole);
             End::wrong_if(is_prepared || build.ran(last))

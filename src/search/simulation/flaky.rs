@@ -1,6 +1,6 @@
 //! Tests that do not always tell the truth.
 
-use super::{End, FULL, Outcome, QUICK, Shortcuts, Simulator, for_seeds, options, spots};
+use super::{End, FULL, QUICK, SearchOutcome, Shortcuts, Simulator, for_seeds, options, spots};
 
 /// Runs searches in which bad and good builds fail at these rates. Returns the percentages that
 /// name the culprit alone, and that name anything else.
@@ -16,8 +16,8 @@ fn rates(seeds: u64, quick: bool, bad_fails: f64, good_fails: f64) -> (f64, f64)
         let conclusion = simulator.search(&options(quick));
         runs += simulator.trials.len();
         match conclusion.outcome {
-            Outcome::Found if spots(project, &conclusion) == [bug] => right += 1,
-            Outcome::Found => wrong += 1,
+            SearchOutcome::Found if spots(project, &conclusion) == [bug] => right += 1,
+            SearchOutcome::Found => wrong += 1,
             _ => {}
         }
     });

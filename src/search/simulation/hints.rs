@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{End, Outcome, Project, QUICK, Simulator, Spot, for_seeds, options, spots};
+use super::{End, Project, QUICK, SearchOutcome, Simulator, Spot, for_seeds, options, spots};
 use crate::model::Hints;
 
 fn function(project: &Project, spot: Spot) -> Option<String> {
@@ -74,7 +74,7 @@ fn a_part_that_does_not_hold_the_bug_is_given_up_in_one_trial() {
         let conclusion = simulator.search(&options(QUICK));
         assert_eq!(
             (conclusion.outcome, simulator.trials.len()),
-            (Outcome::FailsUnoptimised, 2)
+            (SearchOutcome::FailsUnoptimised, 2)
         );
     });
 }

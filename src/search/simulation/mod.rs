@@ -15,7 +15,7 @@ mod untestable;
 use project::{Project, Spot};
 use simulator::{Build, End, Shortcuts, Simulator};
 
-use super::{Conclusion, Culprit, Options, Outcome};
+use super::{Conclusion, Culprit, Options, SearchOutcome};
 
 const QUICK: bool = true;
 const FULL: bool = false;
@@ -42,7 +42,7 @@ fn options(quick: bool) -> Options {
 
 /// Where the culprits of a successful search are.
 fn spots(project: &Project, conclusion: &Conclusion) -> Vec<Spot> {
-    assert_eq!(conclusion.outcome, Outcome::Found, "{conclusion:?}");
+    assert_eq!(conclusion.outcome, SearchOutcome::Found, "{conclusion:?}");
     let spot = |culprit: &Culprit| project.spot(&culprit.module, &culprit.action);
     conclusion.culprits.iter().map(spot).collect()
 }

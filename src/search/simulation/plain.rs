@@ -1,12 +1,13 @@
 //! Bugs in builds that work under every plan, with a steady test.
 
 use shmbisect_client::{
-    JobId, Kind, ModuleId, Outcome as Did,
+    JobId, Kind, ModuleId, Outcome,
     plan::{Decision, Plan, Rule},
 };
 
 use super::{
-    Build, End, FULL, Options, Outcome, Project, QUICK, Simulator, Spot, for_seeds, options, spots,
+    Build, End, FULL, Options, Project, QUICK, SearchOutcome, Simulator, Spot, for_seeds, options,
+    spots,
 };
 use crate::model::FailureKind;
 use crate::search::{Event, Role, functions::LARGE_MODULE, search};
@@ -144,7 +145,7 @@ fn independent_bugs_are_all_found_even_if_they_fail_differently() {
 /// A project with one more function, on which these passes run and change something.
 fn with_function(project: &Project, passes: &[&str]) -> (Project, Vec<Spot>) {
     let mut project = project.clone();
-    let push = |pass: &&str| project.push(1, Kind::Ir, pass, "g", Some("g"), Did::Changed);
+    let push = |pass: &&str| project.push(1, Kind::Ir, pass, "g", Some("g"), Outcome::Changed);
     let spots = passes.iter().map(push).collect();
     (project, spots)
 }
@@ -153,7 +154,7 @@ fn with_function(project: &Project, passes: &[&str]) -> (Project, Vec<Spot>) {
 fn a_bug_that_comes_back_is_one_bug_with_a_longer_workaround() {
     for_seeds(30, |project, _| {
         let (mut project, mut g) = with_function(project, &["dse", "sroa", "gvn", "sroa"]);
-        g.push(project.push(1, Kind::Ir, "mem2reg", "g", Some("g"), Did::Unchanged));
+        g.push(project.push(1, Kind::Ir, "mem2reg", "g", Some("g"), Outcome::Unchanged));
         let check = |bug: &dyn Fn(&Build) -> bool, workaround: &[Spot], back_end| {
             let conclusion =
                 Simulator::new(&project, |build| End::wrong_if(bug(build))).search(&options(FULL));
@@ -209,7 +210,14 @@ fn a_large_module_is_searched_by_function_if_one_will_do() {
     // Few functions with long pipelines, which are quicker to simulate.
     for _ in 0..LARGE_MODULE / 64 + 1 {
         for function in (0..64).map(|index| format!("g{index}")) {
-            project.push(0, Kind::Ir, "gvn", &function, Some(&function), Did::Changed);
+            project.push(
+                0,
+                Kind::Ir,
+                "gvn",
+                &function,
+                Some(&function),
+                Outcome::Changed,
+            );
         }
     }
     let whole = project.spots(0).len();
@@ -230,7 +238,7 @@ fn free_form_keys_are_searched_in_sorted_order() {
         rng.shuffle(&mut keys);
         let mut project = Project::default();
         project.add_module(0, rng);
-        let push = |key: &String| project.push(0, Kind::Custom, "key", key, None, Did::Started);
+        let push = |key: &String| project.push(0, Kind::Custom, "key", key, None, Outcome::Started);
         let bug = keys.iter().map(push).collect::<Vec<_>>()[..2].to_vec();
         for entry in &mut project.modules[0].entries[bug[0].1..] {
             entry.instance = 0;
@@ -314,12 +322,18 @@ fn an_interrupted_search_passes_the_error_on_and_replays_alike() {
 fn no_culprit_is_named_where_there_is_none() {
     for_seeds(30, |project, _| {
         for (end, outcome) in [
-            (End::Pass, Outcome::NeverFails),
-            (End::Decline, Outcome::Inconclusive),
-            (End::Test(FailureKind::Exit), Outcome::FailsUnoptimised),
-            (End::Test(FailureKind::Signal), Outcome::FailsUnoptimised),
-            (End::LinkError, Outcome::FailsUnoptimised),
-            (End::CompileError(1), Outcome::FailsUnoptimised),
+            (End::Pass, SearchOutcome::NeverFails),
+            (End::Decline, SearchOutcome::Inconclusive),
+            (
+                End::Test(FailureKind::Exit),
+                SearchOutcome::FailsUnoptimised,
+            ),
+            (
+                End::Test(FailureKind::Signal),
+                SearchOutcome::FailsUnoptimised,
+            ),
+            (End::LinkError, SearchOutcome::FailsUnoptimised),
+            (End::CompileError(1), SearchOutcome::FailsUnoptimised),
         ] {
             let conclusion = Simulator::new(project, |_| end).search(&options(FULL));
             assert_eq!(

@@ -1,8 +1,8 @@
 //! Trials that take shortcuts, faithful or not.
 
 use super::{
-    Build, End, FULL, Options, Outcome, Project, QUICK, Shortcuts, Simulator, Spot, for_seeds,
-    options, spots,
+    Build, End, FULL, Options, Project, QUICK, SearchOutcome, Shortcuts, Simulator, Spot,
+    for_seeds, options, spots,
 };
 use crate::model::{FailureKind, Fidelity};
 use crate::search::Event;
@@ -151,7 +151,7 @@ fn fails_unoptimised_is_claimed_only_on_a_strict_trial() {
                 by_hand,
                 ..options(FULL)
             });
-            assert_eq!(conclusion.outcome, Outcome::FailsUnoptimised);
+            assert_eq!(conclusion.outcome, SearchOutcome::FailsUnoptimised);
             assert_eq!(strict_trials(&mut simulator), [0]);
         }
     });
@@ -186,8 +186,8 @@ fn a_flaky_test_and_an_unfaithful_shortcut_together_blame_nothing_else() {
         simulator.flaky = Some((0.5, 0.0, rng.fork()));
         let conclusion = simulator.search(&options(QUICK));
         match conclusion.outcome {
-            Outcome::Found if spots(project, &conclusion) == [bug] => right += 1,
-            Outcome::Inconclusive => {}
+            SearchOutcome::Found if spots(project, &conclusion) == [bug] => right += 1,
+            SearchOutcome::Inconclusive => {}
             _ => wrong += 1,
         }
     });

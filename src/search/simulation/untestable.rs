@@ -1,8 +1,10 @@
 //! Searches that untestable trials end, in whole or in part.
 
-use shmbisect_client::Outcome as Did;
+use shmbisect_client::Outcome;
 
-use super::{Build, End, FULL, Outcome, Project, QUICK, Simulator, for_seeds, options, spots};
+use super::{
+    Build, End, FULL, Project, QUICK, SearchOutcome, Simulator, for_seeds, options, spots,
+};
 use crate::search::judge::{MOST_IN_A_ROW, MOST_SINCE_GOOD};
 use crate::search::{Conclusion, Event, Unresolved};
 
@@ -16,7 +18,7 @@ fn large_project(modules: usize) -> Project {
 
 /// Checks that the search gave up, and showed the error of the trial that the conclusion names.
 fn assert_gave_up(simulator: &Simulator, conclusion: &Conclusion) {
-    assert_eq!(conclusion.outcome, Outcome::Inconclusive);
+    assert_eq!(conclusion.outcome, SearchOutcome::Inconclusive);
     let stretch = conclusion.untestable.unwrap();
     assert!(simulator.events.contains(&Event::Untestable {
         stretch,
@@ -89,7 +91,7 @@ fn a_test_that_never_judges_shows_its_error() {
 fn with_inseparable(project: &Project, module: usize) -> (Project, [super::Spot; 3]) {
     let mut project = project.clone();
     let kind = shmbisect_client::Kind::Ir;
-    let push = |pass| project.push(module, kind, pass, "g", Some("g"), Did::Changed);
+    let push = |pass| project.push(module, kind, pass, "g", Some("g"), Outcome::Changed);
     let spots = ["dse", "licm", "gvn"].map(push);
     (project, spots)
 }
@@ -134,7 +136,7 @@ fn a_search_that_stops_at_its_limit_of_bugs_says_so() {
             "dse",
             &function,
             Some(&function),
-            Did::Changed,
+            Outcome::Changed,
         )
     }));
     let mut simulator = Simulator::new(&project, |build| End::wrong_if(build.any(&bugs)));

@@ -25,13 +25,9 @@ const START_FILES: [&str; 5] = [
 ];
 
 impl Finder<'_> {
-    /// Looks at one file that the linker of a program was given.
-    pub(super) fn input(&mut self, path: &Path, program: &Symbols) {
-        self.linker_input(path, program, false);
-    }
-
-    /// A thin archive's members are files of their own, so only `is_member` tells them from objects.
-    fn linker_input(&mut self, path: &Path, program: &Symbols, is_member: bool) {
+    /// Looks at one file that the linker of a program was given. A thin archive's members are files
+    /// of their own, so only `is_member` tells them from objects.
+    pub(super) fn input(&mut self, path: &Path, program: &Symbols, is_member: bool) {
         // Most inputs are shared by many programs, and are known to hold only the jobs' objects.
         if self.searched.contains(path) {
             return;
@@ -50,7 +46,7 @@ impl Finder<'_> {
         if let Some(members) = symbols::thin_members(path, &bytes) {
             return members
                 .iter()
-                .for_each(|member| self.linker_input(member, program, true));
+                .for_each(|member| self.input(member, program, true));
         }
         let content = content::read(path, &self.workspace.state.owners, false);
         // A shared library counts if the test loads it, and a linker script holds no code.

@@ -155,7 +155,9 @@ impl<'a> Finder<'a> {
             let link = self.link_of(file);
             self.check_lto(path, link);
             match link.and_then(|link| link.link_inputs.as_ref()) {
-                Some(inputs) => inputs.iter().for_each(|input| self.input(input, &symbols)),
+                Some(inputs) => inputs
+                    .iter()
+                    .for_each(|input| self.input(input, &symbols, false)),
                 None => unlinked.push((path, symbols)),
             }
         }

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 /// A line of a source file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place {
+pub struct Location {
     /// The file.
     pub file: String,
     /// The line, from 1.
     pub line: u32,
 }
 
-impl Place {
+impl Location {
     /// Equal for two tools' names of one line. Each spells the folder in its own way, and a build
     /// may map it to another.
     pub fn key(&self) -> (String, u32) {
@@ -23,7 +23,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)
     }
