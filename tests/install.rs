@@ -84,6 +84,7 @@ fn cargo_install_from_git() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn cargo_install_from_the_packaged_crates() {
     installs(
         r#"

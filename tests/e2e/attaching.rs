@@ -121,7 +121,7 @@ fn compile_and_link_in_one_command_with_assembly_and_a_response_file() {
         )
         .sh("make");
     let ordinary = project.contents();
-    project.sh("shmbisect run --clean 'rm app' --build make --test ./app");
+    project.sh("shmbisect run --quick --clean 'rm app' --build make --test ./app");
     assert_eq!(project.culprit(), PLANTED);
     assert_eq!(project.contents(), ordinary);
 }

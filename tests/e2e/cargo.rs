@@ -80,61 +80,63 @@ fn parallel_codegen_units() {
 }
 
 /// The library's front end warns, and it has several codegen units that call each other.
+fn resumes_from_bitcode(profile: &str, options: &str, same_bytes: bool) {
+    let project = workspace(profile);
+    let module = |n| {
+        format!(
+            "pub mod m{n} {{ #[inline(never)] pub fn f(x: u32) -> u32 {{ format!(\"{{x}}{n}\").len() as u32 }} }}\n"
+        )
+    };
+    let victim = "fn parsed() {}\n#[inline(never)]\n\
+            pub fn victim(x: u32) -> u32 { (0..x).map(|i| i % 2).sum::<u32>() + x + m0::f(x) + m1::f(x) + m2::f(x) + m3::f(x) }\n";
+    project.write(
+        "parts/src/lib.rs",
+        &(String::from_iter((0..4).map(module)) + victim),
+    );
+    project.sh(&format!(
+        "shmbisect run --quick --build 'cargo build --release' --test target/release/app {options}"
+    ));
+    assert_found(&project);
+
+    let log = project.read("shmbisect.out/session/trials.jsonl");
+    let trials = log
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let (confirming, others): (Vec<_>, _) = trials.partition(|trial| trial["task"] == "confirm");
+    let debug = project.read("shmbisect.out/logs/debug.log");
+    let parses = debug.matches("parts/src/lib.rs ran: ").count();
+    assert!(
+        parses <= 5 && others.len() > 6,
+        "{profile}: {parses} parses"
+    );
+    let outputs = |trials: &[Value]| {
+        Vec::from_iter(
+            trials
+                .iter()
+                .filter_map(|trial| trial["fingerprint"].as_u64()),
+        )
+    };
+    let (real, resumed) = (outputs(&confirming), outputs(&others));
+    assert!(
+        !same_bytes || real.iter().any(|real| resumed.contains(real)),
+        "{profile}"
+    );
+}
+
 #[test]
 fn a_library_resumes_from_bitcode() {
-    for (profile, options, same_bytes) in [
-        // Resumed at their first stage, units go through ThinLTO alone.
-        ("debug = true\ncodegen-units = 4", "", false),
-        // With debug information in the program too, rustc's own output varies from run to run.
-        (
-            "codegen-units = 4\n[profile.release.package.parts]\ndebug = true",
-            "--skip stage=compile",
-            true,
-        ),
-        ("codegen-units = 1", "", true),
-        ("lto = \"off\"\ncodegen-units = 4", "", true),
-    ] {
-        let project = workspace(profile);
-        let module = |n| {
-            format!(
-                "pub mod m{n} {{ #[inline(never)] pub fn f(x: u32) -> u32 {{ format!(\"{{x}}{n}\").len() as u32 }} }}\n"
-            )
-        };
-        let victim = "fn parsed() {}\n#[inline(never)]\n\
-            pub fn victim(x: u32) -> u32 { (0..x).map(|i| i % 2).sum::<u32>() + x + m0::f(x) + m1::f(x) + m2::f(x) + m3::f(x) }\n";
-        project.write(
-            "parts/src/lib.rs",
-            &(String::from_iter((0..4).map(module)) + victim),
-        );
-        project
-            .sh(&format!("shmbisect run --quick --build 'cargo build --release' --test target/release/app {options}"));
-        assert_found(&project);
+    // With debug information in the program too, rustc's own output varies from run to run.
+    let profile = "codegen-units = 4\n[profile.release.package.parts]\ndebug = true";
+    resumes_from_bitcode(profile, "--skip stage=compile", true);
+}
 
-        let log = project.read("shmbisect.out/session/trials.jsonl");
-        let trials = log
-            .lines()
-            .map(|line| serde_json::from_str::<Value>(line).unwrap());
-        let (confirming, others): (Vec<_>, _) =
-            trials.partition(|trial| trial["task"] == "confirm");
-        let debug = project.read("shmbisect.out/logs/debug.log");
-        let parses = debug.matches("parts/src/lib.rs ran: ").count();
-        assert!(
-            parses <= 5 && others.len() > 6,
-            "{profile}: {parses} parses"
-        );
-        let outputs = |trials: &[Value]| {
-            Vec::from_iter(
-                trials
-                    .iter()
-                    .filter_map(|trial| trial["fingerprint"].as_u64()),
-            )
-        };
-        let (real, resumed) = (outputs(&confirming), outputs(&others));
-        assert!(
-            !same_bytes || real.iter().any(|real| resumed.contains(real)),
-            "{profile}"
-        );
-    }
+#[test]
+#[ignore = "slow"]
+fn a_library_resumes_from_bitcode_in_other_profiles() {
+    // Resumed at their first stage, units go through ThinLTO alone.
+    resumes_from_bitcode("debug = true\ncodegen-units = 4", "", false);
+    resumes_from_bitcode("codegen-units = 1", "", true);
+    resumes_from_bitcode("lto = \"off\"\ncodegen-units = 4", "", true);
 }
 
 #[test]

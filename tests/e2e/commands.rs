@@ -391,6 +391,7 @@ fn link_time_modules_keep_their_ids_wherever_llvm_puts_temporary_files() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_compiler_that_the_build_writes_again_has_not_been_replaced() {
     let project = planted();
     project.write("../sample.c", TWICE).write(

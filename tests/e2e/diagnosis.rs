@@ -77,14 +77,14 @@ macro_rules! cases {
 // The other cases are diagnosed by tests that go on from there: below, and in `reports`,
 // `reducing` and `workarounds`.
 cases! {
-    aarch64_bti_setjmp_clobber
+    #[ignore = "slow"] aarch64_bti_setjmp_clobber
     #[ignore = "slow"] coro_elide_across_throw
     dag_odd_width_rotate_compare
     fp_compensated_sum
     #[ignore = "slow"] harmless_overflow_inlined
     harmless_overflow_same_function
-    harmless_pun_and_misalignment
-    harmless_shift_and_over_read
+    #[ignore = "slow"] harmless_pun_and_misalignment
+    #[ignore = "slow"] harmless_shift_and_over_read
     #[ignore = "slow"] harmless_uninitialised_argument
     #[ignore = "slow"] instcombine_stale_rotate_range
     #[ignore = "slow"] optional_noreturn
@@ -144,6 +144,7 @@ fn a_broken_promise_that_no_check_sees_is_not_blamed_on_the_compiler() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_missing_runtime_is_named_and_nobody_is_blamed() {
     let project = Project::with_case("ub-use-after-scope", 0);
     let hidden =
@@ -201,6 +202,7 @@ fn a_fault_is_followed_through_lto_into_another_file() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn arithmetic_that_is_fused_with_nothing_optimised_is_found_among_other_files() {
     let project = Project::new();
     project

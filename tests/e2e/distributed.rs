@@ -334,6 +334,8 @@ fn a_compiler_that_hangs_under_sccaches_server_ends_with_its_build() {
         "Makefile",
         &format!("victim.o:\n\tsccache clang-19 -O2 {flag} -c victim.c\n"),
     );
+    // The time limit must not go on reading sccache and clang from a cold disk.
+    project.sh("sccache clang-19 -c main.c");
     project.sh("shmbisect run --quick --timeout 5 --build make");
     project.run(STOP_OURS);
     assert_eq!(project.culprit(), PLANTED);

@@ -148,7 +148,7 @@ fn a_log_keeps_the_start_and_the_end_of_a_flood() {
     project.write(
         "../flood.sh",
         "test -e ../flooded && exit; touch ../flooded\n\
-         echo first words; yes | head -c 100M; echo last words",
+         echo first words; yes $(seq 100) | head -c 100M; echo last words",
     );
     project.sh("shmbisect run --quick --build make --test 'sh ../flood.sh; ./app'");
     let log = project.read("shmbisect.out/logs/trial-001.log");

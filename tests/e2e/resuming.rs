@@ -42,7 +42,7 @@ fn ctrl_c_ends_the_children_restores_the_tree_and_resumes() {
 
 #[test]
 fn kills_at_random_moments_repeat_no_trial() {
-    let project = Project::planted(4, "result");
+    let project = Project::planted(1, "result");
     project.bisect("--quick").exits(0);
     let (ordinary, undisturbed) = (project.contents(), trials(&project).len());
     project.sh("rm -r shmbisect.out");

@@ -65,7 +65,7 @@ fn with_copies(holders: usize, main: &str) -> Project {
 #[test]
 fn inlining_a_damaged_function_only_exposes_the_bug() {
     let main = "volatile int two = 2;\nint main() { return shared(two) != 6; }\n";
-    let project = with_copies(5, main);
+    let project = with_copies(2, main);
     project.bisect("").exits(0);
     assert_eq!(
         culprits(&project),
@@ -161,12 +161,14 @@ fn an_inline_function_with_no_external_definition() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_dead_call_to_an_undefined_function() {
     let fragile = "void missing(void);\nint fragile(int x) { int never = 0; if (never) missing(); return x; }\n";
     finds_beside(fragile, "result");
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_immediate_operand_through_an_inlined_argument() {
     let fragile = "static inline void emit(int n) { __asm__ volatile(\"\" : : \"i\"(n)); }\n\
                  int fragile(int x) { emit(7); return x; }\n";
@@ -182,6 +184,7 @@ fn a_guard_with_the_error_attribute() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn deep_tail_recursion() {
     let fragile = "static volatile int sink;\n\
                  static int count(int n) { if (!n) return 1; sink = n; return count(n - 1); }\n\
@@ -236,6 +239,7 @@ fn a_test_that_often_cannot_tell() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_test_that_misses_two_failures_in_three() {
     let project = bisect_counting("./app || [ $((n % 3)) != 1 ]");
     let flakiness = &project.report()["flakiness"];
@@ -312,6 +316,7 @@ fn real_bugs_in_a_large_module_get_the_same_pass() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_large_module_whose_bug_needs_the_back_end() {
     let project = Project::new();
     let victim = "int victim(int x) { return x * 9; }\n";

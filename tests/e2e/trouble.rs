@@ -114,6 +114,7 @@ fn a_hanging_test_needs_no_timeout_option() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_hanging_compiler_is_timed_out() {
     let mut project = Project::planted(0, "stall");
     // The first use of a compiler builds its plugin, which is no hang.

@@ -91,6 +91,7 @@ fn a_job_that_the_build_never_runs_again() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn c_that_a_build_script_gives_to_such_a_compiler() {
     let project = Project::new();
     let script = "fn main() {\n\

@@ -1,6 +1,8 @@
 //! Tests that do not always tell the truth.
 
-use super::{End, FULL, QUICK, SearchOutcome, Shortcuts, Simulator, for_seeds, options, spots};
+use super::{
+    End, FULL, QUICK, SearchOutcome, Shortcuts, Simulator, for_seeds, options, share_of, spots,
+};
 
 /// Runs searches in which bad and good builds fail at these rates. Returns the percentages that
 /// name the culprit alone, and that name anything else.
@@ -31,7 +33,7 @@ fn rates(seeds: u64, quick: bool, bad_fails: f64, good_fails: f64) -> (f64, f64)
 
 fn assert_trustworthy(bad_fails: f64, good_fails: f64) {
     for (seeds, quick) in [(500, QUICK), (100, FULL)] {
-        let (right, wrong) = rates(seeds, quick, bad_fails, good_fails);
+        let (right, wrong) = rates(share_of(seeds), quick, bad_fails, good_fails);
         assert!(right >= 95.0 && wrong <= 1.0);
     }
 }

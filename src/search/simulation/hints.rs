@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{End, Project, QUICK, SearchOutcome, Simulator, Spot, for_seeds, options, spots};
+use super::{
+    End, Project, QUICK, SearchOutcome, Simulator, Spot, for_seeds, options, share_of, spots,
+};
 use crate::model::Hints;
 
 fn function(project: &Project, spot: Spot) -> Option<String> {
@@ -38,7 +40,8 @@ fn trials(project: &Project, bug: Spot, hints: Hints) -> usize {
 #[test]
 fn a_true_stack_saves_trials_and_a_false_one_costs_few() {
     let (mut without, mut with_true, mut with_false) = (0, 0, 0);
-    for_seeds(500, |project, rng| {
+    let seeds = share_of(500) as usize;
+    for_seeds(seeds as u64, |project, rng| {
         let (bug, mut hints) = (project.any_change(rng), random_hints(project, rng));
         without += trials(project, bug, Hints::default());
         with_false += trials(project, bug, hints.clone());
@@ -48,9 +51,9 @@ fn a_true_stack_saves_trials_and_a_false_one_costs_few() {
         with_true += trials(project, bug, hints);
     });
     println!(
-        "trials in 500 searches: {without} with no hints, {with_true} with a true stack, {with_false} with random ones"
+        "trials in {seeds} searches: {without} with no hints, {with_true} with a true stack, {with_false} with random ones"
     );
-    assert!(with_true + 500 < without && with_false < without + 4 * 500);
+    assert!(with_true + seeds < without && with_false < without + 4 * seeds);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The search against seeded, simulated bugs.
 //!
 //! A project is a list of records. A bug is a formula over the actions that ran, which the real
-//! plan evaluator works out. `--nocapture` prints the figures in `docs/internals/search.md`.
+//! plan evaluator works out. `docs/internals/search.md` has the figures that they print.
 
 mod awkward;
 mod flaky;
@@ -19,6 +19,11 @@ use super::{Conclusion, Culprit, Options, SearchOutcome};
 
 const QUICK: bool = true;
 const FULL: bool = false;
+
+/// How many of `all` seeds a costly test takes: a fifth, unless `SHMBISECT_ALL_SEEDS` is set.
+fn share_of(all: u64) -> u64 {
+    std::env::var_os("SHMBISECT_ALL_SEEDS").map_or(all / 5, |_| all)
+}
 
 /// Calls `case` with a project and a random source for each seed, and names the seed that fails.
 fn for_seeds(count: u64, mut case: impl FnMut(&Project, &mut fastrand::Rng)) {

@@ -7,7 +7,7 @@ use shmbisect_client::{
 
 use super::{
     Build, End, FULL, Options, Project, QUICK, SearchOutcome, Simulator, Spot, for_seeds, options,
-    spots,
+    share_of, spots,
 };
 use crate::model::FailureKind;
 use crate::search::{Event, Role, functions::LARGE_MODULE, search};
@@ -20,7 +20,7 @@ fn simulator<'p>(project: &'p Project, chain: &'p [Spot]) -> Simulator<'p> {
 #[test]
 fn one_action_is_found_within_the_budget() {
     let (mut excess, mut worst) = (Vec::new(), f64::MIN);
-    for_seeds(2000, |project, rng| {
+    for_seeds(share_of(2000), |project, rng| {
         let bug = [project.any_change(rng)];
         let mut simulator = simulator(project, &bug);
         let conclusion = simulator.search(&options(QUICK));

@@ -2,7 +2,7 @@
 
 use super::{
     Build, End, FULL, Options, Project, QUICK, SearchOutcome, Shortcuts, Simulator, Spot,
-    for_seeds, options, spots,
+    for_seeds, options, share_of, spots,
 };
 use crate::model::{FailureKind, Fidelity};
 use crate::search::Event;
@@ -121,7 +121,8 @@ const DISTORTIONS: usize = 9;
 #[test]
 fn an_unfaithful_shortcut_is_never_flakiness_and_never_a_wrong_answer() {
     let mut caught = [0; DISTORTIONS];
-    for_seeds(150, |project, rng| {
+    let seeds = share_of(150);
+    for_seeds(seeds, |project, rng| {
         let places @ [bug, _, _] = project.changes_apart(rng);
         for (kind, caught) in caught.iter_mut().enumerate() {
             let mut simulator = Simulator::new(project, |build| End::wrong_if(build.ran(bug)));
@@ -137,7 +138,7 @@ fn an_unfaithful_shortcut_is_never_flakiness_and_never_a_wrong_answer() {
             *caught += off;
         }
     });
-    println!("unfaithful shortcuts caught, of 150 for each kind: {caught:?}");
+    println!("unfaithful shortcuts caught, of {seeds} for each kind: {caught:?}");
     assert!(caught.iter().all(|&count| count > 0));
 }
 
@@ -160,7 +161,7 @@ fn fails_unoptimised_is_claimed_only_on_a_strict_trial() {
 #[test]
 fn a_flaky_test_is_still_found_flaky() {
     for outputs_known in [true, false] {
-        let (mut flaky, mut blamed, seeds) = (0, 0, 200);
+        let (mut flaky, mut blamed, seeds) = (0, 0, share_of(200));
         for_seeds(seeds, |project, rng| {
             let bug = [project.any_change(rng)];
             let mut simulator = faithful(project, &bug);

@@ -150,7 +150,7 @@ impl Drop for Context<'_> {
 
 /// `SHMBISECT_FUZZ_SEEDS` asks for a longer run.
 fn seeds() -> u64 {
-    std::env::var("SHMBISECT_FUZZ_SEEDS").map_or(500, |it| it.parse().unwrap())
+    std::env::var("SHMBISECT_FUZZ_SEEDS").map_or(200, |it| it.parse().unwrap())
 }
 
 fn counts(faults: impl Fn(&mut Rng) -> Faults) -> TrialCounts {

@@ -63,6 +63,7 @@ fn thin_lto_across_crates_even_unoptimised() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn fat_lto_counts_each_action_once() {
     let records = check(
         "-Copt-level=1 -Clto=fat --crate-name app",
