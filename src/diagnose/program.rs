@@ -112,7 +112,7 @@ impl<L: Lab> Examiner<'_, L> {
         // Most files have warnings about code that takes no part.
         findings.retain(|finding| finding.observed || is_related(finding));
         findings.sort_by_key(|finding| !is_related(finding));
-        self.note_findings(name, &findings, gap.as_deref());
+        self.note_findings(name, &findings, gap.as_deref(), "nothing found");
         if let Some(source) = self.blame_dead_end(&findings, &sites) {
             return Ok(Some(source));
         }
@@ -201,7 +201,12 @@ impl<L: Lab> Examiner<'_, L> {
         let (findings, sites) = (&checked.findings, Sites::new());
         // The test fails with or without the check.
         let gap = checked.gap.as_deref().filter(|_| !checked.has_started);
-        self.note_findings(checked.name, findings, gap);
+        self.note_findings(
+            checked.name,
+            findings,
+            gap,
+            "nothing found before the test failed",
+        );
         for finding in findings.iter().take(MOST_NAMED) {
             let what = self.describe(finding, &sites);
             self.diagnosis
@@ -211,9 +216,15 @@ impl<L: Lab> Examiner<'_, L> {
         self.blame_dead_end(findings, &sites)
     }
 
-    fn note_findings(&mut self, name: &str, findings: &[Finding], gap: Option<&str>) {
+    fn note_findings(
+        &mut self,
+        name: &str,
+        findings: &[Finding],
+        gap: Option<&str>,
+        if_none: &str,
+    ) {
         let result = match (findings.len() as u64, gap) {
-            (0, None) => "nothing found".to_owned(),
+            (0, None) => if_none.to_owned(),
             (0, Some(gap)) => format!("incomplete, since {gap}"),
             (count, _) => names::count(count, "finding"),
         };

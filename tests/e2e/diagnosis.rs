@@ -107,6 +107,29 @@ cases! {
 }
 
 #[test]
+fn a_nan_that_fast_math_assumes_away_where_no_instruction_has_a_flag() {
+    let source = "double missing(void) {\n  union { long bits; double value; } nan = {0x7ff8L << 48};\n  return nan.value;\n}\n";
+    let main =
+        "double missing(void);\nint main(void) { volatile double x = missing(); return x == x; }\n";
+    let project = Project::new();
+    project
+        .write("missing.c", source)
+        .write("main.c", main)
+        .write(
+            "Makefile",
+            "CC = clang-19\napp: main.o missing.o ; $(CC) $^ -o $@\nmissing.o: CFLAGS = -Ofast\n",
+        )
+        .sh("shmbisect run --build make --test ./app")
+        .says("-fhonor-nans on the command for missing.c");
+    let found = project.diagnosis();
+    assert_eq!(
+        [&found["fault"], &found["cause"]],
+        ["floating-point", "fast-math"]
+    );
+    assert_eq!(found["line"], 3);
+}
+
+#[test]
 fn global_isel_under_qemu() {
     let project = diagnose("aarch64-gisel-test-bit-zext");
     let action = &project.report()["culprits"][0]["action"];

@@ -110,6 +110,7 @@ impl FlagSyntax for Clang {
             Cause::FastMath => &[
                 "-fhonor-nans",
                 "-fhonor-infinities",
+                "-fno-finite-math-only",
                 "-fno-associative-math",
                 "-fno-reciprocal-math",
                 "-fsigned-zeros",
