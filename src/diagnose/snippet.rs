@@ -98,9 +98,7 @@ fn meson(job: &JobCommand, key: &str, flags: &[String]) -> Option<Addition> {
     let list = Vec::from_iter(flags.iter().map(|flag| format!("'{flag}'"))).join(", ");
     Some(Addition {
         file: "meson.build".into(),
-        goes: format!(
-            "In the FILE of the target that makes `{product}`, to its arguments, which all its files get"
-        ),
+        goes: format!("To the target in FILE that makes `{product}`, for all its files"),
         lines: vec![format!("{key}: [{list}]")],
     })
 }

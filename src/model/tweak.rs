@@ -13,6 +13,8 @@ pub struct Tweak {
     pub jobs: BTreeMap<JobId, JobChange>,
     /// Variables for the build and the test.
     pub variables: BTreeMap<String, String>,
+    /// Whether a sanitizer checks their code, which then needs far more stack.
+    pub is_sanitized: bool,
 }
 
 /// How one job compiles differently.
@@ -44,7 +46,15 @@ impl Tweak {
     pub fn of(jobs: impl IntoIterator<Item = (JobId, JobChange)>) -> Self {
         Self {
             jobs: jobs.into_iter().collect(),
-            variables: BTreeMap::new(),
+            ..Self::default()
+        }
+    }
+
+    /// The start of a sanitizer's experiment, with no jobs yet.
+    pub fn sanitized() -> Self {
+        Self {
+            is_sanitized: true,
+            ..Self::default()
         }
     }
 }

@@ -12,6 +12,9 @@ mod table;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 
+use anyhow::Result;
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+
 use crate::model::FailureKind;
 pub use group::Group;
 pub use keeper::keep_if_asked;
@@ -62,4 +65,14 @@ pub fn shell(line: &str) -> Command {
     let mut command = Command::new("sh");
     command.arg("-c").arg(line);
     command
+}
+
+/// The same, with `times` the stack that it would have had, as far as the hard limit allows.
+pub fn shell_with_more_stack(line: &str, times: u64) -> Result<Command> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_STACK)?;
+    if soft == RLIM_INFINITY {
+        return Ok(shell(line));
+    }
+    let kibibytes = soft.saturating_mul(times).min(hard) / 1024;
+    Ok(shell(&format!("ulimit -S -s {kibibytes}; {line}")))
 }

@@ -130,6 +130,19 @@ fn a_nan_that_fast_math_assumes_away_where_no_instruction_has_a_flag() {
 }
 
 #[test]
+fn a_sanitizer_gets_the_stack_that_its_checks_take() {
+    let name = "ub-signed-abs-overflow";
+    let project = Project::with_case(name, 0);
+    // This stands for a deep recursion whose frames the checks make larger.
+    let deep = "#if __has_feature(undefined_behavior_sanitizer)\n\
+                __attribute__((constructor)) static void deep(void) { volatile char frames[20 << 20]; frames[0] = 1; }\n\
+                #endif\n";
+    project.write("case.c", &(project.read("case.c") + deep));
+    project.sh("ulimit -S -s 8192 && shmbisect run --build make --test ./app");
+    assert_eq!(project.diagnosis()["cause"], "signed-overflow");
+}
+
+#[test]
 fn global_isel_under_qemu() {
     let project = diagnose("aarch64-gisel-test-bit-zext");
     let action = &project.report()["culprits"][0]["action"];

@@ -87,7 +87,7 @@ fn for_meson() {
         .sh("CC=clang-22 meson setup --buildtype release b");
     project
         .sh("shmbisect run --build 'ninja -C b' --test 'b/my?FILE'")
-        .says("In the meson.build of the target that makes my FILE, to its arguments");
+        .says("the target in meson.build that makes my FILE, for all its files");
     let line = project.diagnosis()["snippets"][0]["lines"][0].take();
     project
         .write("meson.build", &build(line.as_str().unwrap()))

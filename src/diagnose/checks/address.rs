@@ -35,7 +35,7 @@ pub fn address(lab: &mut impl Lab, subject: &Subject) -> Result<CheckResult> {
     let plan = subject.unoptimised();
     let log = RuntimeLog::new(lab, &(NAME, plan.digest()))?;
     let header = runtime::before_source(lab, &weak_references(&library)?)?;
-    let mut tweak = Tweak::default();
+    let mut tweak = Tweak::sanitized();
     for source in &subject.sources {
         let checks = source.check_flags();
         let flags = [checks.address, checks.native, source.job.line_tables()];

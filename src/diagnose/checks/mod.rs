@@ -115,7 +115,7 @@ fn run_instrumented(
 ) -> Result<Option<(Verdict, Option<Vec<LogEntry>>)>> {
     let all = Vec::from_iter(texts.iter().map(|(_, text)| text));
     let log = RuntimeLog::new(lab, &(purpose, plan.digest(), all))?;
-    let mut tweak = Tweak::default();
+    let mut tweak = Tweak::sanitized();
     for (source, text) in texts {
         let Some(assembly) = runtime::assembly(source, runtime, &log)? else {
             return Ok(None);

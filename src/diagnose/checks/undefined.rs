@@ -16,7 +16,7 @@ const NAME: &str = "UndefinedBehaviorSanitizer";
 pub fn undefined(lab: &mut impl Lab, subject: &Subject) -> Result<CheckResult> {
     let plan = subject.unoptimised();
     let log = RuntimeLog::new(lab, &(NAME, plan.digest()))?;
-    let (mut tweak, mut runtimes) = (Tweak::default(), HashMap::new());
+    let (mut tweak, mut runtimes) = (Tweak::sanitized(), HashMap::new());
     for source in &subject.sources {
         // With no culprit there may be thousands of sources, for one target.
         let target = (

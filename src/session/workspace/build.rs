@@ -12,7 +12,7 @@ use tracing::debug;
 use super::Workspace;
 use crate::cache::Shortcuts;
 use crate::model::{Fidelity, Phase, Tweak};
-use crate::process::{self, Ending};
+use crate::process::Ending;
 use crate::session::limits;
 use crate::tree::{
     AfterBuild, Author, BuildFailure, Goal, Jobs, Paths, Policy, Proof, Rebuild, Stale,
@@ -199,7 +199,7 @@ impl Workspace {
         self.is_built = false;
         self.run_attached(
             Phase::Build,
-            (&line, process::shell(&line)),
+            (&line, self.shell(&line)?),
             options.log,
             overdue,
         )

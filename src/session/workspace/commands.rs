@@ -15,6 +15,10 @@ use crate::progress::Meter;
 use crate::session::{debug_log, disk::lock};
 use crate::tree::Author;
 
+/// How many times the usual stack a sanitizer gets. With the usual one, PCRE2's tests overflow under
+/// each of them.
+const SANITIZED_STACK: u64 = 8;
+
 /// A command removed the output folder, and with it the results of its jobs. The session has moved
 /// out of its reach, so the trial can be run again.
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +53,14 @@ impl Workspace {
         Ok(())
     }
 
+    /// The command for the user's build or test.
+    pub(super) fn shell(&self, line: &str) -> Result<Command> {
+        match self.tweak.is_sanitized {
+            true => process::shell_with_more_stack(line, SANITIZED_STACK),
+            false => Ok(process::shell(line)),
+        }
+    }
+
     /// Runs a build or a test, attached. `line` is what the log of this name calls it.
     pub(super) fn run_attached(
         &mut self,
@@ -59,7 +71,7 @@ impl Workspace {
     ) -> Result<Ending> {
         let log = self.folder.logs().join(log);
         self.environment()?.apply(&mut command);
-        command.envs(&self.variables);
+        command.envs(&self.tweak.variables);
         let ending = self.run_logged(phase, (line, &mut command), &log, &overdue)?;
         let is_mishap = ending.way() == Some(FailureKind::Exit)
             && last_output(&log, line).is_some_and(|(it, _)| sccache::lost_race_for_server(&it));

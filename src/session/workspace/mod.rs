@@ -8,7 +8,6 @@ mod open_build;
 mod restore;
 mod test;
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -25,6 +24,7 @@ use super::disk::{lock, scan::Scanner, walk::Walker};
 use super::{Mode, State, debug_log};
 use crate::cache::Shortcuts;
 use crate::folder::Folder;
+use crate::model::Tweak;
 use crate::process::{Group, Supervisor};
 use crate::progress::Display;
 use crate::tree::Author;
@@ -51,8 +51,8 @@ pub struct Workspace {
     /// Whether the test makes files in the tree. `None` until it has, or has passed: one that fails
     /// may have stopped short of them.
     test_builds: Option<bool>,
-    /// The variables that an experiment gives to the open build and its test.
-    variables: BTreeMap<String, String>,
+    /// The experiment of the open build and its test. Outside one, it changes nothing.
+    tweak: Tweak,
     /// Made when first needed. It uses the place, so it is dropped before that.
     shortcuts: Option<Shortcuts>,
     /// Claimed when first needed.
@@ -111,7 +111,7 @@ impl Workspace {
             is_new_folder,
             is_built: false,
             test_builds: None,
-            variables: BTreeMap::new(),
+            tweak: Tweak::default(),
             shortcuts: None,
             place: None,
             lock,

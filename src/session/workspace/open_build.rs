@@ -114,7 +114,7 @@ impl Workspace {
     pub fn open_build(&mut self, request: Request, stale: &Paths) -> Result<()> {
         self.admit_plan(request)?;
         self.state.builds += 1;
-        self.variables = request.tweak.map_or_default(|it| it.variables.clone());
+        self.tweak = request.tweak.cloned().unwrap_or_default();
         let ticket = BuildTicket {
             build: self.state.builds,
             root: self.state.setup.root.clone(),

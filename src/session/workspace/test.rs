@@ -9,7 +9,7 @@ use tracing::debug;
 use super::Workspace;
 use crate::files;
 use crate::model::{Hints, Phase};
-use crate::process::{self, Ending};
+use crate::process::Ending;
 use crate::session::disk::{roots, walk};
 use crate::session::watch::{self, Mapped};
 use crate::tree::{Author, ChangedFile, FailedJob, FileKind, Proof, SymbolMatch};
@@ -37,10 +37,9 @@ impl Workspace {
         let line = self.test_line()?;
         let began = (self.test_builds != Some(false)).then(files::next_tick);
         let started = Instant::now();
-        let ending =
-            self.run_attached(Phase::Test, (&line, process::shell(&line)), log, |age| {
-                age > limit
-            })?;
+        let ending = self.run_attached(Phase::Test, (&line, self.shell(&line)?), log, |age| {
+            age > limit
+        })?;
         let took = started.elapsed().min(limit);
         let activity = self.take_in(Author::Test, began)?;
         if !activity.written.iter().all(|path| is_test_log(path)) {
