@@ -104,7 +104,6 @@ fn an_attribute_in_the_source() {
 }
 
 #[test]
-#[ignore = "slow"]
 fn for_cargo() {
     let project = Project::new();
     let source = "fn helper(x: u32) -> u32 { (0..x).map(|i| i / 3).sum() }\nfn main() { println!(\"{}\", helper(std::hint::black_box(9))); }\n";

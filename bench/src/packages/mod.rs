@@ -155,7 +155,8 @@ fn search(package: &Package, tree: &Path, outcome: &mut Outcome) -> Result<()> {
     let mut check = |what, result: Result<()>| {
         (outcome.wrong).extend(result.context(what).err().map(|error| format!("{error:#}")));
     };
-    let changed = &before.differences(&Contents::of(tree)?) - &(&unsteady | &package.test_writes);
+    let mut changed = &before.differences(&Contents::of(tree)?) - &unsteady;
+    changed.retain(|path| !package.test_writes.iter().any(|it| path.starts_with(it)));
     check("tree", as_it_was(package, tree, &changed));
     ensure!(status.success(), "search: {status}");
     let report = fs::read(tree.join("shmbisect.out/report.json"))?;

@@ -24,7 +24,7 @@ pub struct Package {
     /// What its maintainer would give to `shmbisect run`.
     pub build: String,
     pub test: Option<String>,
-    /// The files that the test writes only once it passes.
+    /// The files and folders that the test writes only once it passes.
     #[serde(default)]
     pub test_writes: BTreeSet<PathBuf>,
     edits: Vec<Edit>,
